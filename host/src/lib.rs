@@ -1,0 +1,4 @@
+//! The Windlass host. The command line is the only supported interface to this crate.
+
+pub mod plan;
+pub mod sandbox;
