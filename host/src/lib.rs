@@ -1,4 +1,8 @@
 //! The Windlass host. The command line is the only supported interface to this crate.
 
-pub mod plan;
-pub mod sandbox;
+mod cli;
+mod paths;
+mod plan;
+
+#[doc(hidden)]
+pub use cli::main;
