@@ -1,0 +1,38 @@
+//! One file per command: flags in, output out.
+
+mod completions;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// A Kubernetes controller host for sandboxed WebAssembly reconcilers.
+#[derive(Parser)]
+#[command(name = "windlass", version)]
+enum Command {
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+/// Exit code 1 is left to commands that report a difference; errors are 2.
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    // Fails only when a provider is already installed.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(command.run());
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
