@@ -1,0 +1,6 @@
+use std::process::ExitCode;
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    crate::sandbox::compile_stdin()?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,194 @@
+//! Compiles guests in a child process, so that the compiler's memory and crashes are not the host's, and keeps the
+//! results on disk.
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use rustix::process::{Resource, Rlimit};
+use sha2::{Digest, Sha256};
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use wasmtime::{Engine, component::Component};
+
+const MAX_WASM_BYTES: usize = 128 << 20;
+const MAX_COMPILES: usize = 2;
+const MAX_COMPILE_TIME: Duration = Duration::from_secs(600);
+const MAX_COMPILE_MEMORY: u64 = 4 << 30;
+const MAX_CACHE_BYTES: u64 = 1 << 30;
+/// An entry ends with the SHA-256 of what comes before, because Wasmtime would run damaged machine code.
+const CHECKSUM_BYTES: u64 = 32;
+
+pub struct CompileCache {
+    dir: PathBuf,
+    engine: Engine,
+    compatibility: u64,
+    compiles: Semaphore,
+}
+
+impl CompileCache {
+    pub fn open(dir: &Path, engine: &Engine) -> Result<Self> {
+        // Whoever can write an entry can run code as the host.
+        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
+        created.with_context(|| format!("cannot create {}; set WINDLASS_CACHE_DIR", dir.display()))?;
+        let mut hasher = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut hasher);
+        let compiles = Semaphore::new(MAX_COMPILES);
+        Ok(Self { dir: dir.to_owned(), engine: engine.clone(), compatibility: hasher.finish(), compiles })
+    }
+
+    /// The digest of `wasm`, and its machine code mapped from the cache.
+    pub async fn load(self: &Arc<Self>, wasm: Bytes) -> Result<(String, Component)> {
+        check_header(&wasm)?;
+        let digest = spawn_blocking({
+            let wasm = wasm.clone();
+            move || super::digest(&wasm)
+        })
+        .await?;
+        let path = self.dir.join(format!("{}-{:016x}.cwasm", digest.replace(':', "-"), self.compatibility));
+        if let Some(component) = self.map(&path).await? {
+            return Ok((digest, component));
+        }
+        let _turn = self.compiles.acquire().await?;
+        // The compile that this one waited for may have been of the same file.
+        if let Some(component) = self.map(&path).await? {
+            return Ok((digest, component));
+        }
+        let cannot_write = || format!("cannot write to {}", self.dir.display());
+        let entry = NamedTempFile::new_in(&self.dir).with_context(cannot_write)?;
+        compile_in_child(wasm, entry.reopen()?).await?;
+        entry.persist(&path).with_context(cannot_write)?;
+        let component = self.map(&path).await?.context("the compiled guest did not reach the cache intact")?;
+        if let Err(error) = evict(&self.dir, MAX_CACHE_BYTES) {
+            tracing::warn!("cannot trim {}: {error}", self.dir.display());
+        }
+        Ok((digest, component))
+    }
+
+    /// `None` when the entry is absent or damaged.
+    async fn map(self: &Arc<Self>, path: &Path) -> Result<Option<Component>> {
+        let (cache, path) = (self.clone(), path.to_owned());
+        spawn_blocking(move || {
+            if !is_intact(&path).unwrap_or(false) {
+                return Ok(None);
+            }
+            // SAFETY: the checksum shows that this is what `compile_stdin` wrote. The folder is this user's alone,
+            // and entries are only ever replaced by a rename, so the mapped file does not change.
+            #[expect(unsafe_code, reason = "Wasmtime cannot check machine code")]
+            let component = unsafe { Component::deserialize_file(&cache.engine, &path) };
+            component.map(Some).map_err(anyhow::Error::from).context("the component does not fit the sandbox")
+        })
+        .await?
+    }
+}
+
+fn check_header(wasm: &[u8]) -> Result<()> {
+    ensure!(wasm.len() <= MAX_WASM_BYTES, "the file is larger than the limit of {} MiB", MAX_WASM_BYTES >> 20);
+    match wasm {
+        [] => bail!("the file is empty"),
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(()),
+        [0, b'a', b's', b'm', _, _, _, _, ..] => {
+            bail!("a core WebAssembly module, not a component; build it with `windlass build` or for wasm32-wasip2")
+        }
+        [0, b'a', b's', b'm', ..] => bail!("the WebAssembly file is truncated"),
+        _ => bail!("not a WebAssembly file"),
+    }
+}
+
+fn is_intact(path: &Path) -> io::Result<bool> {
+    let file = File::open(path)?;
+    let mut code =
+        BufReader::with_capacity(64 << 10, &file).take(file.metadata()?.len().saturating_sub(CHECKSUM_BYTES));
+    let mut hasher = Sha256::new();
+    while let chunk @ [_, ..] = code.fill_buf()? {
+        hasher.update(chunk);
+        let length = chunk.len();
+        code.consume(length);
+    }
+    let mut checksum = [0; CHECKSUM_BYTES as usize];
+    code.into_inner().read_exact(&mut checksum)?;
+    // Marks the entry as recently used. A read-only cache still serves.
+    let _ = file.set_modified(SystemTime::now());
+    Ok(hasher.finalize()[..] == checksum)
+}
+
+/// Removes the least recently used entries, but never the latest. Guests that have one mapped keep it.
+fn evict(dir: &Path, max_bytes: u64) -> io::Result<()> {
+    let mut entries: Vec<_> = fs::read_dir(dir)?
+        .filter_map(|entry| {
+            let entry = entry.ok()?;
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+        })
+        .collect();
+    entries.sort();
+    let mut total = entries.pop().map_or(0, |(_, bytes, _)| bytes);
+    for (_, bytes, path) in entries.into_iter().rev() {
+        total += bytes;
+        if total > max_bytes {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
+async fn compile_in_child(wasm: Bytes, entry: File) -> Result<()> {
+    if cfg!(test) {
+        // A test binary has no subcommands.
+        return spawn_blocking(move || compile(&wasm, entry)).await?;
+    }
+    // The link still leads to this build after an upgrade has replaced the file.
+    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut child = tokio::process::Command::new(program)
+        .arg0("windlass")
+        .arg("compile-guest")
+        .stdin(Stdio::piped())
+        .stdout(entry)
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot start the compiler")?;
+    let mut stdin = child.stdin.take().context("the compiler has no input")?;
+    let compiled = async move {
+        // If the child stops reading, its exit status says why.
+        let _ = stdin.write_all(&wasm).await;
+        drop(stdin);
+        child.wait_with_output().await
+    };
+    let output = tokio::time::timeout(MAX_COMPILE_TIME, compiled)
+        .await
+        .with_context(|| format!("compiling took more than {}", humantime::format_duration(MAX_COMPILE_TIME)))??;
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let stderr = super::journal::clip(stderr.trim(), 1024);
+    match stderr.strip_prefix("error: ") {
+        _ if output.status.success() => Ok(()),
+        Some(error) => bail!("{error}"),
+        None => bail!("the compiler ended with {}: {stderr}", output.status),
+    }
+}
+
+/// The child process: a component on standard input, its cache entry on standard output.
+pub fn compile_stdin() -> Result<()> {
+    // Both fail only where the process is already held to less.
+    let _ = rustix::process::nice(super::scheduler::NICENESS);
+    let memory = Some(MAX_COMPILE_MEMORY);
+    let _ = rustix::process::setrlimit(Resource::Data, Rlimit { current: memory, maximum: memory });
+    let mut wasm = Vec::new();
+    io::stdin().read_to_end(&mut wasm)?;
+    compile(&wasm, io::stdout())
+}
+
+fn compile(wasm: &[u8], mut entry: impl Write) -> Result<()> {
+    let code = super::engine::for_compiling()?.precompile_component(wasm);
+    let code = code.map_err(anyhow::Error::from).context("the component is truncated or invalid")?;
+    let written = entry.write_all(&code).and_then(|()| entry.write_all(&Sha256::digest(&code)));
+    written.and_then(|()| entry.flush()).context("cannot write to the compile cache")
+}

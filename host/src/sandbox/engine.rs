@@ -1,0 +1,54 @@
+//! Wasmtime's settings.
+
+use anyhow::Result;
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+
+const MEMORIES_PER_CALL: u32 = 2;
+const TABLES_PER_CALL: u32 = 8;
+const CORE_INSTANCES_PER_CALL: u32 = 128;
+
+/// Everything that shapes compiled code, which the compiling process and the host must agree on.
+fn config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true);
+    // Replay must give the same answer on another processor.
+    config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+    // Failures are explained by the guest's own message, so nothing reads these.
+    config.wasm_backtrace_max_frames(None).generate_address_map(false).native_unwind_info(false);
+    config
+}
+
+pub fn for_compiling() -> Result<Engine> {
+    Ok(Engine::new(&config())?)
+}
+
+pub fn for_running(calls: u32) -> Result<Engine> {
+    Engine::new(config().allocation_strategy(pool(calls))).or_else(|error| {
+        // The pool reserves 2 TiB of address space, which `ulimit -v` and some ARM kernels refuse.
+        tracing::warn!("cannot reserve the instance pool, so calls will be slower: {error:#}");
+        for_compiling()
+    })
+}
+
+fn pool(calls: u32) -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(calls)
+        .total_stacks(calls)
+        .total_core_instances(calls * CORE_INSTANCES_PER_CALL)
+        .max_core_instances_per_component(CORE_INSTANCES_PER_CALL)
+        .total_memories(calls * MEMORIES_PER_CALL)
+        .max_memories_per_component(MEMORIES_PER_CALL)
+        .max_memories_per_module(MEMORIES_PER_CALL)
+        .total_tables(calls * TABLES_PER_CALL)
+        .max_tables_per_component(TABLES_PER_CALL)
+        .max_tables_per_module(TABLES_PER_CALL)
+        .table_elements(200_000)
+        .max_component_instance_size(16 << 20)
+        .max_core_instance_size(16 << 20)
+        .max_unused_warm_slots(16);
+    // Resetting pages in place beats faulting them in again, but only if the kernel can say which are dirty.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(4 << 20).table_keep_resident(64 << 10);
+    }
+    pool
+}

@@ -1,0 +1,160 @@
+//! `wasi:http` for guests. Requests and responses are whole and bounded, so each can be signed and recorded.
+
+mod exchange;
+mod outbound;
+mod sigv4;
+
+pub use exchange::Exchange;
+pub use outbound::{Outbound, Secrets};
+
+use super::{LogLevel, journal::Journal};
+use crate::plan::{contract::Problem, limits};
+use bytes::Bytes;
+use exchange::{Body, NOT_GRANTED, SKIPPED, TIMED_OUT, failed};
+use http::{Method, Request, Response};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+use tokio::time::Instant;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+
+const MAX_REQUESTS: usize = 256;
+const MAX_URL_BYTES: usize = 16 << 10;
+const MAX_BODY_BYTES: usize = 4 << 20;
+const MAX_TOTAL_BYTES: usize = 32 << 20;
+const MAX_REQUEST_TIME: Duration = Duration::from_secs(30);
+
+/// Where a call's requests go.
+#[derive(Clone)]
+pub enum Http {
+    Off,
+    Live(Arc<Outbound>),
+    /// GET and HEAD only. Other requests fail in the guest, and are [`Exchange::skipped`] in the transcript.
+    ReadOnly(Arc<Outbound>),
+    /// A request takes the first unused exchange with its method and URL.
+    Recorded(Vec<Exchange>),
+}
+
+/// The HTTP of one call.
+pub struct Session {
+    http: Http,
+    journal: Journal,
+    deadline: Instant,
+    requests: usize,
+    bytes: Arc<AtomicUsize>,
+}
+
+enum Route {
+    Send(Arc<Outbound>),
+    Replay(Exchange),
+    Refuse(Problem),
+}
+
+type Driver = Box<dyn Future<Output = Result<(), Error>> + Send>;
+
+impl Session {
+    pub fn new(http: Http, timeout: Duration, journal: Journal) -> Self {
+        // Requests give up before the call does, so that the guest can still say what it was waiting for.
+        Self { http, journal, deadline: Instant::now() + timeout.mul_f32(0.9), requests: 0, bytes: Arc::default() }
+    }
+
+    fn route(&mut self, method: &Method, url: &str) -> Route {
+        match &mut self.http {
+            Http::Off => Route::Refuse(Problem::new(NOT_GRANTED, "this call may not use HTTP")),
+            Http::ReadOnly(_) if !matches!(*method, Method::GET | Method::HEAD) => {
+                Route::Refuse(Problem::new(SKIPPED, "only GET and HEAD are sent in a dry run"))
+            }
+            Http::Live(outbound) | Http::ReadOnly(outbound) => Route::Send(outbound.clone()),
+            Http::Recorded(unused) => match unused
+                .iter()
+                .position(|one| one.method == method.as_str() && one.url == url)
+            {
+                Some(index) => Route::Replay(unused.remove(index)),
+                None => Route::Refuse(Problem::new("NotRecorded", format!("no recorded answer for {method} {url}"))),
+            },
+        }
+    }
+}
+
+impl WasiHttpHooks for Session {
+    fn set_host_header(&mut self) -> bool {
+        false
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        64 << 10
+    }
+
+    fn send_request(
+        &mut self,
+        request: Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Driver,
+    ) -> Box<dyn Future<Output = Result<(Response<WasiBody>, Driver), Error>> + Send> {
+        self.requests += 1;
+        let url = request.uri().to_string();
+        if self.requests > MAX_REQUESTS || url.len() + request.method().as_str().len() > MAX_URL_BYTES {
+            let message = format!("a pass may send {MAX_REQUESTS} requests, with URLs of {} KiB", MAX_URL_BYTES >> 10);
+            return Box::new(std::future::ready(Err(exchange::guest_error(&limits::exceeded(message)))));
+        }
+        let route = self.route(request.method(), &url);
+        let patience = options.and_then(|options| options.first_byte_timeout).unwrap_or(MAX_REQUEST_TIME);
+        let deadline = self.deadline.min(Instant::now() + patience.min(MAX_REQUEST_TIME));
+        let (journal, bytes) = (self.journal.clone(), self.bytes.clone());
+        let mut exchange = Exchange::of(request.method(), url);
+        Box::new(async move {
+            let ended = tokio::time::timeout_at(deadline, carry_out(route, request, &mut exchange, &bytes)).await;
+            let timed_out = |_| Err(Problem::new(TIMED_OUT, "the server did not answer in time"));
+            if let Err(problem) = ended.unwrap_or_else(timed_out) {
+                exchange.failure = Some(problem);
+            }
+            // The guest's error code has no room for the reason.
+            if let Some(problem) = exchange.failure.as_ref().filter(|problem| problem.reason == NOT_GRANTED) {
+                journal.log(LogLevel::Warn, &problem.message);
+            }
+            // Built from the record, so that a replay sees exactly the same.
+            let response = exchange.response();
+            journal.exchanged(exchange);
+            Ok((response?, Box::new(async { Ok(()) }) as Driver))
+        })
+    }
+}
+
+async fn carry_out(
+    route: Route,
+    request: Request<WasiBody>,
+    exchange: &mut Exchange,
+    total: &AtomicUsize,
+) -> Result<(), Problem> {
+    let (head, body) = request.into_parts();
+    let body = read_body(body, total).await?;
+    exchange.request_body = Body(body.clone());
+    match route {
+        Route::Refuse(problem) => return Err(problem),
+        Route::Replay(recorded) => *exchange = Exchange { request_body: Body(body), ..recorded },
+        Route::Send(outbound) => exchange.answer(outbound.send(Request::from_parts(head, body), total).await?),
+    }
+    Ok(())
+}
+
+/// Counts bytes as they arrive, so that parallel requests cannot together pass the total.
+async fn read_body<B>(body: B, total: &AtomicUsize) -> Result<Bytes, Problem>
+where
+    B: hyper::body::Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>>,
+{
+    let mut body = std::pin::pin!(Limited::new(body, MAX_BODY_BYTES));
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| match error.is::<LengthLimitError>() {
+            true => limits::exceeded(format!("an HTTP body is larger than {} MiB", MAX_BODY_BYTES >> 20)),
+            false => failed(anyhow::Error::from_boxed(error)),
+        })?;
+        let Some(data) = frame.data_ref() else { continue };
+        if total.fetch_add(data.len(), Ordering::Relaxed) + data.len() > MAX_TOTAL_BYTES {
+            return Err(limits::exceeded(format!("this pass's HTTP bodies exceed {} MiB", MAX_TOTAL_BYTES >> 20)));
+        }
+        bytes.extend_from_slice(data);
+    }
+    Ok(bytes.into())
+}

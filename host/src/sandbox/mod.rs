@@ -1,0 +1,179 @@
+//! Runs guests: a fresh instance for each call, with no files, environment or sockets, and limits on the rest.
+
+mod compile;
+mod engine;
+mod failure;
+mod http;
+mod journal;
+mod scheduler;
+mod state;
+mod v1;
+
+pub use self::http::{Exchange, Http, Outbound, Secrets};
+pub use compile::compile_stdin;
+pub use journal::{LogLevel, LogLine, Transcript};
+
+use crate::plan::contract::{Answer, Ask, Problem, Request, Response};
+use crate::plan::limits::{self, Limits};
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use compile::CompileCache;
+use futures::future::BoxFuture;
+use journal::Journal;
+use scheduler::Scheduler;
+use sha2::{Digest, Sha256};
+use state::{Inputs, State};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::Semaphore;
+use wasmtime::component::Linker;
+use wasmtime::{Engine, Store};
+
+const MAX_CALLS: u32 = 256;
+/// So that one plugin whose calls hang leaves instances for the others.
+const MAX_CALLS_PER_GUEST: usize = 64;
+/// `describe` has no `now-ms`; a fixed clock keeps the manifest a function of the config.
+const DESCRIBE_NOW_MS: u64 = 1_000_000_000_000;
+
+/// Answers a guest's questions about the cluster.
+pub trait Cluster: Send + Sync {
+    fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Answer>;
+}
+
+pub struct Call {
+    pub request: Request,
+    pub seed: [u8; 32],
+    pub limits: Limits,
+    pub cluster: Arc<dyn Cluster>,
+    pub http: Http,
+}
+
+pub struct Called {
+    pub result: Result<Response, Problem>,
+    /// What happened up to the end of the call, a failed one included.
+    pub transcript: Transcript,
+    /// Without the wait for a free instance.
+    pub elapsed: Duration,
+}
+
+pub struct Sandbox {
+    linker: Linker<State>,
+    cache: Arc<CompileCache>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    engine: Engine,
+    scheduler: Scheduler,
+    slots: Arc<Semaphore>,
+}
+
+/// A compiled and linked plugin.
+#[derive(Clone)]
+pub struct Guest {
+    digest: Arc<str>,
+    plugin: Arc<v1::Linked>,
+    slots: Arc<Semaphore>,
+    shared: Arc<Shared>,
+}
+
+pub fn digest(wasm: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
+}
+
+impl Sandbox {
+    /// Compiled guests are kept in `compiled` under `cache_dir`.
+    pub fn new(cache_dir: &Path) -> Result<Arc<Self>> {
+        let engine = engine::for_running(MAX_CALLS)?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+        v1::add_to_linker(&mut linker)?;
+        let cache = Arc::new(CompileCache::open(&cache_dir.join("compiled"), &engine)?);
+        let scheduler = Scheduler::start(&engine).context("cannot start the sandbox's threads")?;
+        let slots = Arc::new(Semaphore::new(MAX_CALLS as usize));
+        Ok(Arc::new(Self { linker, cache, shared: Arc::new(Shared { engine, scheduler, slots }) }))
+    }
+
+    pub async fn load(&self, wasm: Bytes) -> Result<Guest> {
+        let (digest, component) = self.cache.load(wasm).await?;
+        let kind = component.component_type();
+        let exports: Vec<_> = kind.exports(&self.shared.engine).map(|(name, _)| name).collect();
+        if !exports.iter().any(|name| name.starts_with(v1::EXPORT_PREFIX)) {
+            let found = if exports.is_empty() { "nothing".to_owned() } else { exports.join(", ") };
+            let found = journal::clip(&found, 512);
+            bail!("not a plugin for this host: it exports {found}, not windlass:plugin/reconciler@{}", v1::VERSION);
+        }
+        let plugin = v1::Linked::new(&self.linker, &component)
+            .map_err(anyhow::Error::from)
+            .with_context(|| format!("the component does not fit the windlass:plugin@{} world", v1::VERSION))?;
+        Ok(Guest {
+            digest: digest.into(),
+            plugin: Arc::new(plugin),
+            slots: Arc::new(Semaphore::new(MAX_CALLS_PER_GUEST)),
+            shared: self.shared.clone(),
+        })
+    }
+}
+
+impl Guest {
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// The version of the contract that serves this guest.
+    pub fn contract(&self) -> &'static str {
+        v1::VERSION
+    }
+
+    /// The manifest, as JSON text.
+    pub async fn describe(&self, config: &str, limits: &Limits) -> Result<String, Problem> {
+        let inputs =
+            Inputs { now_ms: DESCRIBE_NOW_MS, seed: [0; 32], limits: limits.clone(), cluster: None, http: Http::Off };
+        let (plugin, config) = (self.plugin.clone(), config.to_owned());
+        self.run(inputs, move |store| async move { plugin.describe(store, &config).await }).await.0?
+    }
+
+    pub async fn reconcile(&self, call: Call) -> Called {
+        let Call { request, seed, limits, cluster, http } = call;
+        let inputs = Inputs { now_ms: request.now_ms, seed, limits, cluster: Some(cluster), http };
+        let plugin = self.plugin.clone();
+        let (result, transcript, elapsed) =
+            self.run(inputs, move |store| async move { plugin.reconcile(store, request).await }).await;
+        let result = result.and_then(|response| limits::check_counts(&response).map(|()| response));
+        Called { result, transcript, elapsed }
+    }
+
+    async fn run<T, F>(
+        &self,
+        inputs: Inputs,
+        call: impl FnOnce(Store<State>) -> F,
+    ) -> (Result<T, Problem>, Transcript, Duration)
+    where
+        T: Send + 'static,
+        F: Future<Output = wasmtime::Result<T>> + Send + 'static,
+    {
+        // Neither semaphore is ever closed.
+        let _share = self.slots.acquire().await;
+        let slot = self.shared.slots.clone().acquire_owned().await;
+
+        let started = Instant::now();
+        let timeout = inputs.limits.timeout;
+        let journal = Journal::default();
+        let call = call(State::store(&self.shared.engine, inputs, journal.clone()));
+        // A timed-out call may be dropped on another thread a moment later. Its slot must outlive its instance.
+        let call = async move {
+            let _slot = slot;
+            call.await
+        };
+        let ended = tokio::time::timeout(timeout, self.shared.scheduler.run(call)).await;
+        let (transcript, last_words) = journal.finish();
+        let result = match ended {
+            Ok(Some(result)) => result.map_err(|error| failure::explain(&error, &last_words)),
+            Ok(None) => Err(failure::trapped("the host failed while it served the guest")),
+            Err(_) => Err(failure::timed_out(timeout)),
+        };
+        (result, transcript, started.elapsed())
+    }
+}

@@ -1,0 +1,186 @@
+//! Keeps guests that run long away from everything else.
+//!
+//! A call starts on its caller's thread, where most end. Once it has used its first slice it moves to a few
+//! low-priority threads. Those always serve the call that has run least, so a big healthy call overtakes endless ones.
+
+use futures::future::{BoxFuture, poll_fn};
+use parking_lot::{Condvar, Mutex};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+use tokio::sync::{Notify, oneshot};
+use wasmtime::Engine;
+
+const TICK: Duration = Duration::from_millis(2);
+/// A guest yields at the second tick, because the first may come at once.
+pub const TICKS_PER_SLICE: u64 = 2;
+const FIRST_SLICE: Duration = TICK;
+/// Low enough to give way, and high enough to finish on a busy node.
+pub const NICENESS: i32 = 5;
+
+pub struct Scheduler {
+    shared: Arc<Shared>,
+    ticker: Thread,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// Calls that are on a processor now. With none, the ticker sleeps.
+    running: AtomicUsize,
+    stopped: AtomicBool,
+    queue: Mutex<Vec<Box<dyn Turn>>>,
+    queued: Condvar,
+}
+
+impl Scheduler {
+    pub fn start(engine: &Engine) -> std::io::Result<Self> {
+        let shared = Arc::new(Shared::default());
+        let ticker = thread::Builder::new().name("guest-ticker".into()).spawn({
+            let (shared, engine) = (shared.clone(), engine.clone());
+            move || shared.tick(&engine)
+        })?;
+        let scheduler = Self { shared, ticker: ticker.thread().clone() };
+        // One processor stays free of long calls.
+        for _ in 0..thread::available_parallelism().map_or(1, |cores| cores.get() - 1).clamp(1, 16) {
+            let (shared, ticker) = (scheduler.shared.clone(), scheduler.ticker.clone());
+            thread::Builder::new().name("guest-slow".into()).spawn(move || shared.serve(&ticker))?;
+        }
+        Ok(scheduler)
+    }
+
+    /// Runs a call that yields at least once a slice. `None` means that it panicked.
+    pub async fn run<T: Send + 'static>(&self, call: impl Future<Output = T> + Send + 'static) -> Option<T> {
+        let mut task = Task { call: Box::pin(call), used: Duration::ZERO };
+        let first = poll_fn(|context| match self.shared.ticking(&self.ticker, || task.poll(context)) {
+            Poll::Pending if task.used < FIRST_SLICE => Poll::Pending,
+            polled => Poll::Ready(polled),
+        });
+        if let Poll::Ready(output) = first.await {
+            return output;
+        }
+        let signal = Arc::new(Signal(Notify::new()));
+        loop {
+            let (reply, replied) = oneshot::channel();
+            let (runtime, span) = (tokio::runtime::Handle::current(), tracing::Span::current());
+            let turn = SlowTurn { task, waker: signal.clone().into(), runtime, span, reply };
+            self.shared.queue.lock().push(Box::new(turn));
+            self.shared.queued.notify_one();
+            task = match replied.await.ok()? {
+                (_, Poll::Ready(output)) => return output,
+                (task, Poll::Pending) => task,
+            };
+            signal.0.notified().await;
+        }
+    }
+}
+
+impl Drop for Scheduler {
+    fn drop(&mut self) {
+        let _queue = self.shared.queue.lock();
+        self.shared.stopped.store(true, Ordering::SeqCst);
+        self.shared.queued.notify_all();
+        self.ticker.unpark();
+    }
+}
+
+impl Shared {
+    fn ticking<T>(&self, ticker: &Thread, work: impl FnOnce() -> T) -> T {
+        if self.running.fetch_add(1, Ordering::SeqCst) == 0 {
+            ticker.unpark();
+        }
+        let output = work();
+        self.running.fetch_sub(1, Ordering::SeqCst);
+        output
+    }
+
+    fn tick(&self, engine: &Engine) {
+        loop {
+            if self.running.load(Ordering::SeqCst) == 0 {
+                if self.stopped.load(Ordering::SeqCst) {
+                    return;
+                }
+                thread::park();
+            }
+            thread::sleep(TICK);
+            engine.increment_epoch();
+        }
+    }
+
+    fn serve(&self, ticker: &Thread) {
+        // Elsewhere the priority belongs to the whole process.
+        if cfg!(target_os = "linux") {
+            let _ = rustix::process::nice(NICENESS);
+        }
+        let mut queue = self.queue.lock();
+        while !self.stopped.load(Ordering::SeqCst) {
+            // Abandoned calls go first, as taking their turn only frees their instance.
+            let next = (0..queue.len()).min_by_key(|&index| (!queue[index].is_abandoned(), queue[index].used()));
+            let Some(turn) = next.map(|index| queue.swap_remove(index)) else {
+                self.queued.wait(&mut queue);
+                continue;
+            };
+            // Counted while the lock is held, so that the ticker cannot stop under this turn.
+            self.ticking(ticker, || parking_lot::MutexGuard::unlocked(&mut queue, || turn.take()));
+        }
+    }
+}
+
+struct Task<T> {
+    call: BoxFuture<'static, T>,
+    used: Duration,
+}
+
+impl<T> Task<T> {
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Option<T>> {
+        let started = Instant::now();
+        let polled = catch_unwind(AssertUnwindSafe(|| self.call.as_mut().poll(context)));
+        self.used += started.elapsed();
+        polled.map_or(Poll::Ready(None), |polled| polled.map(Some))
+    }
+}
+
+/// One poll of a call on a slow thread.
+trait Turn: Send {
+    fn used(&self) -> Duration;
+    fn is_abandoned(&self) -> bool;
+    fn take(self: Box<Self>);
+}
+
+struct SlowTurn<T> {
+    task: Task<T>,
+    waker: Waker,
+    runtime: tokio::runtime::Handle,
+    span: tracing::Span,
+    reply: oneshot::Sender<(Task<T>, Poll<Option<T>>)>,
+}
+
+impl<T: Send> Turn for SlowTurn<T> {
+    fn used(&self) -> Duration {
+        self.task.used
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.reply.is_closed()
+    }
+
+    fn take(self: Box<Self>) {
+        let Self { mut task, waker, runtime, span, reply } = *self;
+        let (_runtime, _span) = (runtime.enter(), span.enter());
+        if !reply.is_closed() {
+            let polled = task.poll(&mut Context::from_waker(&waker));
+            let _ = reply.send((task, polled));
+        }
+    }
+}
+
+/// Remembers a wake-up that comes while the call is still on a slow thread.
+struct Signal(Notify);
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
+}

@@ -1,0 +1,158 @@
+//! Everything that one instance can reach, whichever version of the contract it speaks.
+
+use super::journal::{Journal, Stream};
+use super::{Cluster, Http, failure, http::Session, scheduler::TICKS_PER_SLICE};
+use crate::plan::contract::{Ask, Problem};
+use crate::plan::limits::{self, Limits, MAX_RESPONSE_BYTES};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha20Rng;
+use std::sync::Arc;
+use std::time::Duration;
+use wasmtime::{Engine, ResourceLimiter, Store};
+use wasmtime_wasi::{HostWallClock, ResourceTable, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+const MAX_ASKS: usize = 20_000;
+const MAX_ASKED_BYTES: usize = 256 << 20;
+const MAX_HANDLES: usize = 4096;
+const MAX_HEADER_BYTES: usize = 32 << 10;
+/// Per request. The host cannot be interrupted while it makes them.
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+
+pub struct Inputs {
+    pub now_ms: u64,
+    pub seed: [u8; 32],
+    pub limits: Limits,
+    pub cluster: Option<Arc<dyn Cluster>>,
+    pub http: Http,
+}
+
+pub struct State {
+    pub journal: Journal,
+    cluster: Option<Arc<dyn Cluster>>,
+    asks: usize,
+    asked_bytes: usize,
+    memory: MemoryBudget,
+    table: ResourceTable,
+    wasi: WasiCtx,
+    wasi_http: WasiHttpCtx,
+    http: Session,
+}
+
+impl State {
+    pub fn store(engine: &Engine, inputs: Inputs, journal: Journal) -> Store<Self> {
+        let mut random = ChaCha20Rng::from_seed(inputs.seed);
+        // The monotonic clock stays real: Go's runtime hangs on one that stands still.
+        let wasi = WasiCtx::builder()
+            .wall_clock(FrozenClock(Duration::from_millis(inputs.now_ms)))
+            .insecure_random_seed(random.random())
+            .insecure_random(ChaCha20Rng::from_rng(&mut random))
+            .secure_random(random)
+            .max_random_size(MAX_RANDOM_BYTES)
+            .stdout(journal.output(Stream::Stdout))
+            .stderr(journal.output(Stream::Stderr))
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_HANDLES);
+        let mut wasi_http = WasiHttpCtx::new();
+        wasi_http.set_field_size_limit(MAX_HEADER_BYTES);
+        let state = Self {
+            http: Session::new(inputs.http, inputs.limits.timeout, journal.clone()),
+            journal,
+            cluster: inputs.cluster,
+            asks: 0,
+            asked_bytes: 0,
+            memory: MemoryBudget { limit: inputs.limits.memory, used: 0 },
+            table,
+            wasi,
+            wasi_http,
+        };
+        let mut store = Store::new(engine, state);
+        store.limiter(|state| &mut state.memory);
+        store.set_hostcall_fuel(MAX_RESPONSE_BYTES);
+        store.set_max_component_handles(4 * MAX_HANDLES);
+        store.set_epoch_deadline(TICKS_PER_SLICE);
+        store.epoch_deadline_async_yield_and_update(TICKS_PER_SLICE);
+        store
+    }
+
+    /// The outer error ends the call; the inner one is the guest's to handle.
+    pub async fn ask(&mut self, ask: Ask) -> wasmtime::Result<Result<Vec<String>, Problem>> {
+        let Some(cluster) = &self.cluster else {
+            return Ok(Err(Problem::new("NotGranted", "describe cannot read the cluster")));
+        };
+        self.asks += 1;
+        if self.asks > MAX_ASKS {
+            return Err(limits::exceeded(format!("the guest made more than {MAX_ASKS} reads")).into());
+        }
+        let answer = cluster.ask(&ask).await;
+        self.asked_bytes += match &ask {
+            Ask::Children { api_version, kind } => api_version.len() + kind.len(),
+            Ask::Read { query } => query.len(),
+            Ask::RejectedWrites => 0,
+        };
+        self.asked_bytes += match &answer {
+            Ok(objects) => objects.iter().map(|object| object.len()).sum(),
+            Err(problem) => problem.message.len(),
+        };
+        if self.asked_bytes > MAX_ASKED_BYTES {
+            return Err(limits::exceeded(format!("the guest read more than {} MiB", MAX_ASKED_BYTES >> 20)).into());
+        }
+        let copy = match &answer {
+            Ok(objects) => Ok(objects.iter().map(|object| String::from(&**object)).collect()),
+            Err(problem) => Err(problem.clone()),
+        };
+        self.journal.asked(ask, answer);
+        Ok(copy)
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.http, table: &mut self.table, ctx: &mut self.wasi_http }
+    }
+}
+
+struct FrozenClock(Duration);
+
+impl HostWallClock for FrozenClock {
+    fn resolution(&self) -> Duration {
+        Duration::from_millis(1)
+    }
+
+    fn now(&self) -> Duration {
+        self.0
+    }
+}
+
+/// One budget for all memories and tables, where Wasmtime's own limiter counts each apart.
+struct MemoryBudget {
+    limit: u64,
+    used: u64,
+}
+
+impl MemoryBudget {
+    fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.used = self.used.saturating_add(bytes as u64);
+        if self.used > self.limit { Err(failure::out_of_memory(self.limit).into()) } else { Ok(true) }
+    }
+}
+
+impl ResourceLimiter for MemoryBudget {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.take(desired.saturating_sub(current))
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.take(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+}
