@@ -1,0 +1,113 @@
+//! A plugin: its controllers, and the two calls that the host makes.
+
+use crate::context::Host;
+use crate::controller::{Untyped, parse};
+use crate::{Context, Controller, CustomResource, Empty, Error, Phase, Response, Result};
+use k8s_openapi::jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+/// Controllers that share a `.wasm` file and the operator's config `C`, whose schema the host enforces.
+///
+/// It is built for every call and holds only names and functions; the manifest and schemas are made on request.
+#[must_use]
+pub struct Plugin<C = Empty> {
+    controllers: Vec<Untyped<C>>,
+    crds: Vec<fn() -> Value>,
+}
+
+impl<C> Default for Plugin<C> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<C> Plugin<C> {
+    /// A plugin with no controllers yet.
+    pub fn new() -> Self {
+        Self { controllers: Vec::new(), crds: Vec::new() }
+    }
+
+    /// Adds a controller.
+    pub fn controller<P>(mut self, controller: Controller<P, C>) -> Self {
+        self.crds.extend(controller.untyped.crd);
+        self.controllers.push(controller.untyped);
+        self
+    }
+
+    /// Installs the CRD of a kind that is no controller's parent.
+    pub fn crd<S: CustomResource>(self) -> Self {
+        self.crd_json(crate::crd::definition::<S>)
+    }
+
+    /// Installs a CustomResourceDefinition that is written by hand.
+    pub fn crd_json(mut self, definition: fn() -> Value) -> Self {
+        self.crds.push(definition);
+        self
+    }
+}
+
+/// A function that [`export!`](crate::export) accepts: `fn() -> Plugin<C>`, or `fn(&C) -> Result<Plugin<C>>`.
+///
+/// `Signature` only keeps the two implementations apart.
+pub trait Setup<C, Signature> {
+    /// The plugin, and the config if it had to be parsed for that.
+    fn build(self, config: &str) -> Result<(Plugin<C>, Option<C>)>;
+}
+
+impl<C, F: FnOnce() -> Plugin<C>> Setup<C, fn()> for F {
+    fn build(self, _: &str) -> Result<(Plugin<C>, Option<C>)> {
+        Ok((self(), None))
+    }
+}
+
+impl<C: DeserializeOwned, F: FnOnce(&C) -> Result<Plugin<C>>> Setup<C, fn(C)> for F {
+    fn build(self, config: &str) -> Result<(Plugin<C>, Option<C>)> {
+        let config = parse_config(config)?;
+        Ok((self(&config)?, Some(config)))
+    }
+}
+
+fn parse_config<C: DeserializeOwned>(json: &str) -> Result<C> {
+    parse(json, "InvalidConfig")
+}
+
+/// The manifest, but for the package's name, version and description.
+pub(crate) fn describe<C: JsonSchema, S>(setup: impl Setup<C, S>, config: &str) -> Result<Value> {
+    let (plugin, _) = setup.build(config)?;
+    let mut crds = Vec::new();
+    for crd in plugin.crds.iter().map(|definition| definition()) {
+        if !crds.contains(&crd) {
+            crds.push(crd);
+        }
+    }
+    let controllers: Vec<_> = plugin.controllers.iter().map(|controller| &controller.declared).collect();
+    let mut manifest = json!({"crds": crds, "controllers": controllers});
+    if C::schema_id() != Empty::schema_id() {
+        manifest["configSchema"] = schemars::schema_for!(C).to_value();
+    }
+    Ok(manifest)
+}
+
+pub(crate) struct Call<'a> {
+    pub controller: &'a str,
+    pub phase: Phase,
+    pub parent: &'a str,
+    pub config: &'a str,
+    pub now: Timestamp,
+    pub host: Box<dyn Host>,
+}
+
+pub(crate) fn reconcile<C: DeserializeOwned, S>(setup: impl Setup<C, S>, call: Call<'_>) -> Result<Response> {
+    let (plugin, config) = setup.build(call.config)?;
+    let Some(controller) = plugin.controllers.iter().find(|controller| controller.declared.name == call.controller)
+    else {
+        return Err(Error::stalled("UnknownController", format!("the plugin has no controller {}", call.controller)));
+    };
+    let Some(handler) = controller.handler(call.phase) else {
+        return Ok(controller.default_response(call.phase));
+    };
+    let config = config.map_or_else(|| parse_config(call.config), Ok)?;
+    handler(call.parent, &Context { host: call.host, config, phase: call.phase, now: call.now })
+}
