@@ -1,6 +1,8 @@
 //! One file per command: flags in, output out.
 
 mod completions;
+mod control_plane;
+mod tool;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -11,12 +13,20 @@ use std::process::ExitCode;
 enum Command {
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// Run a throw-away control plane until standard input closes
+    #[command(hide = true)]
+    ControlPlane(control_plane::Args),
+    /// Print the paths of pinned tools, fetching them if need be
+    #[command(hide = true)]
+    Tool(tool::Args),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Completions(args) => completions::run(args),
+            Self::ControlPlane(args) => control_plane::run(args).await,
+            Self::Tool(args) => tool::run(args).await,
         }
     }
 }

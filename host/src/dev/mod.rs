@@ -1,0 +1,6 @@
+//! A throw-away Kubernetes control plane on this machine, for `windlass dev` and the end-to-end tests.
+
+pub mod control_plane;
+mod credentials;
+mod process;
+pub mod tools;
