@@ -1,0 +1,70 @@
+# Cargo is always called for one of these three groups. Any other selection would unify features
+# differently and compile the dependencies again.
+HOST := -p windlass
+E2E := -p windlass-e2e
+GUESTS := --workspace --exclude windlass --exclude windlass-e2e
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+WASM := $(TARGET)/wasm32-wasip2/guest
+WINDLASS := $(or $(WINDLASS_BIN),$(TARGET)/debug/windlass)
+
+PLUGINS := $(patsubst plugins/%/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml))
+# These stand in for parts of Kubernetes, so they are kept out of the folder that a real cluster loads.
+CONTROL_PLANE_PLUGINS := $(filter deployment replicaset scheduler node-sim,$(PLUGINS))
+
+# $(call install-plugins,NAMES,FOLDER)
+define install-plugins
+	@mkdir -p $(2)
+	@set -e; for name in $(1); do \
+	  cp $(WASM)/$$(echo $$name | tr - _).wasm $(2)/$$name.wasm; \
+	  if [ -f plugins/$$name/plugin.yaml ]; then cp plugins/$$name/plugin.yaml $(2)/$$name.yaml; fi; \
+	done
+endef
+
+.NOTPARALLEL:
+.DEFAULT_GOAL := build
+.PHONY: build host guests wasm-target tools dist
+.PHONY: test test-unit test-e2e
+.PHONY: lint lint-rust
+
+build: host guests
+
+host:
+ifndef WINDLASS_BIN
+	cargo build --locked $(HOST)
+endif
+
+guests: wasm-target
+	cargo build --locked $(GUESTS) --profile guest --target wasm32-wasip2
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
+
+tools: host
+	@$(WINDLASS) tool etcd kube-apiserver kube-controller-manager kube-scheduler kubectl >/dev/null
+
+dist: guests
+	cargo build --locked --release $(HOST)
+	rm -rf dist
+	$(call install-plugins,$(filter-out $(CONTROL_PLANE_PLUGINS),$(PLUGINS)),dist/plugins)
+	$(call install-plugins,$(CONTROL_PLANE_PLUGINS),dist/plugins/control-plane)
+	cp $(TARGET)/release/windlass dist/windlass
+
+test: test-unit test-e2e
+
+test-unit: guests
+	cargo test --locked $(HOST)
+	cargo test --locked $(GUESTS)
+
+# One suite or test: make test-e2e ARGS='--test host drift'
+test-e2e: guests tools
+	cargo test --locked --no-fail-fast $(E2E) $(ARGS)
+
+lint: lint-rust
+
+lint-rust:
+	@{ cargo fmt --version && cargo-clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets $(HOST) -- -D warnings
+	cargo clippy --locked --all-targets $(E2E) -- -D warnings
+	cargo clippy --locked --all-targets $(GUESTS) -- -D warnings

@@ -1,0 +1,38 @@
+//! Where the things under test are.
+
+use std::path::{Path, PathBuf};
+
+/// The root of the checkout.
+pub fn repository() -> PathBuf {
+    // Cargo sets this at run time too, which stays right when a build cache is shared between checkouts.
+    let manifest = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into());
+    let root = Path::new(&manifest).ancestors().find(|dir| dir.join("host/Cargo.toml").is_file());
+    root.expect("the tests run inside the checkout").to_owned()
+}
+
+fn target_dir() -> PathBuf {
+    repository().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// `$WINDLASS_BIN`, or the debug build.
+#[track_caller]
+pub fn windlass_bin() -> PathBuf {
+    let chosen = std::env::var_os("WINDLASS_BIN").filter(|path| !path.is_empty());
+    let path = chosen.map_or_else(|| target_dir().join("debug/windlass"), |path| repository().join(path));
+    assert!(path.is_file(), "{} is missing: run `make host` or set WINDLASS_BIN", path.display());
+    path
+}
+
+/// The built `.wasm` of the crate in `plugins/NAME` or `tests/guests/NAME`.
+#[track_caller]
+pub fn guest(name: &str) -> PathBuf {
+    let path = target_dir().join("wasm32-wasip2/guest").join(format!("{}.wasm", name.replace('-', "_")));
+    assert!(path.is_file(), "{} is missing: run `make guests`", path.display());
+    path
+}
+
+/// The Plugin document that goes with [`guest`], if it has one.
+pub(crate) fn guest_document(name: &str) -> Option<PathBuf> {
+    let candidates = ["plugins", "tests/guests"].map(|dir| repository().join(dir).join(name).join("plugin.yaml"));
+    candidates.into_iter().find(|path| path.is_file())
+}

@@ -1,0 +1,3 @@
+//! The host with MyApp and with misbehaving guests.
+
+mod harness;
