@@ -93,7 +93,6 @@ impl ClusterBuilder {
         command.args(["control-plane", &format!("--users={USERS}")]).args(self.args);
         command.args(self.audit.then_some("--audit"));
         command.args(self.controllers.iter().map(|list| format!("--controllers={list}")));
-        #[expect(clippy::zombie_processes, reason = "Launcher waits for it when dropped")]
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut launcher = Launcher {
             replies: BufReader::new(child.stdout.take().unwrap()),
