@@ -4,6 +4,7 @@ mod cli;
 mod dev;
 mod paths;
 mod plan;
+mod sandbox;
 
 #[doc(hidden)]
 pub use cli::main;

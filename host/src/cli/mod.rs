@@ -1,5 +1,6 @@
 //! One file per command: flags in, output out.
 
+mod compile_guest;
 mod completions;
 mod control_plane;
 mod tool;
@@ -13,6 +14,9 @@ use std::process::ExitCode;
 enum Command {
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// Compile the component on standard input for the cache
+    #[command(hide = true)]
+    CompileGuest,
     /// Run a throw-away control plane until standard input closes
     #[command(hide = true)]
     ControlPlane(control_plane::Args),
@@ -25,6 +29,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Completions(args) => completions::run(args),
+            Self::CompileGuest => compile_guest::run(),
             Self::ControlPlane(args) => control_plane::run(args).await,
             Self::Tool(args) => tool::run(args).await,
         }
