@@ -1,13 +1,10 @@
 //! The instruments that the other tests trust.
 
+use crate::fixtures::config_map;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
 use windlass_e2e::*;
-
-fn config_map(name: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
-}
 
 fn plain_client() -> ureq::Agent {
     ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent()

@@ -1,3 +1,12 @@
-//! The host with MyApp and with misbehaving guests.
+//! The host with MyApp, and with a scripted guest that also misbehaves.
 
+mod cache;
+mod fixtures;
+mod guests;
 mod harness;
+mod myapp;
+mod operations;
+mod passes;
+mod plugin_folder;
+mod queue;
+mod recovery;
