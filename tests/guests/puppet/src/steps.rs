@@ -38,13 +38,19 @@ fn step(name: &str, argument: &Value) -> Value {
         "loop" => loop {
             black_box(());
         },
-        "sleep" => std::thread::sleep(Duration::from_millis(number)).into(),
+        "sleep" => {
+            std::thread::sleep(Duration::from_millis(number));
+            Value::Null
+        }
         "panic" => panic!("{}", text(argument)),
         "trap" => std::process::abort(),
         "recurse" => recurse(0).into(),
         "exit" => std::process::exit(number as i32),
         "allocate" => black_box((0..number).map(|_| vec![1_u8; 1 << 20]).collect::<Vec<_>>()).len().into(),
-        "log" => log(argument).into(),
+        "log" => {
+            log(argument);
+            Value::Null
+        }
         "file" => {
             let path = text(argument);
             attempt(std::fs::read_to_string(&path).or_else(|_| Ok(std::fs::read_dir(&path)?.count().to_string())))
