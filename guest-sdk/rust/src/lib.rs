@@ -39,8 +39,10 @@ mod context;
 mod controller;
 mod crd;
 mod error;
+pub mod external;
 #[doc(hidden)]
 pub mod guest;
+pub mod http;
 mod kind;
 mod plugin;
 mod query;

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 pub struct Plugin<C = Empty> {
     controllers: Vec<Untyped<C>>,
     crds: Vec<fn() -> Value>,
+    origins: Vec<String>,
 }
 
 impl<C> Default for Plugin<C> {
@@ -26,13 +27,22 @@ impl<C> Default for Plugin<C> {
 impl<C> Plugin<C> {
     /// A plugin with no controllers yet.
     pub fn new() -> Self {
-        Self { controllers: Vec::new(), crds: Vec::new() }
+        Self { controllers: Vec::new(), crds: Vec::new(), origins: Vec::new() }
     }
 
     /// Adds a controller.
     pub fn controller<P>(mut self, controller: Controller<P, C>) -> Self {
         self.crds.extend(controller.untyped.crd);
         self.controllers.push(controller.untyped);
+        self
+    }
+
+    /// It [calls](crate::http) this origin, such as `https://api.example.com`, which the operator must grant.
+    pub fn http(mut self, origin: impl Into<String>) -> Self {
+        let origin = origin.into();
+        if !self.origins.contains(&origin) {
+            self.origins.push(origin);
+        }
         self
     }
 
@@ -84,6 +94,9 @@ pub(crate) fn describe<C: JsonSchema, S>(setup: impl Setup<C, S>, config: &str) 
     }
     let controllers: Vec<_> = plugin.controllers.iter().map(|controller| &controller.declared).collect();
     let mut manifest = json!({"crds": crds, "controllers": controllers});
+    if !plugin.origins.is_empty() {
+        manifest["http"] = plugin.origins.into();
+    }
     if C::schema_id() != Empty::schema_id() {
         manifest["configSchema"] = schemars::schema_for!(C).to_value();
     }
