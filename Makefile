@@ -8,7 +8,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 WASM := $(TARGET)/wasm32-wasip2/guest
 WINDLASS := $(or $(WINDLASS_BIN),$(TARGET)/debug/windlass)
 
-PLUGINS := $(patsubst plugins/%/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml))
+PLUGINS := $(patsubst plugins/%/Cargo.toml,%,$(shell grep -l cdylib plugins/*/Cargo.toml))
 # These stand in for parts of Kubernetes, so they are kept out of the folder that a real cluster loads.
 CONTROL_PLANE_PLUGINS := $(filter deployment replicaset scheduler node-sim,$(PLUGINS))
 
