@@ -3,7 +3,10 @@
 mod compile_guest;
 mod completions;
 mod control_plane;
+mod inspect;
+mod run;
 mod tool;
+mod uninstall;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -12,6 +15,12 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(name = "windlass", version)]
 enum Command {
+    /// Run plugins against a cluster
+    Run(run::Args),
+    /// Show a plugin's kinds, CRDs, digest and the access it asks for
+    Inspect(inspect::Args),
+    /// Release a plugin's finalizers and children, and stop it
+    Uninstall(uninstall::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Compile the component on standard input for the cache
@@ -28,6 +37,9 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(args).await,
+            Self::Inspect(args) => inspect::run(args).await,
+            Self::Uninstall(args) => uninstall::run(args).await,
             Self::Completions(args) => completions::run(args),
             Self::CompileGuest => compile_guest::run(),
             Self::ControlPlane(args) => control_plane::run(args).await,
@@ -40,6 +52,7 @@ impl Command {
 pub fn main() -> ExitCode {
     let command = Command::parse();
     // Fails only when a provider is already installed.
+    #[expect(deprecated, reason = "the post-quantum provider needs a C toolchain and minutes more to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(command.run());

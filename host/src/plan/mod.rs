@@ -1,6 +1,29 @@
 //! Response + observed state + grants -> a checked list of writes. Nothing here is async or does I/O.
 
+pub mod access;
+pub mod charter;
+mod child;
+mod claim;
 pub mod contract;
+pub mod crd;
+pub mod desired;
 pub mod document;
+pub mod fields;
+pub mod health;
 pub mod http_grant;
+pub mod json;
+pub mod kind;
 pub mod limits;
+pub mod lookup;
+pub mod manifest;
+pub mod object;
+mod other_write;
+pub mod ownership;
+mod planner;
+pub mod projection;
+pub mod selector;
+pub mod status;
+pub mod verdict;
+pub mod write;
+
+pub use planner::{Observed, Plan, Situation, plan};

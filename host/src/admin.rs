@@ -1,0 +1,100 @@
+//! Health, metrics, and the routes behind the lifecycle commands.
+
+use crate::plugin::{PluginStatus, Plugins, State as PluginState};
+use anyhow::{Context, Result, bail};
+use axum::{
+    Json, Router,
+    extract::{ConnectInfo, Path, Query, Request, State},
+    http::{StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use serde::Deserialize;
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+use tokio::net::TcpListener;
+
+pub const DEFAULT_ADDR: &str = "127.0.0.1:8080";
+/// A web page cannot send this to another origin without asking first, and is never told yes.
+const COMMAND_HEADER: &str = "windlass-command";
+
+pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
+    let commands =
+        Router::new().route("/plugins/{name}/uninstall", post(uninstall)).layer(middleware::from_fn(local_only));
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .route("/plugins", get(statuses))
+        .merge(commands)
+        .with_state(plugins);
+    tracing::info!(addr = %listener.local_addr()?, "admin server listening");
+    Ok(axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await?)
+}
+
+/// In a cluster, loopback means `kubectl exec` or `port-forward`, which Kubernetes authorises.
+async fn local_only(ConnectInfo(peer): ConnectInfo<SocketAddr>, request: Request, next: Next) -> Response {
+    if peer.ip().to_canonical().is_loopback() && request.headers().contains_key(COMMAND_HEADER) {
+        return next.run(request).await;
+    }
+    (StatusCode::FORBIDDEN, "commands are taken only from the windlass command line, over loopback\n").into_response()
+}
+
+async fn ready(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
+    if plugins.is_ready() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "loading\n") }
+}
+
+async fn statuses(State(plugins): State<Arc<Plugins>>) -> Json<Vec<PluginStatus>> {
+    Json(plugins.statuses())
+}
+
+async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
+    let metrics = &plugins.host.metrics;
+    let (watches, objects) = plugins.host.cache.size();
+    metrics.watches.set(watches as i64);
+    metrics.cached_objects.set(objects as i64);
+    for family in [&metrics.queue_depth, &metrics.in_progress, &metrics.plugin_up, &metrics.plugin_refused] {
+        family.clear();
+    }
+    for controller in plugins.controllers() {
+        let (queued, running) = controller.load();
+        metrics.queue_depth.get_or_create(&controller.metrics().labels).set(queued as i64);
+        metrics.in_progress.get_or_create(&controller.metrics().labels).set(running as i64);
+    }
+    for status in plugins.statuses() {
+        let labels = vec![("plugin", status.name.into())];
+        metrics.plugin_up.get_or_create(&labels).set((status.state == PluginState::Running).into());
+        metrics.plugin_refused.get_or_create(&labels).set(status.error.is_some().into());
+    }
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.encode())
+}
+
+#[derive(Deserialize)]
+struct Patience {
+    seconds: u32,
+}
+
+async fn uninstall(
+    State(plugins): State<Arc<Plugins>>,
+    Path(name): Path<String>,
+    Query(patience): Query<Patience>,
+) -> impl IntoResponse {
+    plugins
+        .uninstall(&name, Duration::from_secs(patience.seconds.into()))
+        .await
+        .map_err(|error| (StatusCode::CONFLICT, format!("{error:#}")))
+}
+
+/// Sends a command to a running host, and returns its answer.
+pub async fn command(addr: &str, path: &str) -> Result<String> {
+    let request =
+        reqwest::Client::builder().no_proxy().build()?.post(format!("http://{addr}{path}")).header(COMMAND_HEADER, "1");
+    let response =
+        request.send().await.with_context(|| format!("no Windlass host answers at {addr}; pass --admin-addr"))?;
+    let succeeded = response.status().is_success();
+    let text = response.text().await?;
+    if !succeeded {
+        bail!("{}", text.trim_end());
+    }
+    Ok(text)
+}

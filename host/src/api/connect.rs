@@ -1,0 +1,35 @@
+//! Finding the cluster, as kubectl does.
+
+use super::Api;
+use anyhow::{Context, Result};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use std::path::PathBuf;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the Pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+impl Connection {
+    pub async fn open(&self) -> Result<Api> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => {
+                let file = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
+                Config::from_custom_kubeconfig(file, &options).await?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => {
+                Config::infer().await.context("no cluster found; pass --kubeconfig, or try `windlass dev`")?
+            }
+        };
+        // The client would repeat any verb, and a repeated create by generateName makes two objects.
+        config.default_retry = false;
+        Ok(Api { client: config.try_into().context("cannot set up the Kubernetes client")?, impersonated: None })
+    }
+}

@@ -1,0 +1,232 @@
+//! Requests to the API server, on raw JSON.
+
+pub mod connect;
+pub mod discovery;
+pub mod rejection;
+
+use crate::plan::{
+    document::ServiceAccount,
+    kind::Kind,
+    object::{Key, Object},
+    selector::LabelSelector,
+    write::Method,
+};
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use kube::client::Body;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rejection::Rejection;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use std::{fmt::Write, sync::Arc, time::Duration};
+
+/// A little over the server's own limit, after which a request can no longer take effect.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+const PAGE_SIZE: usize = 500;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error(transparent)]
+    Rejected(Box<Rejection>),
+    /// The request may or may not have reached the server.
+    #[error("no answer from the API server: {0}")]
+    NoAnswer(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Rejected(rejection) => Some(rejection.code),
+            Self::NoAnswer(_) => None,
+        }
+    }
+
+    pub fn no_answer(error: impl Into<anyhow::Error>) -> Self {
+        Self::NoAnswer(error.into().root_cause().to_string())
+    }
+}
+
+pub fn escape(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, RESERVED)
+}
+
+pub fn group_path(api_version: &str) -> String {
+    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
+/// An empty namespace means all of them, or cluster scope.
+pub fn collection_path(kind: &Kind, namespace: &str) -> String {
+    let mut path = group_path(&kind.name.api_version);
+    if !namespace.is_empty() {
+        let _ = write!(path, "/namespaces/{}", escape(namespace));
+    }
+    let _ = write!(path, "/{}", escape(&kind.plural));
+    path
+}
+
+pub fn object_path(kind: &Kind, key: &Key) -> String {
+    format!("{}/{}", collection_path(kind, &key.namespace), escape(&key.name))
+}
+
+/// The objects that one list or watch covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selection {
+    pub kind: Arc<Kind>,
+    /// Empty for all of them.
+    pub namespace: Arc<str>,
+    pub name: Option<Arc<str>>,
+    pub labels: LabelSelector,
+}
+
+impl Selection {
+    pub fn new(kind: &Arc<Kind>, namespace: &str, labels: LabelSelector) -> Self {
+        Self { kind: kind.clone(), namespace: namespace.into(), name: None, labels }
+    }
+
+    pub fn spans(&self, key: &Key) -> bool {
+        (self.namespace.is_empty() || self.namespace == key.namespace)
+            && self.name.as_ref().is_none_or(|name| *name == key.name)
+    }
+
+    /// The path, with `parameters` first in its query.
+    pub fn path(&self, parameters: &str) -> String {
+        let mut path = format!("{}?{parameters}", collection_path(&self.kind, &self.namespace));
+        if !self.labels.is_empty() {
+            let _ = write!(path, "&labelSelector={}", escape(&self.labels.to_query()));
+        }
+        if let Some(name) = &self.name {
+            let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+            let _ = write!(path, "&fieldSelector=metadata.name%3D{}", escape(&name));
+        }
+        path
+    }
+}
+
+pub struct Page {
+    pub objects: Vec<Object>,
+    pub version: String,
+    /// The token for the next page, if there is one.
+    pub next: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    impersonated: Option<Arc<str>>,
+}
+
+impl Api {
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub fn acting_as(&self, account: Option<&ServiceAccount>) -> Self {
+        let user =
+            account.map(|account| format!("system:serviceaccount:{}:{}", account.namespace, account.name).into());
+        Self { impersonated: user, ..self.clone() }
+    }
+
+    async fn start(&self, method: http::Method, path: &str, body: Option<(&str, Vec<u8>)>) -> Result<Body, ApiError> {
+        let mut request = http::Request::builder().method(method).uri(path);
+        request = request.header(USER_AGENT, concat!("windlass/", env!("CARGO_PKG_VERSION")));
+        if let Some(user) = &self.impersonated {
+            request = request.header("Impersonate-User", &**user);
+        }
+        let request = match body {
+            Some((content_type, bytes)) => request.header(CONTENT_TYPE, content_type).body(bytes.into()),
+            None => request.body(Body::empty()),
+        };
+        let response = self.client.send(request.map_err(ApiError::no_answer)?).await.map_err(ApiError::no_answer)?;
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        let code = response.status().as_u16();
+        let body = response.into_body().collect_bytes().await.unwrap_or_default();
+        Err(ApiError::Rejected(Rejection::parse(code, &body).into()))
+    }
+
+    async fn exchange(
+        &self,
+        method: http::Method,
+        path: &str,
+        body: Option<(&str, Vec<u8>)>,
+    ) -> Result<Bytes, ApiError> {
+        let exchange =
+            async { self.start(method, path, body).await?.collect_bytes().await.map_err(ApiError::no_answer) };
+        tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(ApiError::no_answer)?
+    }
+
+    /// A response whose body never ends, such as a watch.
+    pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
+        self.start(http::Method::GET, path, None).await
+    }
+
+    /// `None` for a 404.
+    pub async fn read(&self, path: &str) -> Result<Option<Bytes>, ApiError> {
+        match self.exchange(http::Method::GET, path, None).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub async fn get(&self, kind: &Kind, key: &Key) -> Result<Option<Object>, ApiError> {
+        self.read(&object_path(kind, key)).await?.map(|body| parse_object(kind, &body)).transpose()
+    }
+
+    /// One page of a consistent list. An item that cannot be parsed is left out, with a warning.
+    pub async fn list(&self, selection: &Selection, token: Option<&str>) -> Result<Page, ApiError> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: Value,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let resume = token.map(|token| format!("&continue={}", escape(token))).unwrap_or_default();
+        let body =
+            self.exchange(http::Method::GET, &selection.path(&format!("limit={PAGE_SIZE}{resume}")), None).await?;
+        let list: List = serde_json::from_slice(&body).map_err(ApiError::no_answer)?;
+        let text = |field: &str| list.metadata[field].as_str().filter(|text| !text.is_empty()).map(String::from);
+        Ok(Page {
+            objects: list.items.iter().flatten().filter_map(|item| parse_item(&selection.kind, item)).collect(),
+            version: text("resourceVersion").unwrap_or_default(),
+            next: text("continue"),
+        })
+    }
+
+    /// `path` may already have a query.
+    pub async fn write(&self, method: Method, path: &str, manager: &str, body: &Value) -> Result<Bytes, ApiError> {
+        let (verb, content_type) = match method {
+            Method::Apply => (http::Method::PATCH, "application/apply-patch+yaml"),
+            Method::MergePatch => (http::Method::PATCH, "application/merge-patch+json"),
+            Method::JsonPatch => (http::Method::PATCH, "application/json-patch+json"),
+            Method::Post => (http::Method::POST, "application/json"),
+            Method::Delete => (http::Method::DELETE, "application/json"),
+        };
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let force = if method == Method::Apply { "&force=true" } else { "" };
+        let path = format!("{path}{separator}fieldManager={}{force}", escape(manager));
+        self.exchange(verb, &path, Some((content_type, encode(body)))).await
+    }
+}
+
+/// JSON that is also the same YAML: an apply is parsed as YAML, which refuses or folds these characters.
+fn encode(body: &Value) -> Vec<u8> {
+    let text = body.to_string();
+    let is_special =
+        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !text.contains(is_special) {
+        return text.into_bytes();
+    }
+    let escape = |c: char| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escape).collect::<String>().into_bytes()
+}
+
+pub fn parse_object(kind: &Kind, body: &[u8]) -> Result<Object, ApiError> {
+    Object::parse(str::from_utf8(body).map_err(ApiError::no_answer)?, &kind.name).map_err(ApiError::no_answer)
+}
+
+pub fn parse_item(kind: &Kind, item: &RawValue) -> Option<Object> {
+    let warn = |error: &serde_json::Error| tracing::warn!(kind = %kind.name, category = ?error.classify(), "skipped an object with unreadable metadata");
+    Object::parse(item.get(), &kind.name).inspect_err(warn).ok()
+}

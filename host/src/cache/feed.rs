@@ -1,0 +1,201 @@
+//! Keeps one watch current: a paged list, then events, and a new list whenever they cannot be resumed.
+
+use super::{
+    store::{Store, is_same},
+    subscribers::Origin,
+    watch::{SyncState, Watch},
+};
+use crate::{
+    api::{self, Api, ApiError, Selection, rejection::Rejection},
+    plan::{contract::Problem, lookup::not_served},
+};
+use bytes::BytesMut;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak, atomic::Ordering},
+    time::Duration,
+};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+
+/// The most JSON that one watch may hold for guests' reads alone.
+const MAX_READ_BYTES: usize = 256 << 20;
+
+pub struct Feed {
+    pub api: Api,
+    pub selection: Selection,
+    pub watch: Weak<Watch>,
+    pub idle_timeout: Duration,
+    pub kind_vanished: watch::Sender<()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Interruption {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("the objects exceed {} MiB; read fewer, by name, namespace or label", MAX_READ_BYTES >> 20)]
+    TooLarge,
+    #[error("the watch is no longer used")]
+    Unused,
+}
+
+impl Feed {
+    pub async fn run(self) {
+        let mut version = None;
+        let mut failures = 0;
+        loop {
+            let started = Instant::now();
+            let following = version.is_some();
+            let result = match &mut version {
+                None => self.list().await.map(|listed| version = Some(listed)),
+                Some(version) => self.follow(version).await,
+            };
+            if started.elapsed() > Duration::from_secs(10) && version.is_some() {
+                failures = 0;
+            }
+            let Err(interruption) = result else {
+                // A server that closes every watch at once must not be asked in a tight loop.
+                if following {
+                    tokio::time::sleep_until(started + Duration::from_millis(200)).await;
+                }
+                continue;
+            };
+            let resumable = matches!(&interruption, Interruption::Api(error) if matches!(error.code(), None | Some(429 | 502 | 503)));
+            failures += 1;
+            let pause = self.report(&interruption, failures);
+            version = version.filter(|_| resumable);
+            sleep(pause.mul_f64(rand::random_range(0.8..1.2))).await;
+        }
+    }
+
+    fn watch(&self) -> Result<Arc<Watch>, Interruption> {
+        self.watch.upgrade().ok_or(Interruption::Unused)
+    }
+
+    /// Returns how long to wait. A synced store keeps serving through an outage, but not once it is shut out.
+    fn report(&self, interruption: &Interruption, failures: u32) -> Duration {
+        let pause = Duration::from_millis(50 << failures.min(6));
+        let Ok(watch) = self.watch() else { return pause };
+        let kind = &self.selection.kind.name;
+        let failed = Problem::new("ReadFailed", format!("cannot watch {kind}: {interruption}"));
+        let loading = *watch.state.borrow() == SyncState::Loading;
+        let (problem, pause) = match interruption {
+            Interruption::Api(error) if error.code() == Some(404) => {
+                self.kind_vanished.send_replace(());
+                (not_served(kind), pause)
+            }
+            Interruption::Api(error) if error.code() == Some(403) && failures > 3 => (failed, pause),
+            Interruption::Api(_) if loading && failures > 3 => (failed, pause),
+            Interruption::TooLarge => (failed, Duration::from_secs(300)),
+            _ if failures == 4 => {
+                tracing::warn!("{}", failed.message);
+                return pause;
+            }
+            _ => return pause,
+        };
+        if watch.state.send_replace(SyncState::Failed(problem.clone())) != SyncState::Failed(problem.clone()) {
+            tracing::warn!("{}", problem.message);
+        }
+        if matches!(interruption, Interruption::TooLarge) {
+            *watch.store.write() = Store::new(kind.clone());
+        }
+        pause
+    }
+
+    fn check_size(watch: &Watch, bytes: usize) -> Result<(), Interruption> {
+        if bytes > MAX_READ_BYTES && watch.reads_only.load(Ordering::Relaxed) {
+            Err(Interruption::TooLarge)
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn list(&self) -> Result<String, Interruption> {
+        self.watch()?.store.write().begin_list();
+        let (mut listed, mut bytes, mut token) = (BTreeMap::new(), 0, None);
+        loop {
+            let page = self.api.list(&self.selection, token.as_deref()).await?;
+            let watch = self.watch()?;
+            for object in page.objects {
+                bytes += object.json.len();
+                // Unchanged objects are shared with the store, or a relist would double its memory.
+                let known = watch.store.read().get(&object.key).filter(|known| is_same(known, &object)).cloned();
+                let object = known.unwrap_or_else(|| object.into());
+                listed.insert(object.key.clone(), object);
+            }
+            Self::check_size(&watch, bytes)?;
+            token = page.next;
+            if token.is_none() {
+                watch.update(Origin::Watch, |store| store.replace(listed, page.version.parse().unwrap_or(0)));
+                watch.state.send_replace(SyncState::Synced);
+                return Ok(page.version);
+            }
+        }
+    }
+
+    /// Returns when the stream ends or falls silent, with `version` at the last event.
+    async fn follow(&self, version: &mut String) -> Result<(), Interruption> {
+        let lifetime = rand::random_range(300..600);
+        let parameters = format!(
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={}",
+            api::escape(version)
+        );
+        let Ok(body) = timeout(self.idle_timeout, self.api.stream(&self.selection.path(&parameters))).await else {
+            return Ok(());
+        };
+        let mut body = body?;
+        let mut buffer = BytesMut::new();
+        while let Ok(Some(frame)) = timeout(self.idle_timeout, body.frame()).await {
+            let Ok(data) = frame.map_err(ApiError::no_answer)?.into_data() else { continue };
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                match (piece.ends_with(b"\n"), buffer.is_empty()) {
+                    (true, true) => self.handle(piece, version)?,
+                    (ends, _) => {
+                        buffer.extend_from_slice(piece);
+                        if ends {
+                            self.handle(&std::mem::take(&mut buffer), version)?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(&self, line: &[u8], version: &mut String) -> Result<(), Interruption> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        let event: Event = serde_json::from_slice(line).map_err(ApiError::no_answer)?;
+        let tree = || serde_json::from_str::<Value>(event.object.get()).unwrap_or_default();
+        let watch = self.watch()?;
+        let object = match event.r#type {
+            "ERROR" => {
+                let code = tree()["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
+                return Err(ApiError::Rejected(Rejection::parse(code, event.object.get().as_bytes()).into()).into());
+            }
+            "BOOKMARK" => None,
+            _ => api::parse_item(&self.selection.kind, event.object),
+        };
+        match object.as_ref().map_or(0, |object| object.version) {
+            0 => tree()["metadata"]["resourceVersion"].as_str().unwrap_or(version).to_owned().clone_into(version),
+            number => *version = number.to_string(),
+        }
+        match object {
+            Some(object) => {
+                watch.update(Origin::Watch, |store| store.observe(object.into(), event.r#type == "DELETED"))
+            }
+            None => watch.store.write().advance(version.parse().unwrap_or(0)),
+        }
+        let bytes = watch.store.read().bytes();
+        Self::check_size(&watch, bytes)
+    }
+}

@@ -1,0 +1,33 @@
+use crate::{
+    admin, api,
+    host::{ClusterOptions, Host},
+    plugin::Plugins,
+};
+use std::{process::ExitCode, time::Duration};
+
+#[derive(clap::Args)]
+pub struct Args {
+    name: String,
+    /// The running host
+    #[arg(long, value_name = "ADDR", default_value = admin::DEFAULT_ADDR)]
+    admin_addr: String,
+    /// Work on the cluster directly, without calling the plugin. Only for when no host is running it
+    #[arg(long)]
+    no_host: bool,
+    /// How long to wait for every parent to be released
+    #[arg(long, default_value = "2m", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    timeout: Duration,
+    #[command(flatten, next_help_heading = "With --no-host")]
+    cluster: ClusterOptions,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.no_host {
+        Plugins::new(Host::connect(&args.cluster).await?).uninstall(&args.name, args.timeout).await?;
+    } else {
+        let path = format!("/plugins/{}/uninstall?seconds={}", api::escape(&args.name), args.timeout.as_secs());
+        admin::command(&args.admin_addr, &path).await?;
+    }
+    println!("{} is uninstalled. Its CRDs, parents and remaining children are still in the cluster.", args.name);
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,100 @@
+//! One version of one controller, tied to the watches it needs.
+
+use super::doubts::Probed;
+use crate::{
+    cache::{Cache, SyncState, View},
+    plan::{
+        charter::Charter,
+        contract::{Phase, Problem},
+        document::ServiceAccount,
+        limits::Limits,
+        object::Object,
+        ownership::PLUGIN_LABEL,
+        selector::LabelSelector,
+    },
+    sandbox::{Guest, Http},
+};
+use std::sync::Arc;
+
+/// The code to call and what it is called with.
+#[derive(Clone)]
+pub struct Program {
+    pub guest: Guest,
+    pub config: Arc<str>,
+    pub limits: Limits,
+    pub http: Http,
+    pub service_account: Option<ServiceAccount>,
+}
+
+pub struct Binding {
+    pub charter: Arc<Charter>,
+    /// `None` stands in for a plugin whose file is gone: it answers `done` and leaves the children.
+    pub program: Option<Program>,
+    pub cache: Arc<Cache>,
+    pub parents: View,
+    /// One for each of the charter's child kinds.
+    pub children: Vec<View>,
+}
+
+/// A parent's children: for each of the charter's child kinds, a list sorted by key.
+pub type Family = Vec<Vec<Arc<Object>>>;
+
+impl Binding {
+    pub fn new(charter: Charter, program: Option<Program>, cache: &Arc<Cache>) -> Arc<Self> {
+        let children = charter.children.iter().map(|child| {
+            // Candidates for adoption have no label of ours.
+            let labels =
+                if child.spec.adopt.is_some() { LabelSelector::default() } else { LabelSelector::exists(PLUGIN_LABEL) };
+            cache.view(&child.kind, &labels)
+        });
+        Arc::new(Self {
+            children: children.collect(),
+            parents: cache.view(&charter.parent, &charter.watch_selector()),
+            charter: charter.into(),
+            program,
+            cache: cache.clone(),
+        })
+    }
+
+    /// The state of the first watch that is not synced. Those of retired kinds hold nothing up.
+    pub fn sync_state(&self) -> SyncState {
+        self.required_views().map(View::state).find(|state| *state != SyncState::Synced).unwrap_or(SyncState::Synced)
+    }
+
+    pub async fn synced(&self) -> Result<(), Problem> {
+        for view in &self.children {
+            let _ = view.synced().await;
+        }
+        for view in self.required_views().collect::<Vec<_>>() {
+            view.synced().await?;
+        }
+        Ok(())
+    }
+
+    fn required_views(&self) -> impl Iterator<Item = &View> {
+        let children = self.children.iter().zip(&self.charter.children).filter(|(_, kind)| !kind.retired);
+        std::iter::once(&self.parents).chain(children.map(|(view, _)| view))
+    }
+
+    /// `probed` adds children that lost the label by which they are watched.
+    pub fn family(&self, parent: &Object, probed: &Probed) -> Family {
+        let of_kind = |(view, kind): (&View, &crate::plan::charter::ChildKind)| {
+            let mut children = view.claiming(parent);
+            let found =
+                probed.iter().filter(|((name, _), _)| *name == kind.kind.name).filter_map(|(_, found)| found.as_ref());
+            let unwatched = found.filter(|found| {
+                found.label(PLUGIN_LABEL).is_none() && kind.spec.adopt.is_none() && view.get(&found.key).is_none()
+            });
+            children.extend(unwatched.cloned());
+            children.retain(|child| self.charter.owns(parent, kind, child));
+            children.sort_by(|a, b| a.key.cmp(&b.key));
+            children
+        };
+        self.children.iter().zip(&self.charter.children).map(of_kind).collect()
+    }
+
+    /// `None` for an object that is none of this controller's business.
+    pub fn phase(&self, parent: &Object, family: &Family, uninstalling: bool) -> Option<Phase> {
+        self.charter.phase(parent, || family.iter().flatten().any(|child| !child.marks.retain), uninstalling)
+    }
+}

@@ -1,0 +1,91 @@
+//! Things that the cache may have wrong, and that are read live before the guest is called again.
+
+use crate::{
+    api::{Api, ApiError, Selection},
+    cache::Cache,
+    plan::{
+        kind::{Kind, KindName},
+        object::{Key, Object},
+    },
+};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub enum Doubt {
+    /// `last` is hidden from the cache if the object turns out to be gone.
+    Object { kind: Arc<Kind>, key: Key, last: Option<Arc<Object>> },
+    /// A create whose name was to be chosen by the server.
+    Collection(Selection),
+}
+
+/// What live reads found, for objects that no watch may show. `None` is an object that is gone.
+pub type Probed = HashMap<(KindName, Key), Option<Arc<Object>>>;
+
+/// By parent. Those under `None` are settled by whichever pass comes next.
+#[derive(Default)]
+pub struct Doubts(Mutex<HashMap<Option<Key>, Vec<Doubt>>>);
+
+impl Doubts {
+    pub fn add(&self, parent: Option<&Key>, doubt: Doubt) {
+        self.0.lock().entry(parent.cloned()).or_default().push(doubt);
+    }
+
+    pub fn forget(&self, parent: &Key) {
+        self.0.lock().remove(&Some(parent.clone()));
+    }
+
+    /// A doubt that cannot be settled stays for the next attempt.
+    pub async fn settle(
+        &self,
+        parent: Option<&Key>,
+        api: &Api,
+        cache: &Cache,
+        probed: &mut Probed,
+    ) -> Result<(), ApiError> {
+        let doubts = self.0.lock().remove(&parent.cloned()).unwrap_or_default();
+        let mut listed = vec![];
+        for doubt in &doubts {
+            let result = match doubt {
+                Doubt::Object { kind, key, .. } if probed.contains_key(&(kind.name.clone(), key.clone())) => continue,
+                Doubt::Object { kind, key, last } => probe(api, cache, kind, key, last.as_ref()).await.map(|found| {
+                    probed.insert((kind.name.clone(), key.clone()), found);
+                }),
+                Doubt::Collection(selection) if listed.contains(&selection) => continue,
+                Doubt::Collection(selection) => list(api, cache, selection).await.map(|()| listed.push(selection)),
+            };
+            if result.is_err() {
+                self.0.lock().entry(parent.cloned()).or_default().extend(doubts.iter().cloned());
+                return result;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub async fn probe(
+    api: &Api,
+    cache: &Cache,
+    kind: &Kind,
+    key: &Key,
+    last: Option<&Arc<Object>>,
+) -> Result<Option<Arc<Object>>, ApiError> {
+    let found = api.get(kind, key).await?.map(Arc::new);
+    if let Some(object) = found.as_ref().or(last) {
+        cache.learn(&kind.name, object, found.is_none());
+    }
+    Ok(found)
+}
+
+async fn list(api: &Api, cache: &Cache, selection: &Selection) -> Result<(), ApiError> {
+    let mut token = None;
+    loop {
+        let page = api.list(selection, token.as_deref()).await?;
+        page.objects.into_iter().for_each(|object| cache.learn(&selection.kind.name, &object.into(), false));
+        token = page.next;
+        if token.is_none() {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Where changes become work: a controller's queue, and the listeners that fill it.
+
+use super::{
+    doubts::{Doubt, Doubts},
+    queue::{Cause, Queue},
+};
+use crate::{
+    cache::{Change, Listener, Origin},
+    plan::{charter::Charter, kind::KindName, object::Key, ownership::PLUGIN_LABEL},
+};
+use parking_lot::Mutex;
+use std::{sync::Arc, time::Instant};
+use tokio::sync::Notify;
+
+#[derive(Default)]
+pub struct Inbox {
+    pub queue: Mutex<Queue>,
+    pub doubts: Doubts,
+    /// Wakes the dispatcher.
+    pub bell: Notify,
+}
+
+impl Inbox {
+    pub fn add(&self, key: &Key, cause: Cause, version: u64) {
+        self.queue.lock().add(key, cause, version, Instant::now());
+        self.bell.notify_one();
+    }
+}
+
+pub struct ParentListener(pub Arc<Inbox>, pub Arc<Charter>);
+
+impl Listener for ParentListener {
+    fn changed(&self, _: &KindName, change: &Change, _: Origin) {
+        let Self(inbox, charter) = self;
+        let mut sides = change.old.iter().chain(&change.new);
+        if let Some(parent) = change.latest()
+            && sides.any(|parent| charter.selects(parent) || parent.has_finalizer(&charter.identity.finalizer))
+        {
+            // Even when its own write removed it, a parent that is gone gets the pass that forgets it.
+            inbox.add(&parent.key, Cause::Parent, change.new.as_ref().map_or(0, |parent| parent.version));
+        }
+    }
+}
+
+/// Listens to the charter's child kind at this index.
+pub struct ChildListener(pub Arc<Inbox>, pub Arc<Charter>, pub usize);
+
+impl Listener for ChildListener {
+    fn changed(&self, kind: &KindName, change: &Change, origin: Origin) {
+        let Self(inbox, charter, index) = self;
+        let (child_kind, Some(child)) = (&charter.children[*index], change.latest()) else { return };
+        let filtered = child_kind.spec.adopt.is_none();
+        let ours = change
+            .old
+            .iter()
+            .chain(&change.new)
+            .filter(|child| !filtered || child.label(PLUGIN_LABEL) == Some(&charter.identity.plugin));
+        let mut parents: Vec<_> = ours.filter_map(|child| charter.parent_of(kind, child)).collect();
+        parents.dedup();
+        for parent in parents {
+            // A filtered watch reports a removed label just as it does a delete.
+            if filtered && origin == Origin::Watch && change.new.is_none() && !child.terminating {
+                inbox.doubts.add(
+                    Some(&parent),
+                    Doubt::Object { kind: child_kind.kind.clone(), key: child.key.clone(), last: None },
+                );
+            }
+            inbox.add(&parent, Cause::Child { kind: kind.kind.clone(), key: child.key.clone() }, child.version);
+        }
+    }
+}
+
+/// Wakes one parent for something that it read.
+pub struct ReadListener(pub Arc<Inbox>, pub Key);
+
+impl Listener for ReadListener {
+    fn changed(&self, kind: &KindName, change: &Change, _: Origin) {
+        if let Some(object) = change.latest() {
+            self.0.add(&self.1, Cause::Read { kind: kind.kind.clone(), key: object.key.clone() }, object.version);
+        }
+    }
+}

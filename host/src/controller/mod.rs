@@ -1,0 +1,228 @@
+//! A running controller: triggers fill its queue, and a dispatcher starts a pass for each turn.
+
+pub mod binding;
+mod conclude;
+pub mod doubts;
+pub mod evaluate;
+mod fight;
+mod inbox;
+mod memory;
+mod pass;
+pub mod queue;
+mod reader;
+
+use crate::{
+    api::Api,
+    cache::{Listener, Subscription},
+    metrics::ControllerMetrics,
+    plan::object::Key,
+};
+use binding::Binding;
+use doubts::Probed;
+use foldhash::HashMap;
+use futures::FutureExt;
+use inbox::{ChildListener, Inbox, ParentListener};
+use memory::Memory;
+use parking_lot::Mutex;
+use pass::Pass;
+use queue::{Cause, Next, Turn};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant},
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::Instrument;
+
+/// Passes in progress, in the whole host and in one plugin. The semaphores are first come, first served
+/// and a controller asks for one place at a time, so busy plugins take turns.
+const HOST_PASSES: usize = 256;
+const PLUGIN_PASSES: usize = 64;
+
+#[derive(Clone)]
+pub struct Share {
+    host: Arc<Semaphore>,
+    plugin: Arc<Semaphore>,
+}
+
+impl Share {
+    pub fn of_host() -> Self {
+        Self { host: Semaphore::new(HOST_PASSES).into(), plugin: Semaphore::new(PLUGIN_PASSES).into() }
+    }
+
+    pub fn for_another_plugin(&self) -> Self {
+        Self { host: self.host.clone(), ..Self::of_host() }
+    }
+
+    async fn acquire(&self) -> Option<[OwnedSemaphorePermit; 2]> {
+        Some([self.plugin.clone().acquire_owned().await.ok()?, self.host.clone().acquire_owned().await.ok()?])
+    }
+}
+
+/// Outlives a change of version, so that two versions never work on one parent at once.
+pub struct Controller {
+    api: Api,
+    metrics: ControllerMetrics,
+    inbox: Arc<Inbox>,
+    bound: Mutex<(Arc<Binding>, Vec<Subscription>)>,
+    memories: Mutex<HashMap<Key, Box<Memory>>>,
+    uninstalling: AtomicBool,
+    /// Bindings whose parents have yet to be queued.
+    loading: AtomicUsize,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Controller {
+    pub fn start(api: Api, binding: Arc<Binding>, metrics: ControllerMetrics, share: Share) -> Arc<Self> {
+        let controller = Arc::new(Self {
+            api,
+            metrics,
+            inbox: Arc::default(),
+            uninstalling: AtomicBool::new(binding.program.is_none()),
+            bound: Mutex::new((binding.clone(), vec![])),
+            memories: Mutex::default(),
+            loading: AtomicUsize::new(0),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        });
+        controller.rebind(binding);
+        controller.spawn_until_stopped(controller.clone().dispatch(share));
+        controller
+    }
+
+    fn spawn_until_stopped(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    pub fn binding(&self) -> Arc<Binding> {
+        self.bound.lock().0.clone()
+    }
+
+    /// Switches to another version, or the same one on other kinds, and runs every parent.
+    pub fn rebind(self: &Arc<Self>, binding: Arc<Binding>) {
+        let (inbox, charter) = (&self.inbox, &binding.charter);
+        let parents: Arc<dyn Listener> = Arc::new(ParentListener(inbox.clone(), charter.clone()));
+        let mut subscriptions = vec![binding.parents.subscribe(None, &parents)];
+        for (index, view) in binding.children.iter().enumerate() {
+            let children: Arc<dyn Listener> = Arc::new(ChildListener(inbox.clone(), charter.clone(), index));
+            subscriptions.push(view.subscribe(None, &children));
+        }
+        *self.bound.lock() = (binding.clone(), subscriptions);
+        self.loading.fetch_add(1, Ordering::SeqCst);
+        let controller = self.clone();
+        self.spawn_until_stopped(async move {
+            // If it fails, each parent arrives as a change once the watch recovers.
+            let _ = binding.parents.synced().await;
+            let (behind, current): (Vec<_>, Vec<_>) =
+                binding.parents.all().into_iter().partition(|parent| parent.is_unseen());
+            behind.iter().chain(&current).for_each(|parent| controller.inbox.add(&parent.key, Cause::Load, 0));
+            controller.loading.fetch_sub(1, Ordering::SeqCst);
+        });
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.loading.load(Ordering::SeqCst) > 0 || self.binding().sync_state() == crate::cache::SyncState::Loading
+    }
+
+    /// Parents in the queue, and parents in a pass.
+    pub fn load(&self) -> (usize, usize) {
+        let queue = self.inbox.queue.lock();
+        (queue.queued(), queue.running())
+    }
+
+    pub fn metrics(&self) -> &ControllerMetrics {
+        &self.metrics
+    }
+
+    fn is_uninstalling(&self) -> bool {
+        self.uninstalling.load(Ordering::SeqCst)
+    }
+
+    pub fn begin_uninstall(self: &Arc<Self>) {
+        self.uninstalling.store(true, Ordering::SeqCst);
+        self.rebind(self.binding());
+    }
+
+    /// Parents that still carry the finalizer or have children to release.
+    pub fn still_held(&self) -> Vec<Key> {
+        let binding = self.binding();
+        let mut parents = binding.parents.all();
+        parents.retain(|parent| {
+            let has_children =
+                || binding.family(parent, &Probed::default()).iter().flatten().any(|child| !child.marks.retain);
+            parent.has_finalizer(&binding.charter.identity.finalizer) || (!parent.terminating && has_children())
+        });
+        parents.iter().map(|parent| parent.key.clone()).collect()
+    }
+
+    /// Starts no more passes, and waits for those in progress.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.bound.lock().1.clear();
+        self.memories.lock().clear();
+    }
+
+    async fn dispatch(self: Arc<Self>, share: Share) {
+        loop {
+            let concurrency = self.binding().charter.spec.concurrency as usize;
+            let (ready, next_timer) = {
+                let mut queue = self.inbox.queue.lock();
+                queue.tick(Instant::now());
+                (queue.queued() > 0 && queue.running() < concurrency, queue.next_timer())
+            };
+            if !ready {
+                let deadline = next_timer.unwrap_or_else(|| Instant::now() + Duration::from_secs(3600));
+                let _ = tokio::time::timeout_at(deadline.into(), self.inbox.bell.notified()).await;
+                continue;
+            }
+            let Some(permits) = share.acquire().await else { return };
+            let Some(turn) = self.inbox.queue.lock().take() else { continue };
+            self.tasks.spawn(self.clone().take_turn(turn, permits));
+        }
+    }
+
+    async fn take_turn(self: Arc<Self>, turn: Turn, _permits: [OwnedSemaphorePermit; 2]) {
+        let (started, binding) = (Instant::now(), self.binding());
+        self.metrics.queue_wait.observe((started - turn.since).as_secs_f64());
+        let identity = &binding.charter.identity;
+        let id = format_args!("{:016x}", rand::random::<u64>()).to_string();
+        let span = tracing::info_span!("pass", id, plugin = identity.plugin, controller = identity.controller, parent = %turn.key);
+        // A bug in the host must cost one pass, and not leave this parent marked as running for ever.
+        let next = AssertUnwindSafe(Box::pin(self.visit(&binding, &turn)))
+            .catch_unwind()
+            .instrument(span)
+            .await
+            .unwrap_or_else(|_| {
+                tracing::error!(parent = %turn.key, "a pass panicked; this is a bug in Windlass");
+                Next { timer: Some((Instant::now() + Duration::from_secs(30), Cause::Retry)), ..Next::default() }
+            });
+        self.metrics.pass_time.observe(started.elapsed().as_secs_f64());
+        self.inbox.queue.lock().finish(&turn.key, next, Instant::now());
+        self.inbox.bell.notify_one();
+    }
+
+    async fn visit(&self, binding: &Arc<Binding>, turn: &Turn) -> Next {
+        if self.stopping.run_until_cancelled(binding.synced()).await.is_none() {
+            return Next::default();
+        }
+        let memory = self.memories.lock().remove(&turn.key);
+        let Some(parent) = binding.parents.get(&turn.key) else {
+            self.inbox.doubts.forget(&turn.key);
+            return Next::default();
+        };
+        let fresh = || Box::new(Memory { uid: parent.uid.clone(), ..Memory::default() });
+        let mut memory = memory.filter(|memory| memory.uid == parent.uid).unwrap_or_else(fresh);
+        let next = Pass::new(self, binding, turn, &mut memory, parent).run().await;
+        if !memory.is_empty() {
+            self.memories.lock().insert(turn.key.clone(), memory);
+        }
+        next
+    }
+}

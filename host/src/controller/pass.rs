@@ -1,0 +1,425 @@
+//! One pass over one parent.
+
+use super::{
+    Controller,
+    binding::{Binding, Family},
+    doubts::{Doubt, Probed, probe},
+    evaluate::{Inputs, now_ms},
+    inbox::ReadListener,
+    memory::Memory,
+    queue::{Next, Turn},
+    reader::Notes,
+};
+use crate::{
+    api::{Api, ApiError, Selection},
+    cache::Listener,
+    execute::{Done, Effect, Executor, anchor},
+    plan::{
+        Plan,
+        contract::{Event, Outcome, Phase, Problem},
+        health::Health,
+        lookup::Lookup,
+        manifest::StatusOwner,
+        object::Object,
+        ownership::PLUGIN_LABEL,
+        selector::LabelSelector,
+        status::Verdict,
+        verdict,
+        write::{Action, Class, Failure, Write},
+    },
+    sandbox::LogLevel,
+};
+use serde_json::Value;
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+pub struct Pass<'a> {
+    pub controller: &'a Controller,
+    pub binding: &'a Arc<Binding>,
+    pub turn: &'a Turn,
+    pub memory: &'a mut Memory,
+    /// Acts as the plugin's ServiceAccount, if it has one.
+    pub writer: Api,
+    pub parent: Arc<Object>,
+    pub probed: Probed,
+    pub notes: Notes,
+    pub done: Vec<Done>,
+    /// Failures of writes, and of children that got no write.
+    pub failures: Vec<Failure>,
+    pub now_ms: u64,
+}
+
+/// What a pass has to say, once the children are dealt with.
+pub struct Ending {
+    pub verdict: Verdict,
+    pub status: Option<Value>,
+    pub events: Vec<Event>,
+    /// Something other than a write failed.
+    pub failed: bool,
+    /// The verdict comes of something going wrong, rather than of waiting.
+    pub troubled: bool,
+    pub requeue_after: Option<Duration>,
+    pub more_to_do: bool,
+    pub finished: bool,
+}
+
+impl Ending {
+    fn new(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            status: None,
+            events: vec![],
+            failed: false,
+            troubled: false,
+            requeue_after: None,
+            more_to_do: false,
+            finished: false,
+        }
+    }
+}
+
+/// Why a pass stops short.
+enum Stop {
+    NotOurs,
+    /// Its view is out of date or incomplete. Nothing is reported, and it is tried again.
+    Stale,
+    Failed(Verdict),
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Failed(verdict::of_problem(problem))
+    }
+}
+
+impl From<ApiError> for Stop {
+    fn from(error: ApiError) -> Self {
+        Problem::new("ReadFailed", error.to_string()).into()
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        controller: &'a Controller,
+        binding: &'a Arc<Binding>,
+        turn: &'a Turn,
+        memory: &'a mut Memory,
+        parent: Arc<Object>,
+    ) -> Self {
+        let account = binding.program.as_ref().and_then(|program| program.service_account.as_ref());
+        let (probed, notes, done, failures) = Default::default();
+        Self {
+            writer: controller.api.acting_as(account),
+            controller,
+            binding,
+            turn,
+            memory,
+            parent,
+            probed,
+            notes,
+            done,
+            failures,
+            now_ms: now_ms(),
+        }
+    }
+
+    pub async fn run(mut self) -> Next {
+        let ending = match self.reconcile().await {
+            Ok(ending) => Some(ending),
+            Err(Stop::Failed(verdict)) => Some(Ending { failed: true, troubled: true, ..Ending::new(verdict) }),
+            Err(Stop::Stale) => None,
+            Err(Stop::NotOurs) => {
+                *self.memory = Memory::default();
+                return Next::default();
+            }
+        };
+        self.conclude(ending).await
+    }
+
+    async fn reconcile(&mut self) -> Result<Ending, Stop> {
+        let binding = self.binding;
+        let uninstalling = self.controller.is_uninstalling();
+        let synced = binding.synced().await;
+        self.settle_doubts().await?;
+        self.refresh_parent().ok_or(Stop::Stale)?;
+        let mut family = binding.family(&self.parent, &self.probed);
+        let phase = binding.phase(&self.parent, &family, uninstalling).ok_or(Stop::NotOurs)?;
+        synced?;
+        if self.parent.marks.paused && !uninstalling {
+            return Ok(Ending::new(Verdict::Paused));
+        }
+        if phase == Phase::Active {
+            self.set_finalizer().await?;
+        }
+        let orphaning = self.is_orphaning().await?;
+        if !orphaning && self.claim(phase, &family).await? {
+            family = binding.family(&self.parent, &self.probed);
+        }
+
+        let evaluation = binding
+            .evaluate(Inputs {
+                orphaning,
+                probed: self.probed.clone(),
+                rejected_writes: self
+                    .memory
+                    .rejected
+                    .iter()
+                    .map(|failure| failure.for_guest().to_string().into())
+                    .collect(),
+                now_ms: self.now_ms,
+                listener: Some(self.listener()),
+                ..Inputs::new(self.parent.clone(), phase, family)
+            })
+            .await;
+        self.controller.metrics.guest_time.observe(evaluation.called.elapsed.as_secs_f64());
+        for line in &evaluation.called.transcript.logs {
+            // Debug formatting escapes control characters, so a guest cannot forge a log line.
+            match line.level {
+                LogLevel::Debug => tracing::debug!(target: "guest", "{}", line.message.escape_debug()),
+                LogLevel::Info => tracing::info!(target: "guest", "{}", line.message.escape_debug()),
+                LogLevel::Warn => tracing::warn!(target: "guest", "{}", line.message.escape_debug()),
+                LogLevel::Error => tracing::error!(target: "guest", "{}", line.message.escape_debug()),
+            }
+        }
+        let claims = std::mem::take(&mut self.notes.subscriptions);
+        self.notes = evaluation.notes;
+        self.notes.subscriptions.extend(claims);
+        if self.notes.premature {
+            return Err(Stop::Stale);
+        }
+        Ok(self.carry_out(evaluation.plan?, phase).await)
+    }
+
+    async fn carry_out(&mut self, mut plan: Plan, phase: Phase) -> Ending {
+        self.failures.append(&mut plan.failures);
+        for conflict in self.failures.iter().filter(|failure| failure.class == Class::Conflict) {
+            self.doubt_unwatched(conflict);
+        }
+        if plan.children.iter().any(|write| write.kind.name.is_secret()) {
+            self.notes.kinds.insert(crate::plan::kind::KindName::new("v1", "Secret"));
+        }
+        let first = self.done.len();
+        let children = self.executor().in_order(std::mem::take(&mut plan.children)).await;
+        self.absorb(children).await;
+        let managed = self.binding.charter.spec.status_owner() == StatusOwner::Managed;
+        let written: Vec<_> = self.done[first..].iter().filter(|_| managed).filter_map(lagging).collect();
+
+        let troubled: HashSet<_> = self.failures.iter().map(|failure| &failure.key.namespace).collect();
+        let prune = std::mem::take(&mut plan.prune)
+            .into_iter()
+            .filter(|write| !troubled.contains(&write.key.namespace))
+            .collect();
+        let pruned = self.executor().in_any_order(prune).await;
+        self.absorb(pruned).await;
+        let wrote_children = self.done[first..].iter().any(Done::changed);
+
+        let writes = self.executor().in_order(std::mem::take(&mut plan.writes)).await;
+        self.absorb(writes).await;
+
+        let verdict = match plan.verdict(&self.failures, &written) {
+            Verdict::Ready if phase != Phase::Active => Verdict::Reconciling(Problem::new("Finalizing", "Cleaning up")),
+            verdict => verdict,
+        };
+        Ending {
+            verdict,
+            failed: plan.failed_read.is_some()
+                || (matches!(plan.outcome, Outcome::Retry(_)) && plan.requeue_after.is_none()),
+            troubled: plan.failed_read.is_some()
+                || matches!(plan.outcome, Outcome::Retry(_))
+                || verdict::of_failures(&self.failures).is_some(),
+            requeue_after: plan.requeue_after,
+            more_to_do: wrote_children && !plan.deferred.is_empty(),
+            finished: plan.finished && self.failures.is_empty(),
+            status: plan.status,
+            events: plan.events,
+        }
+    }
+
+    pub fn executor(&self) -> Executor<'_> {
+        let secret = self.notes.kinds.iter().any(|kind| kind.is_secret());
+        Executor { api: &self.writer, identity: &self.binding.charter.identity, secret }
+    }
+
+    fn listener(&self) -> Arc<dyn Listener> {
+        Arc::new(ReadListener(self.controller.inbox.clone(), self.turn.key.clone()))
+    }
+
+    /// Moves to the cache's newest copy of the parent. `None` if it is gone, or is now a namesake.
+    pub fn refresh_parent(&mut self) -> Option<()> {
+        self.parent = self.binding.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid)?;
+        Some(())
+    }
+
+    async fn settle_doubts(&mut self) -> Result<(), ApiError> {
+        for parent in [Some(&self.turn.key), None] {
+            self.controller
+                .inbox
+                .doubts
+                .settle(parent, &self.controller.api, &self.binding.cache, &mut self.probed)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The finalizer goes on before the guest can create anything that needs it.
+    async fn set_finalizer(&mut self) -> Result<(), Stop> {
+        let charter = &self.binding.charter;
+        // A kind that is away for now may be why the finalizer is there.
+        let all_served = charter.spec.children.iter().all(|child| charter.kinds.contains_key(&child.kind_name()));
+        let write = charter.set_finalizer(&self.parent, charter.wants_finalizer());
+        let Some(write) = write.filter(|_| charter.wants_finalizer() || all_served) else { return Ok(()) };
+        if charter.has_remote_children() {
+            let failed =
+                |error| Problem::new("WriteFailed", format!("cannot create the parent's anchor ConfigMap: {error}"));
+            anchor::create(&self.controller.api, charter.owner(&self.parent)).await.map_err(failed)?;
+        }
+        let done = self.executor().one(write).await;
+        if let Effect::Stored(parent) = &done.effect {
+            self.parent = parent.clone();
+        }
+        self.absorb(vec![done]).await;
+        self.stop_on_failure()
+    }
+
+    fn stop_on_failure(&self) -> Result<(), Stop> {
+        if self.failures.is_empty() {
+            Ok(())
+        } else {
+            Err(verdict::of_failures(&self.failures).map_or(Stop::Stale, Stop::Failed))
+        }
+    }
+
+    async fn is_orphaning(&self) -> Result<bool, ApiError> {
+        let charter = &self.binding.charter;
+        Ok(self.parent.terminating
+            && (self.parent.has_finalizer("orphan")
+                || (charter.has_remote_children()
+                    && anchor::was_orphaned(&self.controller.api, charter.owner(&self.parent)).await?)))
+    }
+
+    /// Adopts, releases and restores marks. Returns whether the family changed.
+    async fn claim(&mut self, phase: Phase, family: &Family) -> Result<bool, Stop> {
+        let (binding, charter) = (self.binding, &self.binding.charter);
+        let mut writes = vec![];
+        for ((kind, view), owned) in charter.children.iter().zip(&binding.children).zip(family) {
+            let selector = charter.adoption_selector(&self.parent, kind);
+            let mut orphans = vec![];
+            if let Some(labels) = selector.clone().filter(|_| phase == Phase::Active) {
+                let reach = charter.reach(&self.parent, &kind.kind, false);
+                let lookup = Arc::new(Lookup { labels, orphans: true, ..Lookup::new(&kind.kind, reach) });
+                self.notes.subscriptions.push(view.subscribe(Some(lookup.clone()), &self.listener()));
+                orphans = view.find(&lookup);
+                orphans.retain(|orphan| !owned.iter().any(|child| child.uid == orphan.uid));
+            }
+            writes.extend(
+                owned
+                    .iter()
+                    .chain(&orphans)
+                    .filter_map(|object| charter.claim(&self.parent, phase, kind, selector.as_ref(), object)),
+            );
+        }
+        if writes.is_empty() {
+            return Ok(false);
+        }
+        // The garbage collector would delete whatever a parent adopted after its own deletion.
+        if writes.iter().any(|write| write.action == Action::Adopt) {
+            let live =
+                probe(&self.controller.api, &binding.cache, &charter.parent, &self.parent.key, Some(&self.parent))
+                    .await?;
+            live.filter(|live| {
+                live.uid == self.parent.uid && live.generation == self.parent.generation && !live.terminating
+            })
+            .ok_or(Stop::Stale)?;
+        }
+        let done = self.executor().in_any_order(writes).await;
+        for Done { write, .. } in &done {
+            if self.probed.remove(&(write.kind.name.clone(), write.key.clone())).is_some()
+                && done.iter().any(|done| done.failure().is_some())
+            {
+                self.doubt(write, false);
+            }
+        }
+        self.absorb(done).await;
+        self.stop_on_failure().map(|()| true)
+    }
+
+    /// Feeds results to the cache, and reads live wherever a result leaves the object's state open.
+    pub async fn absorb(&mut self, results: Vec<Done>) {
+        let (api, cache) = (&self.controller.api, &self.binding.cache);
+        for Done { write, mut effect } in results {
+            let reread = || probe(api, cache, &write.kind, &write.key, write.before.as_ref());
+            match &effect {
+                Effect::Stored(object) => cache.learn(&write.kind.name, object, false),
+                Effect::Deleted(object) => cache.learn(&write.kind.name, object, true),
+                Effect::Accepted | Effect::Exists if write.action == Action::Write => {
+                    if reread().await.is_err() {
+                        self.doubt(&write, true);
+                    }
+                }
+                Effect::Accepted => {}
+                Effect::Exists => {
+                    let charter = &self.binding.charter;
+                    let is_ours = |holder: &Object| {
+                        charter
+                            .children
+                            .iter()
+                            .any(|kind| kind.kind == write.kind && charter.owns(&self.parent, kind, holder))
+                    };
+                    effect = Effect::Failed(match reread().await {
+                        Ok(Some(holder)) if !is_ours(&holder) => Failure::conflict(&write.kind.name, &holder),
+                        _ => write.failure(Class::Stale, "AlreadyExists", "already exists"),
+                    });
+                    self.doubt(&write, false);
+                }
+                Effect::Failed(failure) => match failure.class {
+                    Class::Unknown => self.doubt(&write, true),
+                    // The first time, the watch is about to deliver the newer object anyway.
+                    Class::Stale if self.memory.failures > 0 => self.doubt(&write, false),
+                    _ => {}
+                },
+            }
+            let done = Done { write, effect };
+            self.controller.metrics.count_write(&done);
+            self.failures.extend(done.failure().cloned());
+            self.done.push(done);
+        }
+    }
+
+    /// With `shared`, at concurrency 1, the doubt binds the controller's other parents too.
+    fn doubt(&self, write: &Write, shared: bool) {
+        let doubt = match write.action {
+            Action::Generate => Doubt::Collection(Selection::new(
+                &write.kind,
+                &write.key.namespace,
+                LabelSelector::exists(PLUGIN_LABEL),
+            )),
+            _ => Doubt::Object { kind: write.kind.clone(), key: write.key.clone(), last: write.before.clone() },
+        };
+        let doubts = &self.controller.inbox.doubts;
+        if shared && self.binding.charter.spec.concurrency == 1 {
+            doubts.add(None, doubt.clone());
+        }
+        doubts.add(Some(&self.turn.key), doubt);
+    }
+
+    /// Looks again at a name's holder that no watch shows, rather than trying the create again.
+    fn doubt_unwatched(&self, conflict: &Failure) {
+        if let Some(kind) = self.binding.charter.kinds.get(&conflict.kind)
+            && self.probed.contains_key(&(conflict.kind.clone(), conflict.key.clone()))
+        {
+            self.controller
+                .inbox
+                .doubts
+                .add(Some(&self.turn.key), Doubt::Object { kind: kind.clone(), key: conflict.key.clone(), last: None });
+        }
+    }
+}
+
+fn lagging(done: &Done) -> Option<verdict::Lagging> {
+    let health = match &done.effect {
+        _ if done.write.action == Action::Recreate => Health::Progressing("being replaced".into()),
+        _ if done.write.action == Action::Mark => Health::Progressing("being updated".into()),
+        Effect::Stored(child) => Health::of(&done.write.kind.name, child),
+        _ => Health::Healthy,
+    };
+    (health != Health::Healthy).then(|| (format!("{} {}", done.write.kind.name.kind, done.write.key.name), health))
+}

@@ -1,0 +1,99 @@
+//! Answers one call's questions from the cache, and notes what was asked.
+
+use super::binding::{Binding, Family};
+use crate::{
+    cache::{Listener, Subscription},
+    plan::{
+        access::not_granted,
+        contract::{Answer, Ask, Phase, Problem},
+        json,
+        kind::KindName,
+        lookup::{Lookup, not_served},
+        object::Object,
+    },
+    sandbox::Cluster,
+};
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+/// How long a call waits for a new watch. After that the pass is dropped and tried again.
+const SYNC_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Notes {
+    /// Kinds that the guest looked at, as children or by `read`.
+    pub kinds: BTreeSet<KindName>,
+    pub saw_rejected_writes: bool,
+    pub failure: Option<Problem>,
+    /// A watch was still loading, so the response rests on nothing.
+    pub premature: bool,
+    pub subscriptions: Vec<Subscription>,
+}
+
+pub struct Reader {
+    pub binding: Arc<Binding>,
+    pub parent: Arc<Object>,
+    pub phase: Phase,
+    pub family: Family,
+    pub rejected_writes: Vec<Arc<str>>,
+    pub listener: Option<Arc<dyn Listener>>,
+    pub notes: Mutex<Notes>,
+}
+
+impl Reader {
+    fn children(&self, name: KindName) -> Answer {
+        let charter = &self.binding.charter;
+        let Some(spec) = charter.spec.children.iter().find(|spec| spec.kind_name() == name) else {
+            return Err(not_granted(json::clip(&format!("{name} is not in the manifest's children"), 512)));
+        };
+        let Some((kind, children)) = charter.children.iter().zip(&self.family).find(|(kind, _)| kind.kind.name == name)
+        else {
+            return if spec.optional || self.phase != Phase::Active { Ok(vec![]) } else { Err(not_served(&name)) };
+        };
+        self.notes.lock().kinds.insert(name);
+        Ok(children.iter().map(|child| kind.projection.of(child)).collect())
+    }
+
+    async fn read(&self, query: &str) -> Answer {
+        let read = self.binding.charter.parse_read(&self.parent, query, self.phase != Phase::Active)?;
+        let Some(lookup) = read.lookup.map(Arc::new) else { return Ok(vec![]) };
+        if read.watch || lookup.kind.name.is_secret() {
+            self.notes.lock().kinds.insert(lookup.kind.name.clone());
+        }
+        Ok(self.find(&lookup, read.watch).await?.iter().map(|object| lookup.projection.of(object)).collect())
+    }
+
+    pub async fn find(&self, lookup: &Arc<Lookup>, watch: bool) -> Result<Vec<Arc<Object>>, Problem> {
+        let view = self.binding.cache.view_for(lookup);
+        let listener = self.listener.as_ref().filter(|_| watch);
+        let subscription =
+            listener.map_or_else(|| view.hold(), |listener| view.subscribe(Some(lookup.clone()), listener));
+        self.notes.lock().subscriptions.push(subscription);
+        tokio::time::timeout(SYNC_PATIENCE, view.synced()).await.unwrap_or_else(|_| {
+            self.notes.lock().premature = true;
+            Err(Problem::new("CacheNotSynced", format!("{} is still being listed", lookup.kind.name)))
+        })?;
+        Ok(view.find(lookup))
+    }
+}
+
+impl Cluster for Reader {
+    fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Answer> {
+        async move {
+            let answer = match ask {
+                Ask::Children { api_version, kind } => self.children(KindName::new(api_version, kind)),
+                Ask::Read { query } => self.read(query).await,
+                Ask::RejectedWrites => {
+                    self.notes.lock().saw_rejected_writes = true;
+                    Ok(self.rejected_writes.clone())
+                }
+            };
+            if let Err(problem) = &answer {
+                self.notes.lock().failure.get_or_insert_with(|| problem.clone());
+            }
+            answer
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,45 @@
+//! An empty ConfigMap beside a parent whose children are out of the garbage collector's sight.
+//!
+//! The collector drops the `orphan` finalizer within moments, perhaps while the host is down. The only
+//! lasting trace of an orphaning delete is that it strips dependents of their owner references.
+
+use crate::{
+    api::{self, Api, ApiError},
+    plan::{
+        json,
+        kind::{Kind, KindName},
+        object::Key,
+        ownership::Owner,
+        write::Method,
+    },
+};
+use serde_json::json;
+
+fn locate(owner: Owner) -> (Kind, Key) {
+    let name = format!("windlass-{}", json::short_hash(format!("{}/{}", owner.identity.finalizer, owner.parent.uid)));
+    (Kind::assume(&KindName::new("v1", "ConfigMap"), &[]), Key::new(&owner.parent.key.namespace, &name))
+}
+
+fn unless(code: u16, result: Result<bytes::Bytes, ApiError>) -> Result<(), ApiError> {
+    result.map(drop).or_else(|error| if error.code() == Some(code) { Ok(()) } else { Err(error) })
+}
+
+pub async fn create(api: &Api, owner: Owner<'_>) -> Result<(), ApiError> {
+    let (kind, key) = locate(owner);
+    let mut reference = owner.reference();
+    // Not a child: no controller may list it, prune it or wait for it.
+    reference["controller"] = false.into();
+    reference["blockOwnerDeletion"] = false.into();
+    let body = json!({"metadata": {"name": key.name, "ownerReferences": [reference]}});
+    unless(409, api.write(Method::Post, &api::collection_path(&kind, &key.namespace), "windlass", &body).await)
+}
+
+pub async fn was_orphaned(api: &Api, owner: Owner<'_>) -> Result<bool, ApiError> {
+    let (kind, key) = locate(owner);
+    Ok(api.get(&kind, &key).await?.is_some_and(|anchor| json::is_empty(&anchor.value()["metadata"]["ownerReferences"])))
+}
+
+pub async fn remove(api: &Api, owner: Owner<'_>) -> Result<(), ApiError> {
+    let (kind, key) = locate(owner);
+    unless(404, api.write(Method::Delete, &api::object_path(&kind, &key), "windlass", &json!({})).await)
+}

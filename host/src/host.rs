@@ -1,0 +1,91 @@
+//! The parts that all plugins share, and the host's life from start to drain.
+
+use crate::{
+    admin,
+    api::{Api, connect::Connection},
+    cache::Cache,
+    controller::Share,
+    metrics::Metrics,
+    paths,
+    plugin::{Plugins, folder},
+    sandbox::Sandbox,
+};
+use anyhow::{Context, Result, ensure};
+use std::{path::PathBuf, sync::Arc, time::Duration};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+
+/// Inside Kubernetes' default 30 seconds between SIGTERM and SIGKILL.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+
+/// Which cluster, and how much of it.
+#[derive(clap::Args, Clone, Debug)]
+pub struct ClusterOptions {
+    #[command(flatten)]
+    pub connection: Connection,
+    /// Work only in these namespaces [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "NS,...")]
+    pub namespaces: Vec<String>,
+    /// Where the host keeps a ConfigMap for each plugin [default: the Pod's or the context's namespace]
+    #[arg(long, value_name = "NS")]
+    pub state_namespace: Option<String>,
+    /// Reopen a watch that has been silent for this long
+    #[arg(long, default_value = "90s", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    pub watch_idle_timeout: Duration,
+}
+
+impl ClusterOptions {
+    pub fn for_kubeconfig(kubeconfig: PathBuf) -> Self {
+        let connection = Connection { kubeconfig: Some(kubeconfig), context: None };
+        Self { connection, namespaces: vec![], state_namespace: None, watch_idle_timeout: Duration::from_secs(90) }
+    }
+}
+
+pub struct Host {
+    pub api: Api,
+    pub cache: Arc<Cache>,
+    pub sandbox: Arc<Sandbox>,
+    pub metrics: Metrics,
+    pub state_namespace: String,
+    pub share: Share,
+}
+
+impl Host {
+    pub async fn connect(options: &ClusterOptions) -> Result<Arc<Self>> {
+        for namespace in options.namespaces.iter().chain(&options.state_namespace) {
+            ensure!(crate::plan::manifest::is_dns_label(namespace), "{namespace:?} is not a namespace");
+        }
+        let api = options.connection.open().await?;
+        Ok(Arc::new(Self {
+            cache: Cache::live(api.clone(), options.namespaces.clone(), options.watch_idle_timeout).into(),
+            sandbox: Sandbox::new(&paths::cache_dir()?)?,
+            metrics: Metrics::new(),
+            state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace().into()),
+            share: Share::of_host(),
+            api,
+        }))
+    }
+
+    /// Runs the plugins in these folders until SIGTERM or SIGINT, then lets passes in progress finish.
+    pub async fn run(self: Arc<Self>, folders: Vec<PathBuf>, admin_addr: &str) -> Result<()> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let listener = TcpListener::bind(admin_addr).await.with_context(|| format!("cannot listen on {admin_addr}"))?;
+        let plugins = Plugins::new(self);
+        let mut admin = tokio::spawn(admin::serve(listener, plugins.clone()));
+        tokio::select! {
+            result = folder::follow(folders, &plugins) => result?,
+            result = &mut admin => result??,
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("draining");
+        tokio::select! {
+            result = tokio::time::timeout(DRAIN_TIMEOUT, plugins.stop()) => result.context("passes were still in progress at shutdown")?,
+            _ = interrupt.recv() => anyhow::bail!("interrupted while draining"),
+        }
+        tracing::info!("stopped");
+        Ok(())
+    }
+}

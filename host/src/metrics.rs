@@ -1,0 +1,139 @@
+//! Prometheus metrics, under controller-runtime's names where it has one.
+
+use crate::{
+    execute::{Done, Effect},
+    plan::{contract::Verb, ownership::Identity, write::Class},
+};
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use std::borrow::Cow;
+
+pub type Labels = Vec<(&'static str, Cow<'static, str>)>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    registry: Registry,
+    passes: Family<Labels, Counter>,
+    errors: Family<Labels, Counter>,
+    writes: Family<Labels, Counter>,
+    pass_time: Histograms,
+    queue_wait: Histograms,
+    guest_time: Histograms,
+    // These are set at each scrape.
+    pub queue_depth: Family<Labels, Gauge>,
+    pub in_progress: Family<Labels, Gauge>,
+    pub plugin_up: Family<Labels, Gauge>,
+    pub plugin_refused: Family<Labels, Gauge>,
+    pub watches: Gauge,
+    pub cached_objects: Gauge,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn add<M: prometheus_client::registry::Metric + Clone>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let seconds = || Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 3.0, 12)));
+        let mut registry = Registry::default();
+        let r = &mut registry;
+        Self {
+            passes: add(r, "controller_runtime_reconcile", "Passes, by result", Family::default()),
+            errors: add(r, "controller_runtime_reconcile_errors", "Passes that failed", Family::default()),
+            writes: add(r, "windlass_writes", "Writes to parents, children and other objects", Family::default()),
+            pass_time: add(r, "controller_runtime_reconcile_time_seconds", "Length of a pass", seconds()),
+            queue_wait: add(r, "workqueue_queue_duration_seconds", "Wait between a trigger and its pass", seconds()),
+            guest_time: add(r, "windlass_guest_time_seconds", "Length of a call into the sandbox", seconds()),
+            queue_depth: add(r, "workqueue_depth", "Parents waiting for a pass", Family::default()),
+            in_progress: add(r, "windlass_passes_in_progress", "Parents in a pass", Family::default()),
+            plugin_up: add(r, "windlass_plugin_up", "Whether a version of the plugin is running", Family::default()),
+            plugin_refused: add(
+                r,
+                "windlass_plugin_error",
+                "Whether the plugin's status has an error",
+                Family::default(),
+            ),
+            watches: add(r, "windlass_watches", "Open watches", Gauge::default()),
+            cached_objects: add(r, "windlass_cached_objects", "Objects held by all watches", Gauge::default()),
+            registry,
+        }
+    }
+
+    pub fn for_controller(&self, identity: &Identity) -> ControllerMetrics {
+        let labels: Labels =
+            vec![("plugin", identity.plugin.clone().into()), ("controller", identity.controller.clone().into())];
+        let result = |result: &'static str| self.passes.get_or_create_owned(&with(&labels, [("result", result)]));
+        ControllerMetrics {
+            results: ["success", "requeue_after", "requeue", "error"].map(result),
+            errors: self.errors.get_or_create_owned(&labels),
+            writes: self.writes.clone(),
+            pass_time: self.pass_time.get_or_create_owned(&labels),
+            queue_wait: self.queue_wait.get_or_create_owned(&labels),
+            guest_time: self.guest_time.get_or_create_owned(&labels),
+            labels,
+        }
+    }
+
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}
+
+fn with<const N: usize>(labels: &Labels, more: [(&'static str, &'static str); N]) -> Labels {
+    labels.iter().cloned().chain(more.map(|(name, value)| (name, value.into()))).collect()
+}
+
+pub struct ControllerMetrics {
+    pub labels: Labels,
+    results: [Counter; 4],
+    errors: Counter,
+    writes: Family<Labels, Counter>,
+    pub pass_time: Histogram,
+    pub queue_wait: Histogram,
+    pub guest_time: Histogram,
+}
+
+impl ControllerMetrics {
+    pub fn count_pass(&self, failed: bool, retried: bool, requeued: bool) {
+        let [success, requeue_after, requeue, error] = &self.results;
+        match (failed, retried, requeued) {
+            (true, ..) => error,
+            (_, true, _) => requeue,
+            (.., true) => requeue_after,
+            _ => success,
+        }
+        .inc();
+        self.errors.inc_by(failed.into());
+    }
+
+    pub fn count_write(&self, done: &Done) {
+        let verb = match done.write.verb() {
+            _ if done.write.action == crate::plan::write::Action::Status => "status",
+            Verb::Apply => "apply",
+            Verb::Merge => "merge",
+            Verb::Create => "create",
+            Verb::Delete => "delete",
+        };
+        let result = match &done.effect {
+            Effect::Failed(failure) if failure.class == Class::Stale => "stale",
+            Effect::Failed(_) => "error",
+            _ => "success",
+        };
+        self.writes.get_or_create(&with(&self.labels, [("verb", verb), ("result", result)])).inc();
+    }
+}

@@ -1,0 +1,136 @@
+//! One controller, bound to the cluster's kinds and the operator's grants: what it is and what it may do.
+
+use super::{
+    contract::Phase,
+    document::Grants,
+    json,
+    kind::{Kind, KindName, Kinds},
+    manifest::{ChildSpec, ControllerSpec},
+    object::{Key, Object},
+    ownership::{self, Identity, Owner},
+    projection::Projection,
+    selector::{FieldSelector, LabelSelector},
+};
+use std::sync::Arc;
+
+/// What all of a plugin's controllers share.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub plugin: String,
+    pub grants: Grants,
+    /// Kinds whose CRD the host created for this plugin.
+    pub own_kinds: Vec<KindName>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ChildKind {
+    pub spec: ChildSpec,
+    pub kind: Arc<Kind>,
+    pub projection: Projection,
+    /// Declared only by an earlier version: its children can be pruned, but not returned.
+    pub retired: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Charter {
+    pub identity: Identity,
+    pub spec: ControllerSpec,
+    pub standing: Standing,
+    pub kinds: Kinds,
+    pub parent: Arc<Kind>,
+    /// The child kinds that are served.
+    pub children: Vec<ChildKind>,
+    field_selector: FieldSelector,
+}
+
+impl Charter {
+    /// `None` while the parent kind is not served.
+    pub fn new(standing: &Standing, spec: &ControllerSpec, retired: &[ChildSpec], kinds: &Kinds) -> Option<Self> {
+        let mut charter = Self {
+            identity: Identity::new(&standing.plugin, &spec.name),
+            spec: spec.clone(),
+            standing: standing.clone(),
+            kinds: spec.kinds().filter_map(|name| kinds.get(&name).map(|kind| (name, kind.clone()))).collect(),
+            parent: kinds.get(&spec.parent.kind_name())?.clone(),
+            children: vec![],
+            field_selector: FieldSelector::parse(spec.parent.field_selector.as_deref().unwrap_or_default()).ok()?,
+        };
+        let declared = spec.children.iter().map(|child| (child, false));
+        for (child, retired) in declared.chain(retired.iter().map(|child| (child, true))) {
+            let name = child.kind_name();
+            let Some(kind) = kinds.get(&name) else { continue };
+            // Another version of a declared kind would show every child twice, and one of the two unlisted.
+            let known = spec.children.iter().any(|other| other.kind_name().same_objects(&name));
+            if !retired || (!known && charter.allows_children(child, kind)) {
+                let projection = Projection::new(child.fields.as_deref());
+                charter.children.push(ChildKind { spec: child.clone(), kind: kind.clone(), projection, retired });
+            }
+        }
+        Some(charter)
+    }
+
+    pub fn owner<'a>(&'a self, parent: &'a Object) -> Owner<'a> {
+        Owner { identity: &self.identity, kind: &self.parent, parent }
+    }
+
+    pub fn owns(&self, parent: &Object, child_kind: &ChildKind, object: &Object) -> bool {
+        self.owner(parent).owns(&child_kind.kind.name, object, child_kind.spec.adopt.is_some())
+            && self.reach(parent, &child_kind.kind, child_kind.spec.any_namespace).includes(&object.key.namespace)
+    }
+
+    /// The parent to wake for a change to this object, if it may be one of ours.
+    pub fn parent_of(&self, kind: &KindName, object: &Object) -> Option<Key> {
+        if let Some(parent) = ownership::sealed_parent(kind, object) {
+            return self.identity.has_marked(object).then(|| parent.clone());
+        }
+        let owner = object.controller.as_ref().filter(|owner| *owner.kind == *self.parent.name.kind)?;
+        let namespace = if self.parent.namespaced { object.key.namespace.clone() } else { Arc::default() };
+        Some(Key { namespace, name: owner.name.clone() })
+    }
+
+    /// Whether children can be where the garbage collector will not follow, so that the host must.
+    pub fn has_remote_children(&self) -> bool {
+        self.parent.namespaced && self.children.iter().any(|child| child.spec.any_namespace || !child.kind.namespaced)
+    }
+
+    pub fn wants_finalizer(&self) -> bool {
+        self.spec.finalizer || self.has_remote_children()
+    }
+
+    pub fn selects(&self, parent: &Object) -> bool {
+        let by_annotation = |selector: &LabelSelector| {
+            let parent = parent.value();
+            selector.matches(|key| parent["metadata"]["annotations"][key].as_str())
+        };
+        self.spec.parent.label_selector.as_ref().is_none_or(|selector| selector.selects(parent))
+            && self.spec.parent.annotation_selector.as_ref().is_none_or(by_annotation)
+            && self.field_selector.selects(parent)
+    }
+
+    /// The selector for the parents' watch. A controller with anything to clean up must see those that opt out.
+    pub fn watch_selector(&self) -> LabelSelector {
+        let leaves_nothing = !self.wants_finalizer() && self.spec.children.is_empty() && self.children.is_empty();
+        self.spec.parent.label_selector.clone().filter(|_| leaves_nothing).unwrap_or_default()
+    }
+
+    /// `None` for an object that is none of this controller's business.
+    pub fn phase(&self, parent: &Object, has_children: impl FnOnce() -> bool, uninstalling: bool) -> Option<Phase> {
+        let held = parent.has_finalizer(&self.identity.finalizer);
+        if !self.selects(parent) {
+            return (held || has_children()).then_some(Phase::Detached);
+        }
+        match (parent.terminating, uninstalling) {
+            (true, _) => Some(Phase::Deleting),
+            (false, true) => (held || has_children()).then_some(Phase::Uninstalling),
+            (false, false) => Some(Phase::Active),
+        }
+    }
+
+    /// The selector by which a parent adopts a kind. A missing or empty one adopts and releases nothing.
+    pub fn adoption_selector(&self, parent: &Object, child_kind: &ChildKind) -> Option<LabelSelector> {
+        let pointer = child_kind.spec.adopt.as_ref().filter(|_| !child_kind.retired)?;
+        let mut selector = parent.value().pointer_mut(pointer)?.take();
+        json::drop_nulls(&mut selector);
+        LabelSelector::embedded(&selector)
+    }
+}

@@ -1,0 +1,60 @@
+//! Writes that settle who owns what, made before the guest is called.
+
+use super::{
+    charter::{Charter, ChildKind},
+    contract::Phase,
+    object::Object,
+    ownership,
+    selector::LabelSelector,
+    write::{Action, Method, Write},
+};
+use serde_json::json;
+use std::sync::Arc;
+
+impl Charter {
+    /// Adopts, releases, or restores the marks of one object that the parent owns or might.
+    pub fn claim(
+        &self,
+        parent: &Object,
+        phase: Phase,
+        child_kind: &ChildKind,
+        selector: Option<&LabelSelector>,
+        object: &Arc<Object>,
+    ) -> Option<Write> {
+        let (owner, kind) = (self.owner(parent), &child_kind.kind);
+        let patch = |action, body| Some(Write::to(action, kind, object, Method::MergePatch, body));
+        let selected = selector.filter(|_| phase == Phase::Active).map(|selector| selector.selects(object));
+        if self.owns(parent, child_kind, object) {
+            if selected == Some(false) && !object.terminating {
+                return patch(Action::Release, owner.release_patch(object));
+            }
+            // An adopted kind is watched whole, so a child that never had marks can do without.
+            let needs_marks = child_kind.spec.adopt.is_none() || self.identity.has_marked(object);
+            let has_marks = owner.is_labelled(object) && self.identity.has_marked(object);
+            let marks = || owner.claim_patch(&kind.name, object, object.marks.wave, object.marks.retain);
+            return if needs_marks && !has_marks { patch(Action::Mark, marks()) } else { None };
+        }
+        let free = object.controller.is_none() && ownership::sealed_parent(&kind.name, object).is_none();
+        let reachable = owner.can_reference(&object.key)
+            && self.reach(parent, kind, child_kind.spec.any_namespace).includes(&object.key.namespace);
+        if selected == Some(true) && free && reachable && !object.terminating && object.uid != parent.uid {
+            let mut body = owner.claim_patch(&kind.name, object, 0, false);
+            // A former parent's hash says nothing about what this one wants.
+            body["metadata"]["annotations"][ownership::HASH] = json!(null);
+            return patch(Action::Adopt, body);
+        }
+        None
+    }
+
+    /// The write that leaves the parent with or without this controller's finalizer.
+    pub fn set_finalizer(&self, parent: &Arc<Object>, present: bool) -> Option<Write> {
+        let ours = self.identity.finalizer.as_str();
+        if parent.has_finalizer(ours) == present {
+            return None;
+        }
+        let others = parent.finalizers.iter().map(|name| &**name).filter(|name| *name != ours);
+        let mut metadata = parent.pin();
+        metadata["finalizers"] = others.chain(present.then_some(ours)).collect();
+        Some(Write::to(Action::Finalizer, &self.parent, parent, Method::MergePatch, json!({"metadata": metadata})))
+    }
+}

@@ -1,0 +1,112 @@
+//! Whether a child has reached its desired state, by the rules of kstatus.
+
+use super::{json, kind::KindName, object::Object};
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Health {
+    Healthy,
+    Progressing(String),
+    Failed(String),
+}
+
+pub fn condition<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
+    json::items(&status["conditions"]).iter().find(|condition| condition["type"] == name)
+}
+
+fn when_true<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
+    condition(status, name).filter(|condition| condition["status"] == "True")
+}
+
+fn explain(condition: &Value) -> String {
+    let why =
+        ["message", "reason", "type"].iter().map(|field| json::text(&condition[field])).find(|text| !text.is_empty());
+    json::clip(why.unwrap_or_default(), 256)
+}
+
+impl Health {
+    pub fn of(kind: &KindName, object: &Object) -> Self {
+        if object.terminating {
+            return Self::Progressing("being deleted".into());
+        }
+        // These have no status, and can be large.
+        if kind.api_version == "v1" && matches!(&*kind.kind, "ConfigMap" | "Secret") {
+            return Self::Healthy;
+        }
+        Self::of_tree(kind, &object.value())
+    }
+
+    pub fn of_tree(kind: &KindName, object: &Value) -> Self {
+        let (spec, status) = (&object["spec"], &object["status"]);
+        let generation = object["metadata"]["generation"].as_i64();
+        if status["observedGeneration"].as_i64().zip(generation).is_some_and(|(seen, current)| seen < current) {
+            return Self::Progressing("its controller has not seen the latest spec".into());
+        }
+        if let Some(reconciling) = when_true(status, "Reconciling") {
+            return Self::Progressing(explain(reconciling));
+        }
+        if let Some(stalled) = when_true(status, "Stalled") {
+            return Self::Failed(explain(stalled));
+        }
+        let wanted = spec["replicas"].as_i64().unwrap_or(1);
+        match (kind.group(), &*kind.kind) {
+            ("apps", "Deployment") => match condition(status, "Progressing") {
+                Some(progress) if progress["reason"] == "ProgressDeadlineExceeded" => Self::Failed(explain(progress)),
+                _ => counts(status, wanted, "replicas", &["updatedReplicas", "readyReplicas", "availableReplicas"]),
+            },
+            ("apps", "ReplicaSet") => counts(status, wanted, "replicas", &["readyReplicas", "availableReplicas"]),
+            ("apps", "StatefulSet") => stateful_set(spec, status, wanted),
+            ("apps", "DaemonSet") => {
+                let wanted = status["desiredNumberScheduled"].as_i64().unwrap_or(0);
+                counts(status, wanted, "currentNumberScheduled", &["updatedNumberScheduled", "numberAvailable"])
+            }
+            ("batch", "Job") => match (when_true(status, "Complete"), when_true(status, "Failed")) {
+                (Some(_), _) => Self::Healthy,
+                (_, Some(failed)) => Self::Failed(explain(failed)),
+                _ => Self::Progressing("not complete".into()),
+            },
+            ("", "Pod") => match json::text(&status["phase"]) {
+                "Failed" => Self::Failed("the Pod failed".into()),
+                phase => unless(phase == "Succeeded" || when_true(status, "Ready").is_some(), "not ready"),
+            },
+            // A claim may stay Pending until a Pod of a later wave uses it.
+            ("", "PersistentVolumeClaim") if status["phase"] == "Lost" => Self::Failed("its volume is lost".into()),
+            ("", "Service") => {
+                unless(spec["type"] != "LoadBalancer" || spec["clusterIP"].is_string(), "has no address")
+            }
+            _ => match condition(status, "Ready") {
+                Some(ready) if ready["status"] != "True" => Self::Progressing(explain(ready)),
+                _ => Self::Healthy,
+            },
+        }
+    }
+}
+
+fn unless(healthy: bool, why: &str) -> Health {
+    if healthy { Health::Healthy } else { Health::Progressing(why.into()) }
+}
+
+fn counts(status: &Value, wanted: i64, total: &str, stages: &[&str]) -> Health {
+    let count = |field: &str| status[field].as_i64().unwrap_or(0);
+    if status["observedGeneration"].is_null() {
+        return Health::Progressing("its controller has not seen the latest spec".into());
+    }
+    match stages.iter().find(|stage| count(stage) < wanted) {
+        Some(stage) => Health::Progressing(format!("{stage} is {} of {wanted}", count(stage))),
+        None => unless(count(total) <= wanted, "old Pods remain"),
+    }
+}
+
+fn stateful_set(spec: &Value, status: &Value, wanted: i64) -> Health {
+    let strategy = &spec["updateStrategy"];
+    let held_back = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+    let updated = status["updatedReplicas"].as_i64().unwrap_or(0);
+    match counts(status, wanted, "replicas", &["readyReplicas"]) {
+        Health::Healthy => unless(
+            strategy["type"] == "OnDelete" || updated >= wanted.saturating_sub(held_back),
+            "Pods are being updated",
+        ),
+        other => other,
+    }
+}

@@ -1,0 +1,149 @@
+//! Comparisons and edits on JSON trees.
+
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+pub const MAX_DEPTH: usize = 64;
+
+/// Parses a guest's document, which must be an object of bounded depth.
+pub fn parse_object(text: &str) -> Result<Value, String> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    let too_deep = || format!("is nested more than {MAX_DEPTH} levels deep");
+    match serde_json::from_str::<Value>(text) {
+        Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
+        Err(error) => Err(format!("is not JSON: {error}")),
+        Ok(value) if !value.is_object() => Err("is not a JSON object".into()),
+        Ok(value) if depth(&value) > MAX_DEPTH => Err(too_deep()),
+        Ok(mut value) => {
+            value.sort_all_objects();
+            Ok(value)
+        }
+    }
+}
+
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..10])
+}
+
+/// The same for equal values, whatever the order of their keys.
+pub fn hash(mut value: Value) -> String {
+    value.sort_all_objects();
+    short_hash(value.to_string())
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn take(object: &mut Value, key: &str) -> Option<Value> {
+    object.as_object_mut()?.remove(key)
+}
+
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+pub fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Array(items) => items.is_empty(),
+        Value::Object(members) => members.is_empty(),
+        _ => false,
+    }
+}
+
+/// What Go leaves out of its JSON.
+pub fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Bool(set) => !set,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => text.is_empty(),
+        Value::Object(members) => members.values().all(is_zero),
+        _ => is_empty(value),
+    }
+}
+
+/// Equality, where a member that `absent` accepts is as good as none.
+pub fn equal(left: &Value, right: &Value, absent: fn(&Value) -> bool) -> bool {
+    match (left, right) {
+        (Value::Object(a), Value::Object(b)) => {
+            a.iter().all(|(key, x)| b.get(key).map_or_else(|| absent(x), |y| equal(x, y, absent)))
+                && b.iter().all(|(key, y)| a.contains_key(key) || absent(y))
+        }
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(x, y)| equal(x, y, absent)),
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
+        _ => left == right || (absent(left) && absent(right)),
+    }
+}
+
+/// Whether `live` has everything in `wanted`, and perhaps more.
+pub fn contains(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (Value::Object(_), Value::Object(wanted)) => wanted.iter().all(|(key, value)| contains(&live[key], value)),
+        (Value::Array(live), Value::Array(wanted)) => wanted.iter().all(|w| live.iter().any(|l| contains(l, w))),
+        _ => equal(live, wanted, is_zero),
+    }
+}
+
+pub fn tokens(pointer: &str) -> Vec<String> {
+    pointer.split('/').skip(1).map(|token| token.replace("~1", "/").replace("~0", "~")).collect()
+}
+
+/// Removes the object member at a pointer. List items stay, since removing one renumbers the rest.
+pub fn remove(value: &mut Value, pointer: &str) -> Option<Value> {
+    let (parent, _) = pointer.rsplit_once('/')?;
+    take(value.pointer_mut(parent)?, tokens(pointer).last()?)
+}
+
+/// Sets an object member at a pointer whose parent exists.
+pub fn put(value: &mut Value, pointer: &str, member: Value) -> Option<()> {
+    let (parent, _) = pointer.rsplit_once('/')?;
+    value.pointer_mut(parent)?.as_object_mut()?.insert(tokens(pointer).pop()?, member);
+    Some(())
+}
+
+/// The union of two trees of objects; where they disagree, `extra` wins.
+pub fn overlay(target: &mut Value, extra: Value) {
+    match (target, extra) {
+        (Value::Object(target), Value::Object(extra)) => {
+            for (key, value) in extra {
+                overlay(target.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (target, extra) => *target = extra,
+    }
+}
+
+pub fn empty_object() -> Value {
+    Value::Object(Map::new())
+}
+
+/// Cuts text for people at a character boundary.
+pub fn clip(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        text.into()
+    } else {
+        format!("{}...", &text[..text.floor_char_boundary(max_bytes - 3)])
+    }
+}

@@ -1,0 +1,205 @@
+//! The guest's writes to things that are not its children.
+
+use super::{
+    Observed,
+    access::not_granted,
+    charter::Charter,
+    contract::{ObjectWrite, Problem, Verb},
+    desired::{check_metadata, invalid, place},
+    fields::Ledger,
+    json,
+    kind::{Kind, KindName},
+    lookup::not_served,
+    object::{Key, Object},
+    ownership::{self, Role},
+    write::{Action, Method, Write},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Address {
+    api_version: String,
+    kind: String,
+    #[serde(default)]
+    namespace: Value,
+    name: String,
+    uid: Option<String>,
+}
+
+pub struct Target {
+    pub kind: Arc<Kind>,
+    pub key: Key,
+    uid: Option<String>,
+}
+
+impl Charter {
+    /// What a write is aimed at, provided that it is declared and granted.
+    pub fn target(&self, parent: &Object, write: &ObjectWrite) -> Result<Target, Problem> {
+        let bad = |why: String| invalid(format!("a write's target {why}"));
+        let address = match &write.target {
+            Some(text) => Address::deserialize(json::parse_object(text).map_err(bad)?)
+                .map_err(|error| bad(format!("is not valid: {error}")))?,
+            None => {
+                let KindName { api_version, kind } = self.parent.name.clone();
+                Address {
+                    api_version,
+                    kind,
+                    namespace: Value::Null,
+                    name: parent.key.name.to_string(),
+                    uid: Some(parent.uid.to_string()),
+                }
+            }
+        };
+        let name = KindName::new(&address.api_version, &address.kind);
+        let (verb, subresource) = (write.verb, write.subresource.as_deref());
+        let declared = self.spec.writes.iter().filter(|spec| {
+            spec.kind_name() == name && spec.subresource.as_deref() == subresource && spec.verbs.contains(&verb)
+        });
+        let any_namespace = declared.map(|spec| spec.any_namespace).max().ok_or_else(|| {
+            let on = subresource.map(|subresource| format!("the {subresource} of ")).unwrap_or_default();
+            not_granted(json::clip(&format!("{verb:?} on {on}{name} is not in the manifest's writes"), 512))
+        })?;
+        let kind = self.kinds.get(&name).ok_or_else(|| not_served(&name))?;
+        self.check_write(kind, subresource, verb)?;
+        let key = place(kind, &address.namespace, &address.name, parent).map_err(bad)?;
+        self.reach(parent, kind, any_namespace).require(&key.namespace, format_args!("{} {}", name.kind, key.name))?;
+        let uid = address.uid.filter(|uid| !uid.is_empty());
+        if uid.is_none() && (verb != Verb::Create || subresource.is_some()) {
+            return Err(bad("needs a uid, so that the write cannot land on a namesake".into()));
+        }
+        Ok(Target { kind: kind.clone(), key, uid })
+    }
+
+    /// `None` when the write would change nothing, or its target is gone.
+    pub(super) fn plan_write(
+        &self,
+        write: &ObjectWrite,
+        target: &Target,
+        observed: &impl Observed,
+    ) -> Result<Option<Write>, Problem> {
+        let bad =
+            |why: String| invalid(format!("the body of the write to {} {} {why}", target.kind.name.kind, target.key));
+        let mut body = json::parse_object(&write.body).map_err(bad)?;
+        check_metadata(&body["metadata"]).map_err(bad)?;
+        let patches = matches!(write.verb, Verb::Apply | Verb::Merge);
+        if let Some(metadata) = body.get_mut("metadata") {
+            // With these, a grant to patch would be a grant to delete, or to forge ownership.
+            let removes_all = |key| write.verb == Verb::Merge && metadata.get(key).is_some_and(Value::is_null);
+            if patches && (metadata.get("ownerReferences").is_some() || metadata.get("managedFields").is_some()) {
+                return Err(bad("may not set ownerReferences or managedFields".into()));
+            } else if removes_all("labels") || removes_all("annotations") {
+                return Err(bad("may remove labels and annotations only by name".into()));
+            }
+            ownership::strip_marks(metadata);
+        }
+
+        let subresource = write.subresource.as_deref();
+        let live = observed.target(&target.kind, &target.key);
+        let method = match (write.verb, &live) {
+            (Verb::Create, Some(_)) if subresource.is_none() => return Ok(None),
+            (Verb::Create, _) => Method::Post,
+            (_, None) => return Ok(None),
+            (_, Some(live)) if target.uid.as_deref() != Some(&live.uid) => return Ok(None),
+            (Verb::Delete, Some(live)) if live.terminating && !shortens_grace(&body, live) => return Ok(None),
+            (Verb::Delete, _) => Method::Delete,
+            (verb, Some(live)) if self.is_in_place(verb, &target.kind, subresource, &body, live) => return Ok(None),
+            (Verb::Apply, _) => Method::Apply,
+            (Verb::Merge, _) => Method::MergePatch,
+        };
+
+        let manager = self.identity.manager(Role::Writes);
+        let rival = live
+            .as_ref()
+            .filter(|_| patches)
+            .and_then(|live| Ledger::new(live, &manager, subresource).rival(&body, &manager));
+        address(&mut body, method, target, subresource, live.as_deref());
+        let subresource = write.subresource.clone();
+        Ok(Some(Write {
+            subresource,
+            rival,
+            before: live,
+            ..Write::new(Action::Write, &target.kind, &target.key, method, body)
+        }))
+    }
+
+    fn is_in_place(&self, verb: Verb, kind: &Kind, subresource: Option<&str>, body: &Value, live: &Object) -> bool {
+        let built_in = kind.name.is_built_in();
+        // A custom resource may keep its scale anywhere, and other subresources are not views of the object.
+        if !(matches!(subresource, None | Some("status")) || (subresource == Some("scale") && built_in)) {
+            return false;
+        }
+        let mut content = body.clone();
+        for pointer in [
+            "/apiVersion",
+            "/kind",
+            "/metadata/name",
+            "/metadata/namespace",
+            "/metadata/uid",
+            "/metadata/resourceVersion",
+        ] {
+            json::remove(&mut content, pointer);
+        }
+        let current = live.value();
+        if verb == Verb::Merge {
+            let mut after = current.clone();
+            json_patch::merge(&mut after, &content);
+            let absent = if built_in && subresource == Some("status") { json::is_zero } else { json::is_empty };
+            return json::equal(&current, &after, absent);
+        }
+        json::drop_nulls(&mut content);
+        let ledger = Ledger::new(live, &self.identity.manager(Role::Writes), subresource);
+        let owned = subresource == Some("scale") || ledger.covers(&content, &current, false);
+        owned && !ledger.exceeds(&content) && json::contains(&current, &content)
+    }
+
+    /// The applies that remove whatever this controller applied to the parent.
+    pub(super) fn withdraw(&self, parent: &Arc<Object>) -> Vec<Write> {
+        let manager = self.identity.manager(Role::Writes);
+        let target = Target { kind: self.parent.clone(), key: parent.key.clone(), uid: Some(parent.uid.to_string()) };
+        let withdraw = |subresource: Option<&str>| {
+            self.check_write(&self.parent, subresource, Verb::Apply).ok()?;
+            (!Ledger::new(parent, &manager, subresource).owns_nothing()).then(|| {
+                let mut body = json::empty_object();
+                address(&mut body, Method::Apply, &target, subresource, Some(parent));
+                Write {
+                    subresource: subresource.map(Into::into),
+                    ..Write::to(Action::Write, &self.parent, parent, Method::Apply, body)
+                }
+            })
+        };
+        [None, Some("status")].into_iter().filter_map(withdraw).collect()
+    }
+}
+
+fn shortens_grace(options: &Value, live: &Object) -> bool {
+    let granted = live.value()["metadata"]["deletionGracePeriodSeconds"].as_i64();
+    options["gracePeriodSeconds"].as_i64().zip(granted).is_some_and(|(asked, granted)| asked < granted)
+}
+
+/// Ties a body to its target, whatever the guest put there.
+fn address(body: &mut Value, method: Method, target: &Target, subresource: Option<&str>, live: Option<&Object>) {
+    if method == Method::Delete {
+        json::overlay(&mut body["preconditions"], json!({"uid": target.uid}));
+        return;
+    }
+    let name = &target.kind.name;
+    let (api_version, kind) = match subresource {
+        Some("scale") => ("autoscaling/v1", "Scale"),
+        _ => (&*name.api_version, &*name.kind),
+    };
+    if method == Method::Apply || (method == Method::Post && subresource.is_none()) {
+        json::drop_nulls(body);
+        json::overlay(body, json!({"apiVersion": api_version, "kind": kind}));
+    }
+    let namespace = Some(&target.key.namespace).filter(|namespace| !namespace.is_empty());
+    let mut identity = json!({"name": target.key.name, "namespace": namespace, "uid": target.uid});
+    // A custom resource's subresources ignore the UID, so only the version keeps a write off a namesake.
+    if let Some(live) = live.filter(|_| subresource.is_some() && !name.is_built_in()) {
+        json::overlay(&mut identity, live.pin());
+    }
+    json::drop_nulls(&mut identity);
+    json::overlay(&mut body["metadata"], identity);
+}

@@ -1,0 +1,88 @@
+//! Cuts an object down to the fields that a manifest lists.
+
+use super::{json, object::Object};
+use serde_json::value::RawValue;
+use std::{collections::BTreeMap, sync::Arc};
+
+const ALWAYS: [&str; 9] = [
+    "/apiVersion",
+    "/kind",
+    "/metadata/name",
+    "/metadata/namespace",
+    "/metadata/uid",
+    "/metadata/labels",
+    "/metadata/generation",
+    "/metadata/creationTimestamp",
+    "/metadata/deletionTimestamp",
+];
+
+/// A tree of wanted fields. A node with no branches stands for its whole value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Projection(BTreeMap<String, Projection>);
+
+impl Projection {
+    pub fn new(pointers: Option<&[String]>) -> Self {
+        let mut root = Self::default();
+        let Some(pointers) = pointers else { return root };
+        let mut paths: Vec<_> = pointers.iter().map(String::as_str).chain(ALWAYS).map(json::tokens).collect();
+        // Longest first, so that a shorter pointer swallows those beneath it.
+        paths.sort_by_key(|path| std::cmp::Reverse(path.len()));
+        for path in paths {
+            path.into_iter().fold(&mut root, |node, token| node.0.entry(token).or_default()).0.clear();
+        }
+        root
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn of(&self, object: &Object) -> Arc<str> {
+        if self.is_everything() {
+            return object.json.clone();
+        }
+        let mut out = String::new();
+        self.write(&object.json, &mut out);
+        out.into()
+    }
+
+    fn write(&self, text: &str, out: &mut String) {
+        if self.is_everything() {
+            out.push_str(text);
+        } else if text.starts_with('{') {
+            let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+            let wanted = members.iter().filter_map(|(key, value)| Some((Some(key), self.branch(key)?, *value)));
+            write_all(wanted, ['{', '}'], out);
+        } else if text.starts_with('[') {
+            let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
+            let wanted =
+                items.iter().enumerate().filter_map(|(i, item)| Some((None, self.branch(&i.to_string())?, *item)));
+            write_all(wanted, ['[', ']'], out);
+        } else {
+            out.push_str(text);
+        }
+    }
+
+    fn branch(&self, token: &str) -> Option<&Self> {
+        self.0.get(token).or_else(|| self.0.get("*"))
+    }
+}
+
+fn write_all<'a>(
+    parts: impl Iterator<Item = (Option<&'a String>, &'a Projection, &'a RawValue)>,
+    [open, close]: [char; 2],
+    out: &mut String,
+) {
+    out.push(open);
+    for (index, (key, projection, value)) in parts.enumerate() {
+        if index > 0 {
+            out.push(',');
+        }
+        if let Some(key) = key {
+            out.push_str(&serde_json::Value::from(key.as_str()).to_string());
+            out.push(':');
+        }
+        projection.write(value.get(), out);
+    }
+    out.push(close);
+}

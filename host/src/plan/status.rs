@@ -1,0 +1,172 @@
+//! The parent's status: the guest's fields, and under managed status the kstatus conditions.
+
+use super::{
+    charter::Charter,
+    contract::Problem,
+    health::condition,
+    json,
+    manifest::StatusOwner,
+    object::Object,
+    ownership::Role,
+    write::{Action, Method, Write},
+};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+const MAX_MESSAGE_BYTES: usize = 1024;
+const HOST_CONDITIONS: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Paused"];
+
+/// How a pass left its parent.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    Ready,
+    Reconciling(Problem),
+    Stalled(Problem),
+    Paused,
+}
+
+/// Kubernetes allows only these characters in a reason.
+pub fn clean_reason(reason: &str) -> String {
+    let reason: String = reason
+        .chars()
+        .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
+        .skip_while(|c| !c.is_ascii_alphabetic())
+        .take(128)
+        .collect();
+    if reason.is_empty() { "Unspecified".into() } else { reason }
+}
+
+pub struct Report<'a> {
+    /// What the guest returned; `None` leaves its fields as they are.
+    pub status: Option<&'a Value>,
+    pub verdict: &'a Verdict,
+    /// The generation that the guest saw, which may be behind the parent's by now.
+    pub generation: Option<i64>,
+    pub now_ms: u64,
+}
+
+impl Charter {
+    /// The whole status that the parent should have, or `None` if it already has it.
+    pub fn next_status(&self, parent: &Object, report: &Report) -> Option<Value> {
+        let current =
+            || json::take(&mut parent.value(), "status").filter(Value::is_object).unwrap_or_else(json::empty_object);
+        let (status, current) = match self.spec.status_owner() {
+            StatusOwner::None => return None,
+            StatusOwner::Guest => (report.status?.clone(), current()),
+            StatusOwner::Managed => {
+                let current = current();
+                (self.managed_status(parent, &current, report), current)
+            }
+        };
+        let absent = if self.parent.name.is_built_in() { json::is_zero } else { Value::is_null };
+        (!json::equal(&status, &current, absent)).then_some(status)
+    }
+
+    /// A custom resource's status ignores the UID, so the version keeps it off a namesake.
+    pub fn status_write(&self, parent: &Arc<Object>, status: Value) -> Write {
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": parent.version.to_string()},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        Write {
+            subresource: Some("status".into()),
+            ..Write::to(Action::Status, &self.parent, parent, Method::JsonPatch, patch)
+        }
+    }
+
+    fn managed_status(&self, parent: &Object, current: &Value, report: &Report) -> Value {
+        let is_hosts = |condition: &Value| HOST_CONDITIONS.contains(&json::text(&condition["type"]));
+        let existing = json::items(&current["conditions"]);
+        let stamp = |mut new: Value| {
+            let old = condition(current, json::text(&new["type"])).filter(|old| old["status"] == new["status"]);
+            if new["lastTransitionTime"].is_null() {
+                let kept = old.and_then(|old| old.get("lastTransitionTime").cloned());
+                new["lastTransitionTime"] = kept.unwrap_or_else(|| timestamp(report.now_ms).into());
+            }
+            new["observedGeneration"] = json!(report.generation);
+            new
+        };
+
+        let mut status = report.status.unwrap_or(current).clone();
+        let mut conditions: Vec<Value> = vec![];
+        if report.status.is_some() {
+            for returned in json::items(&status["conditions"]).iter().filter(|c| c["type"].is_string() && !is_hosts(c))
+            {
+                conditions.retain(|earlier| earlier["type"] != returned["type"]);
+                conditions.push(stamp(returned.clone()));
+            }
+            let foreign = Foreign::new(parent, &self.identity.manager(Role::Status));
+            for (key, value) in json::members(current).filter(|(key, _)| foreign.has_field(key)) {
+                if status.get(key).is_none() {
+                    status[key] = value.clone();
+                }
+            }
+            let unclaimed = |old: &&Value| !conditions.iter().any(|new| new["type"] == old["type"]);
+            let kept: Vec<_> = existing
+                .iter()
+                .filter(|old| !is_hosts(old) && foreign.has_condition(old))
+                .filter(unclaimed)
+                .cloned()
+                .collect();
+            conditions.extend(kept);
+        } else {
+            let stays =
+                |old: &&Value| !is_hosts(old) || (*report.verdict == Verdict::Paused && old["type"] != "Paused");
+            conditions.extend(existing.iter().filter(stays).cloned());
+        }
+
+        let new = |name: &str, holds: &str, problem: &Problem| {
+            let message = json::clip(&problem.message, MAX_MESSAGE_BYTES);
+            stamp(json!({"type": name, "status": holds, "reason": clean_reason(&problem.reason), "message": message}))
+        };
+        conditions.extend(match report.verdict {
+            Verdict::Ready => vec![new("Ready", "True", &Problem::new("Reconciled", "Everything is in place"))],
+            Verdict::Reconciling(why) => vec![new("Ready", "False", why), new("Reconciling", "True", why)],
+            Verdict::Stalled(why) => vec![new("Ready", "False", why), new("Stalled", "True", why)],
+            Verdict::Paused => {
+                vec![new("Paused", "True", &Problem::new("Paused", "The windlass.dev/paused annotation is set"))]
+            }
+        });
+        // Known conditions stay where they are, so that order alone never causes a write.
+        conditions.sort_by_key(|new| existing.iter().position(|old| old["type"] == new["type"]).unwrap_or(usize::MAX));
+        status["conditions"] = conditions.into();
+        if *report.verdict != Verdict::Paused {
+            status["observedGeneration"] = json!(report.generation);
+        }
+        json::drop_nulls(&mut status);
+        status
+    }
+}
+
+pub fn timestamp(unix_ms: u64) -> String {
+    jiff::Timestamp::from_second((unix_ms / 1000).cast_signed()).unwrap_or_default().to_string()
+}
+
+/// The parts of a status that other writers set.
+struct Foreign {
+    ours: Value,
+    theirs: Value,
+}
+
+impl Foreign {
+    fn new(parent: &Object, manager: &str) -> Self {
+        let mut foreign = Self { ours: Value::Null, theirs: Value::Null };
+        for entry in parent.managed.iter().filter(|entry| entry.subresource.as_deref() == Some("status")) {
+            let side = if &*entry.manager == manager { &mut foreign.ours } else { &mut foreign.theirs };
+            json::overlay(side, json::take(&mut entry.tree(), "f:status").unwrap_or_else(json::empty_object));
+        }
+        foreign
+    }
+
+    fn has_field(&self, key: &str) -> bool {
+        let name = format!("f:{key}");
+        self.theirs.get(&name).is_some() && self.ours.get(&name).is_none()
+    }
+
+    /// Where the schema does not key conditions by type nobody owns one, and all are kept.
+    fn has_condition(&self, condition: &Value) -> bool {
+        let name = format!("k:{}", json!({"type": condition["type"]}));
+        self.ours["f:conditions"][&name].get(".").is_none()
+    }
+}

@@ -1,0 +1,82 @@
+//! What a pass amounts to, given its plan and what became of the writes.
+
+use super::{
+    Plan,
+    contract::{Outcome, Problem},
+    health::Health,
+    status::Verdict,
+    write::{Class, Failure},
+};
+
+/// A child that is not healthy, named as in "Deployment web".
+pub type Lagging = (String, Health);
+
+fn summarise(mut lines: impl ExactSizeIterator<Item = String>) -> String {
+    let shown = lines.by_ref().take(3).collect::<Vec<_>>().join("; ");
+    match lines.len() {
+        0 => shown,
+        more => format!("{shown}; and {more} more"),
+    }
+}
+
+/// The most serious of a pass's failures, if any is more than a stale view.
+pub fn of_failures(failures: &[Failure]) -> Option<Verdict> {
+    let class = failures.iter().map(|failure| failure.class).min()?;
+    let worst: Vec<_> = failures.iter().filter(|failure| failure.class == class).collect();
+    let problem = |reason| Problem::new(reason, summarise(worst.iter().map(ToString::to_string)));
+    match class {
+        Class::Invalid => Some(Verdict::Stalled(problem("ChildInvalid"))),
+        Class::Conflict => Some(Verdict::Stalled(problem("ChildConflict"))),
+        Class::NotServed => Some(Verdict::Reconciling(problem("KindNotServed"))),
+        Class::Refused | Class::Unknown => Some(Verdict::Reconciling(problem("WriteFailed"))),
+        Class::Stale => None,
+    }
+}
+
+/// A time-out may pass; a guest's other failures come back until someone changes something.
+pub fn of_problem(problem: Problem) -> Verdict {
+    match &*problem.reason {
+        "GuestTimeout" | "KindNotServed" | "CacheNotSynced" | "ReadFailed" | "WriteFailed" => {
+            Verdict::Reconciling(problem)
+        }
+        _ => Verdict::Stalled(problem),
+    }
+}
+
+impl Plan {
+    /// `written` holds the children that were written and are not healthy as they came back.
+    pub fn verdict(&self, failures: &[Failure], written: &[Lagging]) -> Verdict {
+        if let Some(verdict) = of_failures(failures) {
+            return verdict;
+        }
+        match &self.outcome {
+            Outcome::Stalled(problem) => return Verdict::Stalled(problem.clone()),
+            Outcome::Retry(problem) => return Verdict::Reconciling(problem.clone()),
+            Outcome::Waiting(_) | Outcome::Done => {}
+        }
+        if let Some(problem) = &self.failed_read {
+            return Verdict::Reconciling(problem.clone());
+        }
+        let (mut failed, mut progressing) = (vec![], vec![]);
+        for (child, health) in written.iter().chain(&self.lagging) {
+            match health {
+                Health::Failed(why) => failed.push(format!("{child}: {why}")),
+                Health::Progressing(why) => progressing.push(format!("{child}: {why}")),
+                Health::Healthy => {}
+            }
+        }
+        if progressing.is_empty() {
+            progressing.extend(
+                self.deferred
+                    .iter()
+                    .map(|write| format!("{} {}: waits its turn", write.kind.name.kind, write.key.name)),
+            );
+        }
+        match &self.outcome {
+            _ if !failed.is_empty() => Verdict::Stalled(Problem::new("ChildFailed", summarise(failed.into_iter()))),
+            Outcome::Waiting(problem) => Verdict::Reconciling(problem.clone()),
+            _ if progressing.is_empty() => Verdict::Ready,
+            _ => Verdict::Reconciling(Problem::new("WaitingForChildren", summarise(progressing.into_iter()))),
+        }
+    }
+}

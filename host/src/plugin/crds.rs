@@ -1,0 +1,77 @@
+//! Installs a plugin's CRDs, and never touches one that is someone else's.
+
+use crate::{
+    api::{self, Api},
+    plan::{
+        crd, json,
+        kind::{Kind, KindName},
+        object::{Key, Object},
+        ownership::{HASH, PLUGIN_LABEL},
+        write::Method,
+    },
+};
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+/// Set only by the create, so it is evidence that the host made the CRD.
+const INSTALLED_FOR: &str = "windlass.dev/installed-for";
+
+/// One of the manifest's CRDs, beside what the cluster has under its name.
+pub struct Definition<'a> {
+    plugin: &'a str,
+    pub wanted: &'a Value,
+    pub live: Option<Object>,
+}
+
+fn kind() -> Kind {
+    Kind::assume(&crd::kind_name(), &[])
+}
+
+pub async fn survey<'a>(api: &Api, plugin: &'a str, crds: &'a [Value]) -> Result<Vec<Definition<'a>>> {
+    let mut definitions = vec![];
+    for wanted in crds {
+        let name = crd::name(wanted);
+        let live =
+            api.get(&kind(), &Key::new("", name)).await.with_context(|| format!("cannot read the CRD {name}"))?;
+        definitions.push(Definition { plugin, wanted, live });
+    }
+    Ok(definitions)
+}
+
+impl Definition<'_> {
+    /// Whether it is the plugin's own, or will be once it is installed.
+    pub fn is_own(&self) -> bool {
+        self.live.as_ref().is_none_or(|live| live.value()["metadata"]["annotations"][INSTALLED_FOR] == self.plugin)
+    }
+
+    /// The kind that the plugin may treat as its own. A CRD that exists decides, whatever the manifest says.
+    pub fn own_kind(&self) -> Option<KindName> {
+        self.is_own().then(|| {
+            self.live.as_ref().map_or_else(|| crd::defined_kind(self.wanted), |live| crd::defined_kind(&live.value()))
+        })
+    }
+
+    /// Creates or updates it, unless it is someone else's or already as wanted.
+    pub async fn install(&self, api: &Api) -> Result<()> {
+        let hash = json::hash(self.wanted.clone());
+        if !self.is_own() || self.live.as_ref().is_some_and(|live| live.marks.hash.as_deref() == Some(&hash)) {
+            return Ok(());
+        }
+        let mut body = self.wanted.clone();
+        let marks =
+            json!({"labels": {PLUGIN_LABEL: self.plugin}, "annotations": {INSTALLED_FOR: self.plugin, HASH: hash}});
+        json::overlay(&mut body["metadata"], marks);
+        // Version "1" makes the apply a create that cannot overwrite a CRD made in the meantime.
+        json::overlay(
+            &mut body["metadata"],
+            self.live.as_ref().map_or_else(|| json!({"resourceVersion": "1"}), Object::pin),
+        );
+        let name = crd::name(self.wanted);
+        let path = api::object_path(&kind(), &Key::new("", name));
+        api.write(Method::Apply, &path, &format!("windlass/{}", self.plugin), &body)
+            .await
+            .with_context(|| format!("cannot install the CRD {name}"))?;
+        tracing::info!(crd = name, "installed a CRD");
+        Ok(())
+    }
+}

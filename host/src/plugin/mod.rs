@@ -1,0 +1,173 @@
+//! Plugins: where they come from, and which version of each is running.
+
+pub mod crds;
+pub mod document;
+pub mod folder;
+pub mod placement;
+pub mod record;
+mod runner;
+mod secrets;
+pub mod summary;
+mod uninstall;
+pub mod version;
+
+use crate::{
+    cache::SyncState,
+    controller::Controller,
+    host::Host,
+    plan::{kind::KindName, manifest::is_dns_label},
+};
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+use runner::{Command, Runner};
+use serde::Serialize;
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::Instrument;
+use version::Offer;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    #[default]
+    Loading,
+    Running,
+    Failed,
+    Uninstalled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct PluginStatus {
+    pub name: String,
+    /// Of the version that is running.
+    pub version: Option<String>,
+    pub digest: Option<String>,
+    pub state: State,
+    /// Why the newest version is not running, or what keeps the running one from working.
+    pub error: Option<String>,
+}
+
+/// What a plugin's runner shows to the rest of the host.
+pub struct Slot {
+    commands: mpsc::UnboundedSender<Command>,
+    status: Mutex<PluginStatus>,
+    controllers: Mutex<Vec<Arc<Controller>>>,
+}
+
+pub struct Plugins {
+    pub host: Arc<Host>,
+    slots: Mutex<BTreeMap<String, Arc<Slot>>>,
+    /// By plugin: the kinds whose status it writes.
+    status_owners: Mutex<BTreeMap<String, Vec<KindName>>>,
+    sources_read: AtomicBool,
+    was_ready: AtomicBool,
+    stopping: CancellationToken,
+    runners: TaskTracker,
+}
+
+impl Plugins {
+    pub fn new(host: Arc<Host>) -> Arc<Self> {
+        let (slots, status_owners, sources_read, was_ready, stopping, runners) = Default::default();
+        Arc::new(Self { host, slots, status_owners, sources_read, was_ready, stopping, runners })
+    }
+
+    /// A new version from a source, or the reason why the source could not supply it.
+    pub fn offer(self: &Arc<Self>, name: &str, offer: Result<Offer>) {
+        self.send(name, Command::Offer(offer));
+    }
+
+    pub fn withdraw(self: &Arc<Self>, name: &str) {
+        self.send(name, Command::Withdraw);
+    }
+
+    /// Works whether or not the plugin is running. If it is, its guest has a last word on each parent.
+    pub async fn uninstall(self: &Arc<Self>, name: &str, patience: Duration) -> Result<()> {
+        ensure!(is_dns_label(name), "{name:?} is not a plugin's name");
+        let (reply, answer) = oneshot::channel();
+        self.send(name, Command::Uninstall { patience, reply });
+        answer.await.context("the host is shutting down")?
+    }
+
+    fn send(self: &Arc<Self>, name: &str, command: Command) {
+        let mut slots = self.slots.lock();
+        let slot = slots.entry(name.into()).or_insert_with(|| {
+            let (commands, received) = mpsc::unbounded_channel();
+            let status = PluginStatus { name: name.into(), ..PluginStatus::default() }.into();
+            let slot = Arc::new(Slot { commands, status, controllers: Mutex::default() });
+            let runner = Runner::new(self.clone(), name.into(), slot.clone());
+            self.runners
+                .spawn(runner.run(received).instrument(tracing::info_span!(parent: None, "plugin", plugin = name)));
+            slot
+        });
+        // Fails only during shutdown.
+        let _ = slot.commands.send(command);
+    }
+
+    /// Removes a runner's slot, unless a command has arrived for it.
+    fn retire(&self, name: &str, commands: &mpsc::UnboundedReceiver<Command>) -> bool {
+        let mut slots = self.slots.lock();
+        commands.is_empty() && slots.remove(name).is_some()
+    }
+
+    /// Replaces a plugin's claims. Two writers of one status would undo each other for ever.
+    fn claim_statuses(&self, name: &str, kinds: Vec<KindName>) -> Result<()> {
+        let mut owners = self.status_owners.lock();
+        for (other, owned) in owners.iter().filter(|(other, _)| *other != name) {
+            if let Some(kind) = kinds.iter().find(|kind| owned.iter().any(|owned| owned.same_objects(kind))) {
+                bail!("the plugin {other} already owns the status of {kind}");
+            }
+        }
+        owners.insert(name.into(), kinds);
+        owners.retain(|_, kinds| !kinds.is_empty());
+        Ok(())
+    }
+
+    pub fn mark_sources_read(&self) {
+        self.sources_read.store(true, Ordering::SeqCst);
+    }
+
+    /// True from when the first plugins have loaded or failed until shutdown: one bad plugin must not
+    /// take the others' host out of service.
+    pub fn is_ready(&self) -> bool {
+        if self.sources_read.load(Ordering::SeqCst)
+            && self.statuses().iter().all(|status| status.state != State::Loading)
+            && !self.controllers().iter().any(|controller| controller.is_loading())
+        {
+            self.was_ready.store(true, Ordering::SeqCst);
+        }
+        self.was_ready.load(Ordering::SeqCst) && !self.stopping.is_cancelled()
+    }
+
+    pub fn statuses(&self) -> Vec<PluginStatus> {
+        let status = |slot: &Arc<Slot>| {
+            let mut status = slot.status.lock().clone();
+            let failure =
+                slot.controllers.lock().iter().find_map(|controller| match controller.binding().sync_state() {
+                    SyncState::Failed(problem) => Some(problem.message),
+                    _ => None,
+                });
+            status.error = status.error.or(failure);
+            status
+        };
+        self.slots.lock().values().map(status).collect()
+    }
+
+    pub fn controllers(&self) -> Vec<Arc<Controller>> {
+        self.slots.lock().values().flat_map(|slot| slot.controllers.lock().clone()).collect()
+    }
+
+    /// Starts no more passes, and waits for those in progress.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.runners.close();
+        self.runners.wait().await;
+    }
+}

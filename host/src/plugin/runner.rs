@@ -1,0 +1,278 @@
+//! The task that looks after one plugin: loads what its source offers, swaps it in, and follows the cluster's kinds.
+
+use super::{
+    Plugins, Slot, State,
+    placement::Placement,
+    record::Record,
+    version::{Offer, Version},
+};
+use crate::{
+    controller::{Controller, Share, binding::Binding},
+    plan::{kind::Kinds, manifest::StatusOwner},
+};
+use anyhow::Result;
+use futures::future::join_all;
+use std::{sync::Arc, time::Duration};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep_until},
+};
+
+const SOON: Duration = Duration::from_secs(2);
+const SELDOM: Duration = Duration::from_secs(30);
+
+pub enum Command {
+    Offer(Result<Offer>),
+    /// The source no longer has it. It stops, and nothing is deleted.
+    Withdraw,
+    Uninstall {
+        patience: Duration,
+        reply: oneshot::Sender<Result<()>>,
+    },
+}
+
+pub struct Runner {
+    pub plugins: Arc<Plugins>,
+    pub name: String,
+    pub slot: Arc<Slot>,
+    pub share: Share,
+    /// What is serving.
+    pub running: Option<Placement>,
+    /// A version that loaded but is not serving yet. It is tried again, since the cluster may change.
+    pub waiting: Option<Arc<Version>>,
+    /// Whether a source has the plugin at all.
+    pub offered: bool,
+    /// Kinds as last discovered, when that lacked one that is in use.
+    doubtful_kinds: Option<Kinds>,
+    attempts: u32,
+}
+
+impl Runner {
+    pub fn new(plugins: Arc<Plugins>, name: String, slot: Arc<Slot>) -> Self {
+        let share = plugins.host.share.for_another_plugin();
+        Self {
+            plugins,
+            name,
+            slot,
+            share,
+            running: None,
+            waiting: None,
+            offered: false,
+            doubtful_kinds: None,
+            attempts: 0,
+        }
+    }
+
+    pub async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
+        let mut vanishings = self.plugins.host.cache.vanishings();
+        let stopping = self.plugins.stopping.clone();
+        let serve = async {
+            loop {
+                let review_at = Instant::now() + self.review_interval();
+                tokio::select! {
+                    Some(command) = commands.recv() => self.obey(command).await,
+                    () = sleep_until(review_at) => self.review().await,
+                    _ = vanishings.changed(), if self.doubtful_kinds.is_none() => self.review().await,
+                }
+                if !self.offered && self.plugins.retire(&self.name, &commands) {
+                    return;
+                }
+            }
+        };
+        stopping.run_until_cancelled(serve).await;
+        self.swap(vec![]).await;
+    }
+
+    fn review_interval(&self) -> Duration {
+        let lacks_kinds = self
+            .running
+            .as_ref()
+            .is_some_and(|running| running.wanted.iter().any(|name| !running.kinds.contains_key(name)));
+        if lacks_kinds || self.doubtful_kinds.is_some() {
+            SOON
+        } else if self.waiting.is_some() {
+            SELDOM.min(Duration::from_millis(500 << self.attempts.min(6)))
+        } else {
+            SELDOM
+        }
+    }
+
+    async fn obey(&mut self, command: Command) {
+        match command {
+            Command::Offer(offer) => {
+                (self.offered, self.waiting, self.attempts) = (true, None, 0);
+                match async { Version::load(&self.plugins.host.sandbox, offer?).await }.await {
+                    Ok(version) => {
+                        self.waiting = Some(version.into());
+                        self.try_waiting().await;
+                    }
+                    Err(error) => self.report(Some(error)),
+                }
+            }
+            Command::Withdraw => {
+                (self.offered, self.waiting) = (false, None);
+                self.stop().await;
+                tracing::info!("stopped, since its source is gone; nothing was deleted");
+                // Offering it again is then a new install.
+                let host = &self.plugins.host;
+                let forget = async {
+                    Record::load(host, &self.name)
+                        .await?
+                        .update(host, &self.name, |record| record.uninstalled = None)
+                        .await
+                };
+                if let Err(error) = forget.await {
+                    tracing::warn!("{error:#}");
+                }
+            }
+            Command::Uninstall { patience, reply } => drop(reply.send(self.uninstall(patience).await)),
+        }
+    }
+
+    async fn review(&mut self) {
+        self.try_waiting().await;
+        if let Err(error) = self.follow_kinds().await {
+            tracing::warn!("cannot follow the cluster's kinds: {error:#}");
+        }
+    }
+
+    async fn try_waiting(&mut self) {
+        let Some(version) = self.waiting.clone() else { return };
+        self.attempts += 1;
+        match self.activate(&version).await {
+            Ok(()) => self.waiting = None,
+            Err(error) => self.report(Some(error)),
+        }
+    }
+
+    async fn activate(&mut self, version: &Arc<Version>) -> Result<()> {
+        let host = self.plugins.host.clone();
+        if self.running.as_ref().is_some_and(|running| running.version.fingerprint() == version.fingerprint()) {
+            self.report(None);
+            return Ok(());
+        }
+        let mut record = Record::load(&host, &self.name).await?;
+        if record.uninstalled == Some(version.fingerprint()) {
+            self.slot.status.lock().state = State::Uninstalled;
+            tracing::info!("not started, since this version was uninstalled; remove its file or replace it");
+            return Ok(());
+        }
+        let mut placement = Placement::survey(&host, &self.name, version, &record).await?;
+        self.claim_statuses(version)?;
+        placement.install(&host).await?;
+        // While another version runs, it may still be creating children of a kind that this one drops.
+        if self.running.is_none() {
+            let spent = placement.record.spent_kinds(&host, &self.name, &placement.kinds).await;
+            placement.record.forget_kinds(&spent);
+        }
+        placement.record.uninstalled = None;
+        // Before the first child of a new kind exists, so that no later version can overlook it.
+        record.update(&host, &self.name, |record| *record = placement.record.clone()).await?;
+        placement.record = record;
+        self.serve(placement).await?;
+        tracing::info!(version = version.manifest.version, digest = version.guest.digest(), "plugin loaded");
+        Ok(())
+    }
+
+    /// Claims the statuses of this version's parents, and keeps those of the running one until it stops.
+    fn claim_statuses(&self, version: &Version) -> Result<()> {
+        let versions = [Some(version), self.running.as_ref().map(|running| &*running.version)];
+        let controllers = versions.into_iter().flatten().flat_map(|version| &version.manifest.controllers);
+        let kinds =
+            controllers.filter(|spec| spec.status_owner() != StatusOwner::None).map(|spec| spec.parent.kind_name());
+        self.plugins.claim_statuses(&self.name, kinds.collect())
+    }
+
+    async fn serve(&mut self, placement: Placement) -> Result<()> {
+        self.swap(placement.bind(&self.plugins.host)?).await;
+        for kind in placement.unserved_parents() {
+            tracing::warn!("waiting for the cluster to serve {kind}");
+        }
+        let version = placement.version.clone();
+        self.running = Some(placement);
+        self.claim_statuses(&version)?;
+        if self.waiting.as_ref().is_some_and(|waiting| Arc::ptr_eq(waiting, &version)) {
+            self.report(None);
+        }
+        Ok(())
+    }
+
+    /// Binds the running version afresh when one of its kinds appears, changes or vanishes.
+    async fn follow_kinds(&mut self) -> Result<()> {
+        let host = self.plugins.host.clone();
+        let doubtful = self.doubtful_kinds.take();
+        let Some(running) = &self.running else { return Ok(()) };
+        let kinds = host.api.discover(running.wanted.clone(), &running.kinds).await?;
+        if kinds == running.kinds {
+            return Ok(());
+        }
+        // A restarting API server can briefly deny a kind, and an optional kind would then read as empty.
+        if running.kinds.keys().any(|name| !kinds.contains_key(name)) && doubtful.as_ref() != Some(&kinds) {
+            self.doubtful_kinds = Some(kinds);
+            return Ok(());
+        }
+        tracing::info!("the cluster's kinds changed");
+        let version = running.version.clone();
+        match Placement::survey(&host, &self.name, &version, &running.record).await {
+            Ok(placement) => self.serve(placement).await,
+            Err(error) if error.is::<crate::api::ApiError>() => Err(error),
+            Err(error) => {
+                self.stop().await;
+                self.waiting.get_or_insert(version);
+                self.report(Some(error));
+                Ok(())
+            }
+        }
+    }
+
+    pub async fn stop(&mut self) {
+        self.swap(vec![]).await;
+        self.running = None;
+        // Claiming nothing cannot conflict.
+        let _ = self.plugins.claim_statuses(&self.name, vec![]);
+    }
+
+    /// Makes these the plugin's controllers. One that goes on keeps its queue.
+    pub async fn swap(&mut self, bindings: Vec<Arc<Binding>>) {
+        let continues = |controller: &Controller, binding: &Binding| {
+            let old = &controller.binding().charter;
+            old.identity == binding.charter.identity && old.parent.name.same_objects(&binding.charter.parent.name)
+        };
+        let current = self.slot.controllers.lock().clone();
+        let (kept, ended): (Vec<_>, Vec<_>) =
+            current.into_iter().partition(|controller| bindings.iter().any(|binding| continues(controller, binding)));
+        join_all(ended.iter().map(|controller| controller.stop())).await;
+        let host = &self.plugins.host;
+        let bind = |binding: Arc<Binding>| match kept.iter().find(|controller| continues(controller, &binding)) {
+            Some(controller) => {
+                controller.rebind(binding);
+                controller.clone()
+            }
+            None => {
+                let metrics = host.metrics.for_controller(&binding.charter.identity);
+                Controller::start(host.api.clone(), binding, metrics, self.share.clone())
+            }
+        };
+        let controllers = bindings.into_iter().map(bind).collect();
+        *self.slot.controllers.lock() = controllers;
+    }
+
+    /// Publishes what is running, and why a newer version is not.
+    fn report(&self, error: Option<anyhow::Error>) {
+        let mut status = self.slot.status.lock();
+        let error = error.map(|error| format!("{error:#}"));
+        if let Some(error) = error.as_ref().filter(|_| error != status.error) {
+            let meanwhile = if self.running.is_some() {
+                "the last good version keeps serving"
+            } else {
+                "the plugin is not running"
+            };
+            tracing::error!("cannot load the plugin, and {meanwhile}: {error}");
+        }
+        let version = self.running.as_ref().map(|running| &running.version);
+        status.version = version.map(|version| version.manifest.version.clone());
+        status.digest = version.map(|version| version.guest.digest().into());
+        status.state = if version.is_some() { State::Running } else { State::Failed };
+        status.error = error;
+    }
+}

@@ -1,0 +1,120 @@
+//! One version of a plugin: compiled code, the operator's document, and the manifest they give.
+
+use super::document;
+use crate::{
+    plan::{
+        charter::{Charter, Standing},
+        crd,
+        document::{Grants, PluginSpec},
+        http_grant::HttpGrant,
+        json,
+        kind::{Kind, KindName, Kinds},
+        manifest::Manifest,
+    },
+    sandbox::{Guest, Sandbox},
+};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use serde_json::{Value, json};
+use std::{path::Path, sync::Arc};
+
+const MAX_WASM_BYTES: u64 = 128 << 20;
+
+/// A version as a source supplies it, not yet compiled.
+#[derive(Clone)]
+pub struct Offer {
+    pub wasm: Bytes,
+    pub spec: PluginSpec,
+}
+
+impl Offer {
+    /// `document` defaults to the one beside the component.
+    pub fn read(wasm: &Path, document: Option<&Path>) -> Result<Self> {
+        let read = || {
+            ensure!(wasm.metadata()?.len() <= MAX_WASM_BYTES, "it is larger than {} MiB", MAX_WASM_BYTES >> 20);
+            Ok(std::fs::read(wasm)?)
+        };
+        let bytes = read().with_context(|| format!("cannot read {}", wasm.display()))?;
+        Ok(Self { wasm: bytes.into(), spec: document.map_or_else(|| document::read_beside(wasm), document::read)? })
+    }
+}
+
+pub struct Version {
+    pub guest: Guest,
+    pub spec: PluginSpec,
+    pub config: Arc<str>,
+    pub manifest: Manifest,
+}
+
+impl Version {
+    pub async fn load(sandbox: &Sandbox, offer: Offer) -> Result<Self> {
+        let guest = sandbox.load(offer.wasm).await?;
+        let config = Value::Object(offer.spec.config.clone());
+        let text: Arc<str> = config.to_string().into();
+        let manifest = Manifest::parse(&guest.describe(&text, &offer.spec.limits).await.context("describe failed")?)?;
+        manifest.check_config(&config)?;
+        Ok(Self { guest, spec: offer.spec, config: text, manifest })
+    }
+
+    /// Differs when the code or the document does.
+    pub fn fingerprint(&self) -> String {
+        json::hash(json!([self.guest.digest(), self.spec]))
+    }
+
+    /// The kinds of the plugin's CRDs, each in any one of its versions.
+    pub fn defined_kinds(&self) -> Vec<KindName> {
+        self.manifest.crds.iter().map(crd::defined_kind).collect()
+    }
+
+    /// The manifest's kinds, with no cluster to ask. `crds` are further definitions to go by.
+    pub fn assumed_kinds(&self, crds: &[Value]) -> Kinds {
+        let crds: Vec<_> = self.manifest.crds.iter().chain(crds).cloned().collect();
+        self.manifest.kinds().into_iter().map(|name| (name.clone(), Kind::assume(&name, &crds).into())).collect()
+    }
+
+    /// What the manifest asks for beyond what `standing` has.
+    pub fn missing_grants(&self, standing: &Standing, kinds: &Kinds) -> Grants {
+        let mut missing = Grants::default();
+        for charter in self.manifest.controllers.iter().filter_map(|spec| Charter::new(standing, spec, &[], kinds)) {
+            charter.find_missing(&mut missing);
+        }
+        let ungranted =
+            self.manifest.http.iter().filter(|origin| !standing.grants.http.iter().any(|grant| grant.covers(origin)));
+        missing.http = ungranted.map(|origin| HttpGrant::for_origin(origin)).collect();
+        missing
+    }
+
+    /// Refuses a version that may not run, with the document that would let it.
+    pub fn check(&self, standing: &Standing, kinds: &Kinds) -> Result<()> {
+        for controller in &self.manifest.controllers {
+            let length = standing.plugin.len() + controller.name.len();
+            ensure!(
+                length <= 62,
+                "the names {} and {} are too long together for a finalizer",
+                standing.plugin,
+                controller.name
+            );
+        }
+        let missing = self.missing_grants(standing, kinds);
+        if missing == Grants::default() {
+            return Ok(());
+        }
+        let is_foreign = |kind: &KindName| !standing.own_kinds.iter().any(|own| own.same_objects(kind));
+        let foreign: String = self
+            .defined_kinds()
+            .iter()
+            .filter(|kind| is_foreign(kind))
+            .map(|kind| format!("the CRD of {kind} was not installed for this plugin, and "))
+            .collect();
+        bail!(
+            "{foreign}it asks for access that is not granted. To grant it, add to {}.yaml:\n{}",
+            standing.plugin,
+            grant_document(&standing.plugin, &missing)?
+        )
+    }
+}
+
+pub fn grant_document(plugin: &str, grants: &Grants) -> Result<String> {
+    let spec = serde_saphyr::to_string(&json!({"spec": {"grants": grants}}))?;
+    Ok(format!("apiVersion: {}\nkind: Plugin\nmetadata:\n  name: {plugin}\n{spec}", document::API_VERSION))
+}
