@@ -1,0 +1,200 @@
+// The conformance guest; ../README.md describes it.
+package main
+
+import (
+	"cmp"
+	secure "crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"windlass.dev/windlass"
+	"windlass.dev/windlass/windlasshttp"
+)
+
+type Map = windlass.Map
+
+type Config struct {
+	Group  string `json:"group,omitempty"`
+	Origin string `json:"origin,omitempty"`
+	Writes bool   `json:"writes,omitempty"`
+}
+
+type Spec struct {
+	Case   string `json:"case"`
+	Text   string `json:"text" default:""`
+	Number int64  `json:"number" default:"0"`
+	Args   Map    `json:"args" default:"{}"`
+}
+
+type Args struct {
+	Children                   []windlass.Child
+	Keep, Thrown               bool
+	Kind, Fields, Method, Path string
+	Labels                     map[string]string
+	Verb                       windlass.Verb
+	Body                       Map
+	Outcome                    windlass.Outcome
+}
+
+type Status struct {
+	Result Map `json:"result"`
+}
+
+type Probe = windlass.Object[Spec, Status]
+
+var configMaps = windlass.KindOf[corev1.ConfigMap]("v1", "ConfigMap")
+
+func names(objects []*corev1.ConfigMap) []string {
+	names := []string{}
+	for _, object := range objects {
+		names = append(names, object.Name)
+	}
+	return names
+}
+
+// must turns an error into a panic, which the SDK turns into a retry.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func reconcile(ctx *windlass.Context, probe *Probe) (*windlass.Response, error) {
+	var config Config
+	var args Args
+	if err := errors.Join(ctx.Config(&config), json.Unmarshal(must(json.Marshal(probe.Spec.Args)), &args)); err != nil {
+		return nil, err
+	}
+	text, number, response := probe.Spec.Text, probe.Spec.Number, windlass.LeaveChildren()
+	theChild := func(data map[string]string) *windlass.Response {
+		return windlass.Children(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: probe.Name}, Data: data})
+	}
+	switch probe.Spec.Case {
+	case "echo":
+		result := Map{"text": text, "characters": utf8.RuneCountInString(text), "next": number + 1, "args": probe.Spec.Args, "group": config.Group}
+		return theChild(map[string]string{"text": text, "number": fmt.Sprint(number)}).Status(Status{result}), nil
+	case "children":
+		observed, rejected, response := must(configMaps.Children(ctx)), []string{}, windlass.Children()
+		for _, child := range args.Children {
+			response.Child(child)
+		}
+		for _, child := range observed {
+			if args.Keep {
+				response.Child(windlass.Keep(child))
+			}
+		}
+		for _, write := range must(ctx.RejectedWrites()) {
+			rejected = append(rejected, write.Name+":"+write.Reason)
+		}
+		return response.Status(Status{Map{"observed": names(observed), "rejected": rejected}}), nil
+	case "read":
+		query := windlass.Query{LabelSelector: &windlass.LabelSelector{MatchLabels: args.Labels}, FieldSelector: args.Fields}
+		found, err := windlass.KindOf[corev1.ConfigMap]("v1", cmp.Or(args.Kind, "ConfigMap")).Read(ctx, query)
+		return response.Status(Status{Map{"names": names(found)}}), err
+	case "get":
+		if found := must(configMaps.Get(ctx, probe.Namespace, text)); found != nil {
+			return response.Status(Status{Map{"data": found.Data}}), nil
+		}
+		return response.Status(Status{Map{"data": Map{}}}), nil
+	case "write":
+		write := windlass.Write{Verb: args.Verb, Body: args.Body}
+		if args.Verb == windlass.VerbCreate {
+			write.Target = &windlass.Reference{APIVersion: "v1", Kind: "ConfigMap", Namespace: probe.Namespace, Name: text}
+		} else if found := must(configMaps.Get(ctx, probe.Namespace, text)); found != nil {
+			write.Target = windlass.ReferenceTo(found)
+		} else if text != "" {
+			return nil, nil
+		}
+		return response.Write(write), nil
+	case "outcome":
+		problem := &windlass.Problem{Outcome: args.Outcome, Reason: "Asked", Message: text}
+		if number > 0 {
+			problem = problem.RequeueAfter(time.Duration(number) * time.Millisecond)
+		}
+		if args.Thrown {
+			return nil, fmt.Errorf("wrapped: %w", problem)
+		}
+		response = theChild(map[string]string{"text": text}).Status(Status{Map{"at": ctx.Now.UnixMilli()}})
+		response.Event(windlass.Event{Reason: "Noted", Message: text})
+		return response.Event(windlass.Event{Warning: true, Reason: "Warned", Message: text}).Outcome(problem), nil
+	case "log":
+		fmt.Println("printed", text)
+		slog.Warn("warned " + text)
+		return nil, nil
+	case "entropy":
+		data := map[string]string{
+			"now": fmt.Sprint(ctx.Now.UnixMilli()), "clock": fmt.Sprint(time.Now().UnixMilli()),
+			"secure": secure.Text(), "casual": fmt.Sprint(rand.Uint64()),
+		}
+		return theChild(data).Status(Map{"result": data}), nil
+	case "fetch":
+		request := must(http.NewRequest(args.Method, config.Origin+args.Path, strings.NewReader(strings.Repeat(text, int(number)))))
+		request.Header.Set("X-Probe", "yes")
+		got, err := windlasshttp.Client(ctx).Do(request)
+		if err != nil {
+			return nil, err
+		}
+		body := must(io.ReadAll(got.Body))
+		result := Map{"status": got.StatusCode, "reply": got.Header.Get("X-Reply"), "bytes": len(body), "start": fmt.Sprintf("%.20s", body)}
+		return response.Status(Status{result}), nil
+	case "bulk":
+		response = windlass.Children()
+		for _, child := range must(configMaps.Children(ctx)) {
+			child.Data["seen"] = text
+			response.Child(child)
+		}
+		return response, nil
+	default:
+		return nil, errors.New(text)
+	}
+}
+
+func finalize(ctx *windlass.Context, probe *Probe) (*windlass.Response, error) {
+	if must(configMaps.Get(ctx, probe.Namespace, probe.Name+"-hold")) != nil {
+		return nil, windlass.Waiting("Held", map[windlass.Phase]string{windlass.Deleting: "deleting", windlass.Detached: "detached"}[ctx.Phase])
+	}
+	return windlass.Children(), nil
+}
+
+func setup(config Config) (windlass.Plugin, error) {
+	plugin, group := windlass.Plugin{Name: "conformance", Version: "0.1.0"}, cmp.Or(config.Group, "conformance.example.com")
+	if !strings.Contains(group, ".") {
+		return plugin, windlass.Stalled("BadGroup", "a group needs a dot")
+	}
+	for _, kind := range []string{"Probe", "Plain"} {
+		parent := windlass.CustomResource[Spec, Status](windlass.CRD{APIVersion: group + "/v1", Kind: kind})
+		controller := windlass.Controller[Probe]{
+			Name: strings.ToLower(kind), Parent: parent, Reconcile: reconcile,
+			LabelSelector: &windlass.LabelSelector{MatchExpressions: []windlass.Requirement{{Key: "detached", Operator: "DoesNotExist"}}},
+			Children:      windlass.Kinds{configMaps},
+			Reads:         windlass.Kinds{configMaps},
+			Writes:        windlass.Kinds{parent.Verbs(windlass.VerbApply)},
+		}
+		if config.Writes {
+			controller.Writes = append(controller.Writes, configMaps.Verbs(windlass.VerbMerge, windlass.VerbCreate, windlass.VerbDelete))
+		}
+		if kind == "Probe" {
+			controller.Finalize = finalize
+		}
+		plugin.Controllers = append(plugin.Controllers, controller)
+	}
+	if config.Origin != "" {
+		plugin.HTTP = []string{config.Origin}
+	}
+	return plugin, nil
+}
+
+func init() { windlass.Register(windlass.Configured(setup)) }
+
+func main() {}

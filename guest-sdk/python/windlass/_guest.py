@@ -1,0 +1,132 @@
+"""The component's entry point. It runs only inside the component.
+
+This module is imported once, at build time, and every call starts from a snapshot of the result.
+"""
+
+import importlib
+import json
+import logging
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Any, cast
+
+from componentize_py_types import Err
+from wit_world.imports import cluster, log, model
+
+from . import _http, _plugin
+from ._context import Context, Phase, RejectedWrite
+from ._kind import Document
+from ._response import Child, Output, Retry, Write
+
+from plugin import plugin  # isort: skip
+
+# datetime imports this on first use, when there are no files to import from.
+importlib.import_module("_strptime")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class Reconciler:
+    def describe(self, config: str) -> str:
+        with _call():
+            try:
+                return _encode(_plugin.describe(plugin, json.loads(config)))
+            except Exception as error:
+                problem = _lower_problem(_plugin.failure(error))
+        raise Err(problem)
+
+    def reconcile(self, request: model.Request) -> model.Response:
+        with _call():
+            try:
+                config, phase = json.loads(request.config), cast(Phase, request.phase.name.lower())
+                context = Context(_Host(), config, phase, _EPOCH + request.now_ms * _MILLISECOND)
+                controller = _plugin.find_controller(plugin, config, request.controller)
+                return _lower(_plugin.run(controller, json.loads(request.parent), context))
+            except (Exception, SystemExit) as error:
+                return _lower(_plugin.failure(error))
+
+
+@contextmanager
+def _call() -> Iterator[None]:
+    # The snapshot holds the generator's state from build time.
+    random.seed()
+    logging.basicConfig(level=logging.DEBUG, format="%(message)s", handlers=[_HostLog()], force=True)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+
+
+class _HostLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = sum(record.levelno >= bound for bound in (logging.INFO, logging.WARNING, logging.ERROR))
+        log.emit(log.Level(level), _valid(self.format(record)))
+
+
+class _Host:
+    fetch = staticmethod(_http.fetch)
+
+    def children(self, api_version: str, kind: str) -> list[Document]:
+        return _ask(cluster.children, api_version, kind)
+
+    def read(self, query: Document) -> list[Document]:
+        return _ask(cluster.read, _encode(query))
+
+    def rejected_writes(self) -> list[RejectedWrite]:
+        return _ask(cluster.rejected_writes)
+
+
+def _ask(function: Callable[..., list[str]], *arguments: str) -> list[Any]:
+    try:
+        return [json.loads(text) for text in function(*arguments)]
+    except Err as error:
+        raise Retry(error.value.reason, error.value.message) from None
+
+
+def _encode(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False, default=_plain)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"JSON cannot hold this {type(value).__name__}")
+
+
+def _valid(text: object) -> str:
+    """The bindings trap on anything else, such as a lone surrogate."""
+    return str(text).encode(errors="replace").decode()
+
+
+def _lower_problem(output: Output) -> model.Problem:
+    return model.Problem(_valid(output.reason), _valid(output.message))
+
+
+def _lower(output: Output) -> model.Response:
+    case, delay = getattr(model, f"Outcome_{output.outcome.title()}"), output.requeue_after
+    return model.Response(
+        outcome=case() if output.outcome == "done" else case(_lower_problem(output)),
+        children=None if output.children is None else [_lower_child(child) for child in output.children],
+        status=None if output.status is None else _encode(output.status),
+        writes=[_lower_write(write) for write in output.writes],
+        events=[model.Event(bool(e.warning), _valid(e.reason), _valid(e.message)) for e in output.events],
+        requeue_after_ms=None if delay is None else min(max(delay // _MILLISECOND, 1), 2**32 - 1),
+        options=None,
+    )
+
+
+def _lower_child(child: Child) -> model.Child:
+    update = model.Update[child.update.upper().replace("-", "_")]
+    return model.Child(_encode(child.object), update, child.wave, bool(child.retain), list(child.yielded), None)
+
+
+def _lower_write(write: Write) -> model.ObjectWrite:
+    target = None if write.target is None else _encode(write.target)
+    return model.ObjectWrite(target, model.Verb[write.verb.upper()], write.subresource, _encode(write.body))

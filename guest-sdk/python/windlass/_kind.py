@@ -1,0 +1,87 @@
+"""Objects, and kinds as the manifest declares them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
+
+Document = dict[str, Any]
+Verb = Literal["apply", "merge", "create", "delete"]
+Spec = TypeVar("Spec")
+
+
+class ObjectMeta(TypedDict):
+    """An observed object's metadata. A cluster-scoped object has no namespace."""
+
+    name: str
+    uid: str
+    creationTimestamp: str
+    namespace: NotRequired[str]
+    resourceVersion: NotRequired[str]
+    generation: NotRequired[int]
+    deletionTimestamp: NotRequired[str]
+    labels: NotRequired[dict[str, str]]
+    annotations: NotRequired[dict[str, str]]
+    finalizers: NotRequired[list[str]]
+    ownerReferences: NotRequired[list[Document]]
+
+
+class Object(TypedDict, Generic[Spec]):
+    """A parent whose spec has the given type."""
+
+    apiVersion: str
+    kind: str
+    metadata: ObjectMeta
+    spec: Spec
+    status: NotRequired[Document]
+
+
+class Requirement(TypedDict):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: NotRequired[Sequence[str]]
+
+
+class LabelSelector(TypedDict, total=False):
+    """Kubernetes' label selector."""
+
+    matchLabels: Mapping[str, str]
+    matchExpressions: Sequence[Requirement]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind that a controller reconciles, manages, reads or writes."""
+
+    api_version: str
+    kind: str
+    _: KW_ONLY
+    any_namespace: bool | None = None
+    """Reach past the parent's namespace. Needs a grant."""
+    optional: bool | None = None
+    """For children and reads: while the cluster lacks the kind, it reads as empty and its children are skipped."""
+    fields: Sequence[str] | None = None
+    """For children and reads: the plugin is given only these JSON pointers, and each object's identity and labels."""
+    adopt: str | None = None
+    """For children: adopt by the label selector at this JSON pointer in the parent. Needs a grant."""
+    verbs: Sequence[Verb | Literal["get", "list"]] | None = None
+    """Required for writes. For reads, `["get"]` allows only reads by name."""
+    subresource: str | None = None
+    """For writes: such as `status`, `scale` or `binding`."""
+
+
+def present(**fields: object) -> Document:
+    """The fields that are not None."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def declare(kind: Kind) -> Document:
+    return present(
+        apiVersion=kind.api_version,
+        kind=kind.kind,
+        anyNamespace=kind.any_namespace,
+        optional=kind.optional,
+        fields=kind.fields,
+        adopt=kind.adopt,
+        verbs=kind.verbs,
+        subresource=kind.subresource,
+    )

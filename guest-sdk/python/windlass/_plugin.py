@@ -1,0 +1,128 @@
+"""Plugins and controllers, and the two calls that the host makes."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import timedelta
+from typing import Any, Literal
+
+from ._context import Context, Phase
+from ._crd import CustomResource, schema_of
+from ._kind import Document, Kind, LabelSelector, declare, present
+from ._response import Output, Problem, Response, Retry, Stalled, output_of
+
+Handler = Callable[[Any, Context], Response]
+
+
+@dataclass(frozen=True)
+class Controller:
+    """Reconciles parents of one kind. An exception in a handler leaves children and status as they are."""
+
+    name: str
+    """A DNS label. It is stored on children, so keep it across versions."""
+    parent: Kind
+    """If it is a `CustomResource`, the plugin installs its CRD."""
+    reconcile: Handler
+    _: KW_ONLY
+    children: Sequence[Kind] = ()
+    reads: Sequence[Kind] = ()
+    writes: Sequence[Kind] = ()
+    finalize: Handler | None = None
+    """Holds a finalizer, and is called for a deleted or detached parent until it is done."""
+    on: Mapping[Phase, Handler] = field(default_factory=dict)
+    """Handlers of single phases, in place of the default or of `finalize`."""
+    finalizer: bool = False
+    """Holds one even without `finalize`, so that children go in reverse wave order before the parent."""
+    label_selector: LabelSelector | None = None
+    annotation_selector: LabelSelector | None = None
+    field_selector: str | None = None
+    status: Literal["managed", "guest", "none"] | None = None
+    """Who writes the status. The default is `managed` for a kind that the plugin defines, and otherwise `none`."""
+    resync: timedelta | None = None
+    """The longest time between passes over a parent. The default is ten hours."""
+    concurrency: int | None = None
+    """Parents in progress at once, 1 to 64. The default is 16."""
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """The controllers that share a `.wasm` file."""
+
+    name: str
+    version: str
+    controllers: Sequence[Controller]
+    _: KW_ONLY
+    description: str | None = None
+    config: type | Mapping[str, Any] | None = None
+    """A TypedDict, or a JSON Schema, that the operator's config must fit."""
+    http: Sequence[str] = ()
+    """Origins, such as `https://example.com`, that `Context.fetch` calls."""
+    crds: Sequence[CustomResource | Mapping[str, Any]] = ()
+    """Installed besides those of the controllers' parents."""
+
+
+Source = Plugin | Callable[[Any], Plugin]
+
+
+def _load(source: Source, config: object) -> Plugin:
+    return source if isinstance(source, Plugin) else source(config)
+
+
+def describe(source: Source, config: object) -> Document:
+    plugin = _load(source, config)
+    parents = [controller.parent for controller in plugin.controllers if isinstance(controller.parent, CustomResource)]
+    crds = [crd.definition() if isinstance(crd, CustomResource) else crd for crd in (*parents, *plugin.crds)]
+    return present(
+        name=plugin.name,
+        version=plugin.version,
+        description=plugin.description,
+        configSchema=None if plugin.config is None else schema_of(plugin.config),
+        http=plugin.http or None,
+        crds=[crd for index, crd in enumerate(crds) if crd not in crds[:index]],
+        controllers=[_declare(controller) for controller in plugin.controllers],
+    )
+
+
+def _declare(controller: Controller) -> Document:
+    parent = present(
+        apiVersion=controller.parent.api_version,
+        kind=controller.parent.kind,
+        labelSelector=controller.label_selector,
+        annotationSelector=controller.annotation_selector,
+        fieldSelector=controller.field_selector,
+    )
+    return present(
+        name=controller.name,
+        parent=parent,
+        children=[declare(kind) for kind in controller.children],
+        reads=[declare(kind) for kind in controller.reads],
+        writes=[declare(kind) for kind in controller.writes],
+        finalizer=controller.finalizer or controller.finalize is not None,
+        status=controller.status,
+        resyncSeconds=None if controller.resync is None else math.ceil(controller.resync.total_seconds()),
+        concurrency=controller.concurrency,
+    )
+
+
+def find_controller(source: Source, config: object, name: str) -> Controller:
+    for controller in _load(source, config).controllers:
+        if controller.name == name:
+            return controller
+    raise Stalled("UnknownController", f"the plugin has no controller {name}")
+
+
+def run(controller: Controller, parent: object, context: Context) -> Output:
+    phase = context.phase
+    hooks = {"active": controller.reconcile, "deleting": controller.finalize, "detached": controller.finalize}
+    if handler := controller.on.get(phase) or hooks.get(phase):
+        return output_of(handler(parent, context))
+    prunes = phase == "detached" or (phase == "deleting" and controller.finalizer)
+    return output_of(Response([] if prunes else None))
+
+
+def failure(error: BaseException) -> Output:
+    if not isinstance(error, Problem):
+        logging.getLogger("windlass").error("the plugin raised an exception", exc_info=error)
+        error = Retry("ReconcileFailed", f"{type(error).__name__}: {error}")
+    return output_of(Response(outcome=error))

@@ -1,0 +1,99 @@
+"""A stand-in for the host, for unit tests that run on ordinary Python."""
+
+import copy
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from . import _plugin
+from ._context import Context, HttpRequest, HttpResponse, Phase, RejectedWrite
+from ._kind import Document, Kind, LabelSelector
+from ._response import Output, Retry
+
+__all__ = ["Fake", "HttpRequest", "Output"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fake:
+    """By default an empty cluster, an empty config, the active phase and the start of 1970."""
+
+    children: Sequence[Document] = ()
+    """The parent's observed children."""
+    objects: Sequence[Document] = ()
+    """What reads can find."""
+    rejected: Sequence[RejectedWrite] = ()
+    config: Mapping[str, Any] = field(default_factory=dict)
+    phase: Phase = "active"
+    now: datetime = datetime(1970, 1, 1, tzinfo=UTC)
+    http: Callable[[HttpRequest], HttpResponse] | None = None
+    """Answers `Context.fetch`."""
+
+    def run(self, plugin: _plugin.Source, controller: str, parent: Mapping[str, Any]) -> Output:
+        """One pass of a controller over a parent. As in the host, an undeclared kind cannot be read."""
+        try:
+            found = _plugin.find_controller(plugin, self.config, controller)
+            host = _FakeHost(self, found, parent.get("metadata", {}).get("namespace"))
+            return _plugin.run(found, copy.deepcopy(parent), Context(host, self.config, self.phase, self.now))
+        except Exception as error:
+            return _plugin.failure(error)
+
+    def manifest(self, plugin: _plugin.Source) -> Document:
+        """What the plugin describes for this config."""
+        return _plugin.describe(plugin, self.config)
+
+
+@dataclass(frozen=True)
+class _FakeHost:
+    fake: Fake
+    controller: _plugin.Controller
+    namespace: str | None
+
+    def children(self, api_version: str, kind: str) -> list[Document]:
+        return self._find(self.fake.children, self.controller.children, {"apiVersion": api_version, "kind": kind})
+
+    def read(self, query: Document) -> list[Document]:
+        return self._find(self.fake.objects, self.controller.reads, query)
+
+    def rejected_writes(self) -> list[RejectedWrite]:
+        return list(self.fake.rejected)
+
+    def fetch(self, request: HttpRequest) -> HttpResponse:
+        if self.fake.http is None:
+            raise Retry("HttpFailed", "HTTP-request-denied")
+        return self.fake.http(request)
+
+    def _find(self, objects: Sequence[Document], kinds: Sequence[Kind], query: Document) -> list[Document]:
+        wanted = (query["apiVersion"], query["kind"])
+        declared = next((kind for kind in kinds if (kind.api_version, kind.kind) == wanted), None)
+        if declared is None:
+            raise Retry("NotGranted", f"the controller does not declare {query['kind']}")
+        namespace = query.get("namespace", None if declared.any_namespace else self.namespace)
+        found = [
+            copy.deepcopy(item)
+            for item in objects
+            if (item["apiVersion"], item["kind"]) == wanted
+            and (namespace is None or item["metadata"].get("namespace", namespace) == namespace)
+            and query.get("name") in (None, item["metadata"]["name"])
+            and _labels_match(query.get("labelSelector", {}), item["metadata"].get("labels", {}))
+            and all(_field_matches(term, item) for term in query.get("fieldSelector", "").split(",") if term)
+        ]
+        return sorted(found, key=lambda item: (item["metadata"].get("namespace", ""), item["metadata"]["name"]))
+
+
+def _labels_match(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
+    for rule in selector.get("matchExpressions", ()):
+        exists, is_in = rule["key"] in labels, labels.get(rule["key"]) in rule.get("values", ())
+        if not {"In": is_in, "NotIn": not is_in, "Exists": exists, "DoesNotExist": not exists}[rule["operator"]]:
+            return False
+    return selector.get("matchLabels", {}).items() <= labels.items()
+
+
+def _field_matches(term: str, value: Any) -> bool:
+    path, operator, wanted = re.split("(!=|==?)", term, maxsplit=1)
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
+    return (text == wanted) != (operator == "!=")

@@ -1,0 +1,80 @@
+// The component's entry point: the contract's values in and out.
+
+import cluster from "windlass:plugin/cluster@1.0.0";
+import { Context, type Host, type Phase } from "../context.js";
+import { parse } from "../json.js";
+import { describe, findController, type Source } from "../plugin.js";
+import { failure, Retry, type Output } from "../response.js";
+import { beginCall } from "./globals.js";
+import { fetch } from "./http.js";
+
+interface Request {
+  controller: string;
+  phase: Phase;
+  parent: string;
+  config: string;
+  nowMs: bigint;
+}
+
+export function serve(plugin: Source) {
+  return {
+    describe(config: string): string {
+      beginCall();
+      try {
+        return JSON.stringify(describe(plugin, parse(config)));
+      } catch (error) {
+        throw Object.assign(new Error(), { payload: problemOf(failure(error)) });
+      }
+    },
+    reconcile(request: Request): object {
+      beginCall();
+      try {
+        const context = new Context(host, parse(request.config), request.phase, new Date(Number(request.nowMs)));
+        return lower(findController(plugin, context.config, request.controller).run(parse(request.parent), context));
+      } catch (error) {
+        return lower(failure(error));
+      }
+    },
+  };
+}
+
+const host: Host = {
+  children: (apiVersion, kind) => ask(() => cluster.children(apiVersion, kind)),
+  read: (query) => ask(() => cluster.read(JSON.stringify(query))),
+  rejectedWrites: () => ask(() => cluster.rejectedWrites()),
+  fetch,
+};
+
+function ask(call: () => string[]): unknown[] {
+  try {
+    return call().map(parse);
+  } catch (error) {
+    const { payload } = error as { payload?: { reason: string; message: string } };
+    throw payload ? new Retry(payload.reason, payload.message) : error;
+  }
+}
+
+/** The bindings trap on text that was cut in the middle of a character. */
+function problemOf({ reason, message }: { reason: string; message: string }): object {
+  return { reason: reason.toWellFormed(), message: message.toWellFormed() };
+}
+
+function lower(output: Output): object {
+  const { outcome, children, status, writes, events, requeueAfterMs } = output;
+  const encode = (value: unknown) => (value === undefined || value === null ? null : JSON.stringify(value));
+  return {
+    outcome: { tag: outcome, val: outcome === "done" ? undefined : problemOf(output) },
+    children:
+      children?.map(({ object, update, wave, retain, yielded }) => {
+        return { object: encode(object) ?? "null", update, wave, retain, yielded, options: null };
+      }) ?? null,
+    status: encode(status),
+    writes: writes.map(({ verb, target, subresource = null, body = {} }) => {
+      return { verb, target: encode(target), subresource, body: JSON.stringify(body) };
+    }),
+    events: events.map((event) => ({ warning: event.warning === true, ...problemOf(event) })),
+    requeueAfterMs:
+      requeueAfterMs === undefined ? null : Math.min(Math.max(Math.ceil(requeueAfterMs) || 1, 1), 2 ** 32 - 1),
+    options: null,
+  };
+}

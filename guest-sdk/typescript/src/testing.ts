@@ -1,0 +1,92 @@
+/** A stand-in for the host, for unit tests that run on Node.js. */
+
+import { Context, type Host, type HttpRequest, type Lookup, type Phase, type RejectedWrite } from "./context.js";
+import type { Desired, Kind, LabelSelector, Resource } from "./kind.js";
+import { describe, findController, type Controller, type Source } from "./plugin.js";
+import { failure, Retry, type Output } from "./response.js";
+import { decode, encode } from "./utf8.js";
+
+export type { Output };
+
+/** By default an empty cluster, an empty config, the active phase and the start of 1970. */
+export interface FakeOptions {
+  /** The parent's observed children. */
+  children?: Desired[];
+  /** What reads can find. */
+  objects?: Desired[];
+  rejected?: RejectedWrite[];
+  config?: object;
+  phase?: Phase;
+  now?: Date;
+  /** Answers `Context.fetch`. */
+  http?: (request: HttpRequest) => { status: number; headers?: Record<string, string>; body?: string | Uint8Array };
+}
+
+export class Fake {
+  readonly #options: FakeOptions;
+
+  constructor(options: FakeOptions = {}) {
+    this.#options = options;
+  }
+
+  /** One pass of a controller over a parent. As in the host, an undeclared kind cannot be read. */
+  run(plugin: Source, controller: string, parent: Desired): Output {
+    const { config = {}, phase = "active", now = new Date(0) } = this.#options;
+    try {
+      const found = findController(plugin, config, controller);
+      const host = fakeHost(this.#options, found, (parent as Partial<Resource>).metadata?.namespace);
+      return found.run(parent, new Context(host, config, phase, now));
+    } catch (error) {
+      return failure(error);
+    }
+  }
+
+  /** What the plugin describes for this config. */
+  manifest(plugin: Source): unknown {
+    return JSON.parse(JSON.stringify(describe(plugin, this.#options.config ?? {})));
+  }
+}
+
+function fakeHost(options: FakeOptions, { declared }: Controller, parentNamespace: string | undefined): Host {
+  function find(objects: Desired[] | undefined, kinds: Kind[] | undefined, query: Lookup): Resource[] {
+    const isWanted = ({ apiVersion, kind }: Kind) => apiVersion === query.apiVersion && kind === query.kind;
+    const access = kinds?.find(isWanted);
+    if (!access) throw new Retry("NotGranted", `the controller does not declare ${query.kind}`);
+    const namespace = query.namespace ?? (access.anyNamespace ? undefined : parentNamespace);
+    const key = ({ metadata }: Resource) => `${metadata.namespace ?? ""} ${metadata.name}`;
+    return ((objects ?? []) as Resource[])
+      .filter(isWanted)
+      .filter(({ metadata }) => namespace === undefined || (metadata.namespace ?? namespace) === namespace)
+      .filter(({ metadata }) => (query.name ?? metadata.name) === metadata.name)
+      .filter(({ metadata }) => labelsMatch(query.labelSelector ?? {}, new Map(Object.entries(metadata.labels ?? {}))))
+      .filter((object) => (query.fieldSelector?.split(",") ?? []).every((term) => fieldMatches(term, object)))
+      .sort((a, b) => (key(a) < key(b) ? -1 : 1));
+  }
+  return {
+    children: (apiVersion, kind) => find(options.children, declared.children, { apiVersion, kind }),
+    read: (query) => find(options.objects, declared.reads, query),
+    rejectedWrites: () => options.rejected ?? [],
+    fetch(request) {
+      if (!options.http) throw new Retry("HttpFailed", "HTTP-request-denied");
+      const { status, headers = {}, body = "" } = options.http(request);
+      const bytes = typeof body === "string" ? encode(body) : body;
+      return { status, headers, body: bytes, text: () => decode(bytes) };
+    },
+  };
+}
+
+function labelsMatch({ matchLabels = {}, matchExpressions = [] }: LabelSelector, labels: Map<string, string>): boolean {
+  return (
+    Object.entries(matchLabels).every(([key, value]) => labels.get(key) === value) &&
+    matchExpressions.every(({ key, operator, values = [] }) => {
+      const isIn = values.some((value) => value === labels.get(key));
+      return { In: isIn, NotIn: !isIn, Exists: labels.has(key), DoesNotExist: !labels.has(key) }[operator];
+    })
+  );
+}
+
+function fieldMatches(term: string, object: unknown): boolean {
+  const [, path = "", operator, wanted = ""] = /^(.*?)(!=|==?)(.*)$/.exec(term) ?? [];
+  const value = path.split(".").reduce((at, key) => (at as Record<string, unknown> | undefined)?.[key], object);
+  return (((value as string | number | boolean | undefined) ?? "").toString() === wanted) !== (operator === "!=");
+}
