@@ -13,6 +13,7 @@ mod metrics;
 mod paths;
 mod plan;
 mod plugin;
+mod project;
 mod sandbox;
 
 #[doc(hidden)]

@@ -1,9 +1,11 @@
 //! One file per command: flags in, output out.
 
+mod build;
 mod compile_guest;
 mod completions;
 mod control_plane;
 mod inspect;
+mod new;
 mod run;
 mod tool;
 mod uninstall;
@@ -21,6 +23,10 @@ enum Command {
     Inspect(inspect::Args),
     /// Release a plugin's finalizers and children, and stop it
     Uninstall(uninstall::Args),
+    /// Write a new plugin project
+    New(new::Args),
+    /// Build a plugin project into a .wasm component
+    Build(build::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Compile the component on standard input for the cache
@@ -40,6 +46,8 @@ impl Command {
             Self::Run(args) => run::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Uninstall(args) => uninstall::run(args).await,
+            Self::New(args) => new::run(args),
+            Self::Build(args) => build::run(args),
             Self::Completions(args) => completions::run(args),
             Self::CompileGuest => compile_guest::run(),
             Self::ControlPlane(args) => control_plane::run(args).await,
