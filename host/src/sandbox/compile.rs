@@ -192,3 +192,49 @@ fn compile(wasm: &[u8], mut entry: impl Write) -> Result<()> {
     let written = entry.write_all(&code).and_then(|()| entry.write_all(&Sha256::digest(&code)));
     written.and_then(|()| entry.flush()).context("cannot write to the compile cache")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EMPTY_COMPONENT: Bytes = Bytes::from_static(b"\0asm\x0d\0\x01\0");
+
+    #[tokio::test]
+    async fn an_entry_is_reused_until_it_is_damaged() {
+        use std::os::unix::fs::MetadataExt;
+
+        let dir = tempfile::tempdir().unwrap();
+        let cache =
+            Arc::new(CompileCache::open(dir.path(), &crate::sandbox::engine::for_compiling().unwrap()).unwrap());
+        cache.load(EMPTY_COMPONENT).await.unwrap();
+        let entry = fs::read_dir(dir.path()).unwrap().next().unwrap().unwrap().path();
+        let (good, inode) = (fs::read(&entry).unwrap(), fs::metadata(&entry).unwrap().ino());
+        cache.load(EMPTY_COMPONENT).await.unwrap();
+        assert_eq!(fs::metadata(&entry).unwrap().ino(), inode);
+
+        let mut flipped = good.clone();
+        flipped[good.len() / 2] ^= 1;
+        for damaged in [&flipped[..], &good[..good.len() / 2], &[]] {
+            fs::write(&entry, damaged).unwrap();
+            cache.load(EMPTY_COMPONENT).await.unwrap();
+            assert!(fs::read(&entry).unwrap() == good);
+        }
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn the_least_recently_used_entries_go_but_never_the_latest() {
+        for (max_bytes, kept) in [(30, &["0", "1", "2"][..]), (25, &["1", "2"]), (5, &["2"])] {
+            let dir = tempfile::tempdir().unwrap();
+            for age in 0..3 {
+                let file = File::create(dir.path().join(age.to_string())).unwrap();
+                file.set_len(10).unwrap();
+                file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(age)).unwrap();
+            }
+            evict(dir.path(), max_bytes).unwrap();
+            let mut names: Vec<_> = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+            names.sort();
+            assert_eq!(names, kept);
+        }
+    }
+}

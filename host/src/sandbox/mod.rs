@@ -7,6 +7,8 @@ mod http;
 mod journal;
 mod scheduler;
 mod state;
+#[cfg(test)]
+mod tests;
 mod v1;
 
 pub use self::http::{Exchange, Http, Outbound, Secrets};

@@ -56,7 +56,7 @@ type Driver = Box<dyn Future<Output = Result<(), Error>> + Send>;
 impl Session {
     pub fn new(http: Http, timeout: Duration, journal: Journal) -> Self {
         // Requests give up before the call does, so that the guest can still say what it was waiting for.
-        Self { http, journal, deadline: Instant::now() + timeout.mul_f32(0.9), requests: 0, bytes: Arc::default() }
+        Self { http, journal, deadline: Instant::now() + timeout * 4 / 5, requests: 0, bytes: Arc::default() }
     }
 
     fn route(&mut self, method: &Method, url: &str) -> Route {

@@ -12,7 +12,7 @@ use http::{HeaderName, HeaderValue, Method, Request, Response, header};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use tokio::sync::OnceCell;
-use url::Url;
+use url::{Host, Url};
 
 const MAX_RESPONSE_HEADER_BYTES: usize = 16 << 10;
 /// Masking a value shorter than this would damage innocent text.
@@ -26,8 +26,9 @@ pub trait Secrets: Send + Sync {
 pub struct Outbound {
     grants: Vec<HttpGrant>,
     secrets: Arc<dyn Secrets>,
-    /// Built on first use, since it loads the system's certificates.
+    /// Built on first use, since they load the system's certificates.
     client: OnceCell<reqwest::Client>,
+    loopback_client: OnceCell<reqwest::Client>,
     signer: sigv4::Signer,
 }
 
@@ -41,7 +42,8 @@ impl Outbound {
                     .with_context(|| format!("the grant for {origin} names the header {name:?}"))?;
             }
         }
-        Ok(Arc::new(Self { grants: grants.to_vec(), secrets, client: OnceCell::new(), signer: Default::default() }))
+        let (client, loopback_client) = Default::default();
+        Ok(Arc::new(Self { grants: grants.to_vec(), secrets, client, loopback_client, signer: Default::default() }))
     }
 
     pub(super) async fn send(
@@ -65,7 +67,7 @@ impl Outbound {
             credentials.extend(self.signer.sign(&mut request).await.map_err(failed)?);
         }
 
-        let client = self.client.get_or_try_init(async || client()).await.map_err(failed)?;
+        let client = self.client_for(&url).await.map_err(failed)?;
         let response = client.execute(request.try_into().map_err(failed)?).await;
         let (mut head, body) = Response::from(response.map_err(|error| failed(error.without_url()))?).into_parts();
         let header_bytes: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
@@ -99,6 +101,26 @@ impl Outbound {
         grant.ok_or_else(|| refuse(format!("the origin {origin} is not granted")))
     }
 
+    async fn client_for(&self, url: &Url) -> reqwest::Result<&reqwest::Client> {
+        let builder = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .pool_max_idle_per_host(8)
+        };
+        let is_loopback = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        // Through a proxy, a loopback origin would be another machine's.
+        if is_loopback {
+            self.loopback_client.get_or_try_init(async || builder().no_proxy().build()).await
+        } else {
+            self.client.get_or_try_init(async || builder().build()).await
+        }
+    }
+
     /// Returns the secret.
     async fn add_secret(&self, header: &SecretHeader, request: &mut Request<Bytes>) -> Result<Vec<u8>, Problem> {
         let source = &header.secret_key_ref;
@@ -114,14 +136,6 @@ impl Outbound {
         request.headers_mut().insert(HeaderName::try_from(&header.name).map_err(failed)?, value);
         Ok(secret.to_vec())
     }
-}
-
-fn client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder()
-        .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .pool_max_idle_per_host(8)
-        .build()
 }
 
 /// Servers quote credentials back in errors: AWS does so with the session token when a signature does not match.

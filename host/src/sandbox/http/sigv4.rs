@@ -108,3 +108,21 @@ fn sign(
     instructions.apply_to_request_http1x(request);
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `get-vanilla` from AWS's test suite.
+    #[test]
+    fn the_signature_is_aws_s_whatever_the_guest_put_in_its_place() {
+        let request = Request::get("https://example.amazonaws.com/").header("authorization", "mine");
+        let mut request = request.header("x-amz-date", "20000101T000000Z").body(Bytes::new()).unwrap();
+        let credentials =
+            Credentials::new("AKIDEXAMPLE", "wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY", None, None, "test");
+        let now = humantime::parse_rfc3339("2015-08-30T12:36:00Z").unwrap();
+        sign(&mut request, &credentials, "service", "us-east-1", now).unwrap();
+        let signature = "Signature=5fa00fa31553b73ebf1942676e86291e8372ff2a2260956d9b8aae1d763fbf31";
+        assert!(request.headers()[AUTHORIZATION].to_str().unwrap().ends_with(signature), "{request:?}");
+    }
+}
