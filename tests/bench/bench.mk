@@ -1,0 +1,36 @@
+# The benchmarks. Besides Rust they need Linux, Go and Python 3.11 or later.
+# make bench ARGS='cost converge --rounds 5'; ARGS=--help lists the measures.
+
+BENCH := $(abspath $(TARGET))/bench
+BENCH_CARGO := --manifest-path tests/bench/Cargo.toml --workspace --locked --target-dir $(BENCH)
+BENCH_HOST := $(or $(WINDLASS_BIN),$(TARGET)/release/windlass)
+GO_PEER := tests/bench/peers/controller-runtime
+KOPF_PEER := tests/bench/peers/kopf
+
+.PHONY: bench bench-build lint-bench
+
+bench: bench-build
+	WINDLASS_BIN=$(BENCH_HOST) $(BENCH)/release/windlass-bench $(BENCH_GUESTS) $(ARGS)
+
+bench-build: guests $(BENCH)/venv/installed
+ifndef WINDLASS_BIN
+	cargo build --locked --release $(HOST)
+endif
+	cargo build --release $(BENCH_CARGO)
+	go build -C $(GO_PEER) -o $(BENCH)/controller-runtime .
+
+$(BENCH)/venv/installed: $(KOPF_PEER)/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+lint: lint-bench
+
+lint-bench: $(BENCH)/venv/installed
+	cargo fmt --manifest-path tests/bench/Cargo.toml --all --check
+	cargo clippy --all-targets $(BENCH_CARGO) -- -D warnings
+	test -z "$$(gofmt -l $(GO_PEER) | tee /dev/stderr)"
+	go vet -C $(GO_PEER) .
+	$(BENCH)/venv/bin/ruff format --check $(KOPF_PEER)
+	$(BENCH)/venv/bin/ruff check $(KOPF_PEER)
+	$(BENCH)/venv/bin/mypy --strict $(KOPF_PEER)
