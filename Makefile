@@ -23,7 +23,7 @@ endef
 
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: build host guests wasm-target tools dist
+.PHONY: build host guests wasm-target tools demo dist
 .PHONY: test test-unit test-e2e
 .PHONY: lint lint-rust
 
@@ -42,6 +42,12 @@ wasm-target:
 
 tools: host
 	@$(WINDLASS) tool etcd kube-apiserver kube-controller-manager kube-scheduler kubectl >/dev/null
+
+demo: guests tools
+	$(call install-plugins,myapp,$(TARGET)/demo/plugins)
+	$(call install-plugins,node-sim,$(TARGET)/demo)
+	$(WINDLASS) dev --plugins $(TARGET)/demo/plugins --node-sim $(TARGET)/demo/node-sim.wasm \
+	  --admin-addr 127.0.0.1:0 -- plugins/myapp/demo.sh
 
 dist: guests
 	cargo build --locked --release $(HOST)
@@ -68,3 +74,5 @@ lint-rust:
 	cargo clippy --locked --all-targets $(HOST) -- -D warnings
 	cargo clippy --locked --all-targets $(E2E) -- -D warnings
 	cargo clippy --locked --all-targets $(GUESTS) -- -D warnings
+
+include tests/bench/bench.mk

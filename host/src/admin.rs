@@ -18,6 +18,10 @@ pub const DEFAULT_ADDR: &str = "127.0.0.1:8080";
 /// A web page cannot send this to another origin without asking first, and is never told yes.
 const COMMAND_HEADER: &str = "windlass-command";
 
+pub async fn listen(addr: &str) -> Result<TcpListener> {
+    TcpListener::bind(addr).await.with_context(|| format!("cannot listen on {addr}; pass another --admin-addr"))
+}
+
 pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
     let commands =
         Router::new().route("/plugins/{name}/uninstall", post(uninstall)).layer(middleware::from_fn(local_only));

@@ -68,15 +68,20 @@ impl Host {
         }))
     }
 
-    /// Runs the plugins in these folders until SIGTERM or SIGINT, then lets passes in progress finish.
-    pub async fn run(self: Arc<Self>, folders: Vec<PathBuf>, admin_addr: &str) -> Result<()> {
+    /// Runs the plugins in these folders until SIGTERM, SIGINT or `stop`, then lets passes in progress finish.
+    pub async fn run_until(
+        self: Arc<Self>,
+        folders: Vec<PathBuf>,
+        listener: TcpListener,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let listener = TcpListener::bind(admin_addr).await.with_context(|| format!("cannot listen on {admin_addr}"))?;
         let plugins = Plugins::new(self);
         let mut admin = tokio::spawn(admin::serve(listener, plugins.clone()));
         tokio::select! {
             result = folder::follow(folders, &plugins) => result?,
             result = &mut admin => result??,
+            () = stop => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

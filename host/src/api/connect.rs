@@ -28,6 +28,15 @@ impl Connection {
                 Config::infer().await.context("no cluster found; pass --kubeconfig, or try `windlass dev`")?
             }
         };
+        // kubectl never sends loopback through the environment's proxy, but kube does.
+        let is_environments = |proxy: &mut http::Uri| {
+            ["HTTPS_PROXY", "https_proxy"]
+                .iter()
+                .any(|key| std::env::var(key).is_ok_and(|url| url.parse().ok().as_ref() == Some(&*proxy)))
+        };
+        if matches!(config.cluster_url.host(), Some("127.0.0.1" | "[::1]" | "localhost")) {
+            config.proxy_url.take_if(is_environments);
+        }
         // The client would repeat any verb, and a repeated create by generateName makes two objects.
         config.default_retry = false;
         Ok(Api { client: config.try_into().context("cannot set up the Kubernetes client")?, impersonated: None })

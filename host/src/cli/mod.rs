@@ -4,9 +4,11 @@ mod build;
 mod compile_guest;
 mod completions;
 mod control_plane;
+mod dev;
 mod inspect;
 mod new;
 mod run;
+mod time_calls;
 mod tool;
 mod uninstall;
 
@@ -19,6 +21,8 @@ use std::process::ExitCode;
 enum Command {
     /// Run plugins against a cluster
     Run(run::Args),
+    /// Run plugins on a throw-away local cluster
+    Dev(dev::Args),
     /// Show a plugin's kinds, CRDs, digest and the access it asks for
     Inspect(inspect::Args),
     /// Release a plugin's finalizers and children, and stop it
@@ -38,12 +42,16 @@ enum Command {
     /// Print the paths of pinned tools, fetching them if need be
     #[command(hide = true)]
     Tool(tool::Args),
+    /// Print the microseconds that a reconcile takes in a fresh instance, for the benchmarks
+    #[command(hide = true)]
+    TimeCalls(time_calls::Args),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(args).await,
+            Self::Dev(args) => dev::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Uninstall(args) => uninstall::run(args).await,
             Self::New(args) => new::run(args),
@@ -51,6 +59,7 @@ impl Command {
             Self::Completions(args) => completions::run(args),
             Self::CompileGuest => compile_guest::run(),
             Self::ControlPlane(args) => control_plane::run(args).await,
+            Self::TimeCalls(args) => time_calls::run(args).await,
             Self::Tool(args) => tool::run(args).await,
         }
     }

@@ -21,6 +21,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::init(args.log_format);
-    Host::connect(&args.cluster).await?.run(args.plugins, &args.admin_addr).await?;
+    let listener = admin::listen(&args.admin_addr).await?;
+    Host::connect(&args.cluster).await?.run_until(args.plugins, listener, std::future::pending()).await?;
     Ok(ExitCode::SUCCESS)
 }

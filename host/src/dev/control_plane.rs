@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -93,6 +93,11 @@ impl ControlPlane {
         Ok(plane)
     }
 
+    /// Removed when the control plane stops.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir.path().join("kubeconfig")
     }
@@ -105,6 +110,12 @@ impl ControlPlane {
     pub fn describe(&self) -> Value {
         let pids: BTreeMap<_, _> = self.processes.iter().map(|(name, process)| (name, process.id())).collect();
         json!({"dir": self.dir.path(), "url": self.url(), "tokenSuffix": self.credentials.token(""), "pids": pids})
+    }
+
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<()> {
+        let request = self.http.post(format!("{}{collection}", self.url())).bearer_auth(self.credentials.token(ADMIN));
+        request.header("content-type", "application/json").body(object.to_string()).send().await?.error_for_status()?;
+        Ok(())
     }
 
     /// Starts the API server on the port and storage that it had, stopping it first if it runs.

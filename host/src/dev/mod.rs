@@ -3,4 +3,6 @@
 pub mod control_plane;
 mod credentials;
 mod process;
+pub mod session;
+mod simulation;
 pub mod tools;

@@ -1,0 +1,16 @@
+use crate::dev::session::{self, Options};
+use crate::logging::{self, LogFormat};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    options: Options,
+    #[arg(long, value_enum, default_value_t)]
+    log_format: LogFormat,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    logging::init(args.log_format);
+    session::run(args.options).await
+}
