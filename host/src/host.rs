@@ -8,6 +8,7 @@ use crate::{
     metrics::Metrics,
     paths,
     plugin::{Plugins, folder},
+    replicas::{self, Roster},
     sandbox::Sandbox,
 };
 use anyhow::{Context, Result, ensure};
@@ -34,12 +35,21 @@ pub struct ClusterOptions {
     /// Reopen a watch that has been silent for this long
     #[arg(long, default_value = "90s", value_parser = humantime::parse_duration, value_name = "DURATION")]
     pub watch_idle_timeout: Duration,
+    /// Only `run` has a flag for this.
+    #[arg(skip)]
+    pub leader_elect: bool,
 }
 
 impl ClusterOptions {
     pub fn for_kubeconfig(kubeconfig: PathBuf) -> Self {
         let connection = Connection { kubeconfig: Some(kubeconfig), context: None };
-        Self { connection, namespaces: vec![], state_namespace: None, watch_idle_timeout: Duration::from_secs(90) }
+        Self {
+            connection,
+            leader_elect: false,
+            namespaces: vec![],
+            state_namespace: None,
+            watch_idle_timeout: Duration::from_secs(90),
+        }
     }
 }
 
@@ -50,6 +60,8 @@ pub struct Host {
     pub metrics: Metrics,
     pub state_namespace: String,
     pub share: Share,
+    /// Set when this is one of several replicas.
+    pub roster: Option<Arc<Roster>>,
 }
 
 impl Host {
@@ -64,6 +76,7 @@ impl Host {
             metrics: Metrics::new(),
             state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace().into()),
             share: Share::of_host(),
+            roster: options.leader_elect.then(Arc::default),
             api,
         }))
     }
@@ -76,6 +89,11 @@ impl Host {
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let drained = tokio_util::sync::CancellationToken::new();
+        let coordinator = self.roster.clone().map(|roster| {
+            self.api.fence().close();
+            tokio::spawn(replicas::coordinate(self.clone(), roster, drained.clone()))
+        });
         let plugins = Plugins::new(self);
         let mut admin = tokio::spawn(admin::serve(listener, plugins.clone()));
         tokio::select! {
@@ -89,6 +107,10 @@ impl Host {
         tokio::select! {
             result = tokio::time::timeout(DRAIN_TIMEOUT, plugins.stop()) => result.context("passes were still in progress at shutdown")?,
             _ = interrupt.recv() => anyhow::bail!("interrupted while draining"),
+        }
+        drained.cancel();
+        if let Some(coordinator) = coordinator {
+            coordinator.await?;
         }
         tracing::info!("stopped");
         Ok(())

@@ -14,6 +14,7 @@ mod paths;
 mod plan;
 mod plugin;
 mod project;
+mod replicas;
 mod sandbox;
 
 #[doc(hidden)]

@@ -39,6 +39,10 @@ impl Connection {
         }
         // The client would repeat any verb, and a repeated create by generateName makes two objects.
         config.default_retry = false;
-        Ok(Api { client: config.try_into().context("cannot set up the Kubernetes client")?, impersonated: None })
+        Ok(Api {
+            client: config.try_into().context("cannot set up the Kubernetes client")?,
+            impersonated: None,
+            fence: Default::default(),
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod connect;
 pub mod discovery;
+mod fence;
 pub mod rejection;
 
 use crate::plan::{
@@ -32,13 +33,15 @@ pub enum ApiError {
     /// The request may or may not have reached the server.
     #[error("no answer from the API server: {0}")]
     NoAnswer(String),
+    #[error("not sent, since this replica's lease has run out")]
+    Fenced,
 }
 
 impl ApiError {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Rejected(rejection) => Some(rejection.code),
-            Self::NoAnswer(_) => None,
+            Self::NoAnswer(_) | Self::Fenced => None,
         }
     }
 
@@ -114,11 +117,21 @@ pub struct Page {
 pub struct Api {
     client: kube::Client,
     impersonated: Option<Arc<str>>,
+    fence: Arc<fence::Fence>,
 }
 
 impl Api {
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
+    }
+
+    pub fn fence(&self) -> &fence::Fence {
+        &self.fence
+    }
+
+    /// For the writes that keep the fence open.
+    pub fn unfenced(&self) -> Self {
+        Self { fence: Arc::default(), ..self.clone() }
     }
 
     pub fn acting_as(&self, account: Option<&ServiceAccount>) -> Self {
@@ -128,6 +141,9 @@ impl Api {
     }
 
     async fn start(&self, method: http::Method, path: &str, body: Option<(&str, Vec<u8>)>) -> Result<Body, ApiError> {
+        if method != http::Method::GET && !self.fence.is_open() {
+            return Err(ApiError::Fenced);
+        }
         let mut request = http::Request::builder().method(method).uri(path);
         request = request.header(USER_AGENT, concat!("windlass/", env!("CARGO_PKG_VERSION")));
         if let Some(user) = &self.impersonated {

@@ -48,12 +48,19 @@ impl Feed {
     pub async fn run(self) {
         let mut version = None;
         let mut failures = 0;
+        let Ok(relist) = self.watch().map(|watch| watch.relist.clone()) else { return };
         loop {
             let started = Instant::now();
             let following = version.is_some();
             let result = match &mut version {
                 None => self.list().await.map(|listed| version = Some(listed)),
-                Some(version) => self.follow(version).await,
+                Some(from) => tokio::select! {
+                    result = self.follow(from) => result,
+                    () = relist.notified() => {
+                        version = None;
+                        continue;
+                    }
+                },
             };
             if started.elapsed() > Duration::from_secs(10) && version.is_some() {
                 failures = 0;
@@ -116,6 +123,7 @@ impl Feed {
     }
 
     async fn list(&self) -> Result<String, Interruption> {
+        let began = std::time::Instant::now();
         self.watch()?.store.write().begin_list();
         let (mut listed, mut bytes, mut token) = (BTreeMap::new(), 0, None);
         loop {
@@ -133,6 +141,7 @@ impl Feed {
             if token.is_none() {
                 watch.update(Origin::Watch, |store| store.replace(listed, page.version.parse().unwrap_or(0)));
                 watch.state.send_replace(SyncState::Synced);
+                watch.listed.send_replace(Some(began));
                 return Ok(page.version);
             }
         }

@@ -196,6 +196,13 @@ impl Cache {
         }
     }
 
+    /// Brings every running watch of these kinds up to the present, by listing again.
+    pub async fn relist(&self, kinds: impl IntoIterator<Item = KindName>) {
+        let now = std::time::Instant::now();
+        let watches: Vec<_> = kinds.into_iter().flat_map(|kind| self.running(&kind)).collect();
+        futures::future::join_all(watches.iter().map(|watch| watch.listed_after(now))).await;
+    }
+
     /// How many watches run, and how many objects they hold.
     pub fn size(&self) -> (usize, usize) {
         let watches: Vec<_> = self.watches.lock().values().flatten().filter_map(Weak::upgrade).collect();

@@ -6,8 +6,14 @@ use super::{
 };
 use crate::{api::Selection, plan::contract::Problem};
 use parking_lot::RwLock;
-use std::sync::{OnceLock, atomic::AtomicBool};
-use tokio::{sync::watch, task::AbortHandle};
+use std::{
+    sync::{Arc, OnceLock, atomic::AtomicBool},
+    time::Instant,
+};
+use tokio::{
+    sync::{Notify, watch},
+    task::AbortHandle,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SyncState {
@@ -24,6 +30,10 @@ pub struct Watch {
     /// Only guests' reads use it, so its size is limited.
     pub reads_only: AtomicBool,
     pub feed: OnceLock<AbortHandle>,
+    /// When the last complete list began.
+    pub listed: watch::Sender<Option<Instant>>,
+    /// Asks the feed to list again.
+    pub relist: Arc<Notify>,
 }
 
 impl Watch {
@@ -35,6 +45,8 @@ impl Watch {
             state: watch::Sender::new(SyncState::Loading),
             reads_only: AtomicBool::new(true),
             feed: OnceLock::new(),
+            listed: watch::Sender::new(None),
+            relist: Arc::default(),
         }
     }
 
@@ -49,6 +61,16 @@ impl Watch {
             for listener in listeners {
                 listener.changed(&self.selection.kind.name, &change, origin);
             }
+        }
+    }
+
+    /// Waits for a list that began after `since`. A watch that has failed serves nothing, and will list anyway.
+    pub async fn listed_after(&self, since: Instant) {
+        let (mut listed, mut state) = (self.listed.subscribe(), self.state.subscribe());
+        self.relist.notify_one();
+        tokio::select! {
+            _ = listed.wait_for(|began| began.is_some_and(|began| began >= since)) => {}
+            _ = state.wait_for(|state| matches!(state, SyncState::Failed(_))) => {}
         }
     }
 

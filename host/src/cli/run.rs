@@ -15,6 +15,9 @@ pub struct Args {
     admin_addr: String,
     #[arg(long, value_enum, default_value_t)]
     log_format: LogFormat,
+    /// Share the plugins with other replicas, by Leases in the state namespace
+    #[arg(long)]
+    leader_elect: bool,
     #[command(flatten)]
     cluster: ClusterOptions,
 }
@@ -22,6 +25,7 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::init(args.log_format);
     let listener = admin::listen(&args.admin_addr).await?;
-    Host::connect(&args.cluster).await?.run_until(args.plugins, listener, std::future::pending()).await?;
+    let cluster = ClusterOptions { leader_elect: args.leader_elect, ..args.cluster };
+    Host::connect(&cluster).await?.run_until(args.plugins, listener, std::future::pending()).await?;
     Ok(ExitCode::SUCCESS)
 }

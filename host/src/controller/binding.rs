@@ -9,8 +9,6 @@ use crate::{
         document::ServiceAccount,
         limits::Limits,
         object::Object,
-        ownership::PLUGIN_LABEL,
-        selector::LabelSelector,
     },
     sandbox::{Guest, Http},
 };
@@ -41,12 +39,8 @@ pub type Family = Vec<Vec<Arc<Object>>>;
 
 impl Binding {
     pub fn new(charter: Charter, program: Option<Program>, cache: &Arc<Cache>) -> Arc<Self> {
-        let children = charter.children.iter().map(|child| {
-            // Candidates for adoption have no label of ours.
-            let labels =
-                if child.spec.adopt.is_some() { LabelSelector::default() } else { LabelSelector::exists(PLUGIN_LABEL) };
-            cache.view(&child.kind, &labels)
-        });
+        let children =
+            charter.children.iter().map(|child| cache.view(&child.kind, &charter.child_watch_selector(child)));
         Arc::new(Self {
             children: children.collect(),
             parents: cache.view(&charter.parent, &charter.watch_selector()),
@@ -83,7 +77,7 @@ impl Binding {
             let found =
                 probed.iter().filter(|((name, _), _)| *name == kind.kind.name).filter_map(|(_, found)| found.as_ref());
             let unwatched = found.filter(|found| {
-                found.label(PLUGIN_LABEL).is_none() && kind.spec.adopt.is_none() && view.get(&found.key).is_none()
+                !self.charter.child_watch_selector(kind).selects(found) && view.get(&found.key).is_none()
             });
             children.extend(unwatched.cloned());
             children.retain(|child| self.charter.owns(parent, kind, child));

@@ -194,6 +194,7 @@ impl Pass<'_> {
         done.changed()
             && match write.action {
                 Action::Status | Action::Finalizer => false,
+                Action::Mark if write.kind == self.binding.charter.parent && write.key == self.turn.key => false,
                 Action::Recreate | Action::Delete | Action::Mark => true,
                 Action::Write if write.kind == self.binding.charter.parent && write.key == self.turn.key => true,
                 _ => self.notes.kinds.contains(&write.kind.name),

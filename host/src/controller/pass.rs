@@ -138,6 +138,20 @@ impl<'a> Pass<'a> {
     async fn reconcile(&mut self) -> Result<Ending, Stop> {
         let binding = self.binding;
         let uninstalling = self.controller.is_uninstalling();
+        if let Some(write) = binding.charter.set_bucket(&self.parent) {
+            // The host's own bookkeeping, so not under the plugin's account.
+            let done = Executor { api: &self.controller.api, ..self.executor() }.one(write).await;
+            self.absorb(vec![done]).await;
+            self.stop_on_failure()
+                .map_err(|stop| if binding.charter.is_in_shard(&self.turn.key) { stop } else { Stop::Stale })?;
+        }
+        if !binding.charter.is_in_shard(&self.turn.key) {
+            return Err(Stop::NotOurs);
+        }
+        // A guest can call out, and only the holder of the lease may let it.
+        if !self.controller.api.fence().is_open() {
+            return Err(Stop::Stale);
+        }
         let synced = binding.synced().await;
         self.settle_doubts().await?;
         self.refresh_parent().ok_or(Stop::Stale)?;

@@ -140,6 +140,7 @@ impl Executor<'_> {
     async fn interpret(self, write: &Write, error: ApiError) -> Effect {
         let rejection = match error {
             ApiError::Rejected(rejection) => rejection,
+            ApiError::Fenced => return Effect::Failed(write.failure(Class::Stale, "Fenced", &error.to_string())),
             ApiError::NoAnswer(_) => {
                 return Effect::Failed(write.failure(Class::Unknown, "NoAnswer", &error.to_string()));
             }

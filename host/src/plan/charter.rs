@@ -1,6 +1,7 @@
 //! One controller, bound to the cluster's kinds and the operator's grants: what it is and what it may do.
 
 use super::{
+    buckets::{self, Buckets},
     contract::Phase,
     document::Grants,
     json,
@@ -40,6 +41,8 @@ pub struct Charter {
     pub parent: Arc<Kind>,
     /// The child kinds that are served.
     pub children: Vec<ChildKind>,
+    /// This replica's part of a sharded plugin.
+    pub buckets: Option<Buckets>,
     field_selector: FieldSelector,
 }
 
@@ -53,6 +56,7 @@ impl Charter {
             kinds: spec.kinds().filter_map(|name| kinds.get(&name).map(|kind| (name, kind.clone()))).collect(),
             parent: kinds.get(&spec.parent.kind_name())?.clone(),
             children: vec![],
+            buckets: None,
             field_selector: FieldSelector::parse(spec.parent.field_selector.as_deref().unwrap_or_default()).ok()?,
         };
         let declared = spec.children.iter().map(|child| (child, false));
@@ -70,7 +74,7 @@ impl Charter {
     }
 
     pub fn owner<'a>(&'a self, parent: &'a Object) -> Owner<'a> {
-        Owner { identity: &self.identity, kind: &self.parent, parent }
+        Owner { identity: &self.identity, kind: &self.parent, parent, sharded: self.buckets.is_some() }
     }
 
     pub fn owns(&self, parent: &Object, child_kind: &ChildKind, object: &Object) -> bool {
@@ -110,7 +114,26 @@ impl Charter {
     /// The selector for the parents' watch. A controller with anything to clean up must see those that opt out.
     pub fn watch_selector(&self) -> LabelSelector {
         let leaves_nothing = !self.wants_finalizer() && self.spec.children.is_empty() && self.children.is_empty();
-        self.spec.parent.label_selector.clone().filter(|_| leaves_nothing).unwrap_or_default()
+        let mut selector = self.spec.parent.label_selector.clone().filter(|_| leaves_nothing).unwrap_or_default();
+        selector.match_expressions.extend(self.buckets.and_then(|ours| ours.requirement(buckets::LABEL)));
+        selector
+    }
+
+    pub fn child_watch_selector(&self, kind: &ChildKind) -> LabelSelector {
+        match self.buckets.and_then(|ours| ours.requirement(buckets::PARENT_LABEL)) {
+            // Candidates for adoption have no label of ours.
+            _ if kind.spec.adopt.is_some() => LabelSelector::default(),
+            Some(requirement) => LabelSelector {
+                match_labels: [(ownership::PLUGIN_LABEL.into(), self.identity.plugin.clone())].into(),
+                match_expressions: vec![requirement],
+            },
+            None => LabelSelector::exists(ownership::PLUGIN_LABEL),
+        }
+    }
+
+    /// Whether this replica is the one to reconcile a parent.
+    pub fn is_in_shard(&self, parent: &Key) -> bool {
+        self.buckets.is_none_or(|ours| ours.includes(parent))
     }
 
     /// `None` for an object that is none of this controller's business.

@@ -1,6 +1,7 @@
 //! Writes that settle who owns what, made before the guest is called.
 
 use super::{
+    buckets,
     charter::{Charter, ChildKind},
     contract::Phase,
     object::Object,
@@ -44,6 +45,18 @@ impl Charter {
             return patch(Action::Adopt, body);
         }
         None
+    }
+
+    /// The write that takes a parent out of the other replicas' watches, or hands a mislabelled one to its own.
+    pub fn set_bucket(&self, parent: &Arc<Object>) -> Option<Write> {
+        self.buckets?;
+        let due = match parent.label(buckets::LABEL) {
+            None => self.is_in_shard(&parent.key) && self.selects(parent),
+            Some(_) => !buckets::is_labelled(parent, buckets::LABEL, &parent.key),
+        };
+        let mut metadata = due.then(|| parent.pin())?;
+        metadata["labels"] = json!({buckets::LABEL: buckets::of(&parent.key).to_string()});
+        Some(Write::to(Action::Mark, &self.parent, parent, Method::MergePatch, json!({"metadata": metadata})))
     }
 
     /// The write that leaves the parent with or without this controller's finalizer.

@@ -15,6 +15,16 @@ pub struct PluginSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account: Option<ServiceAccount>,
     pub limits: Limits,
+    /// Splits the plugin's parents between this many replicas of a host that runs with `--leader-elect`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 64))]
+    pub shards: Option<u32>,
+}
+
+impl PluginSpec {
+    pub fn shard_count(&self) -> u32 {
+        self.shards.unwrap_or(1)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

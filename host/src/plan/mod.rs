@@ -1,6 +1,7 @@
 //! Response + observed state + grants -> a checked list of writes. Nothing here is async or does I/O.
 
 pub mod access;
+pub mod buckets;
 pub mod charter;
 mod child;
 mod claim;

@@ -4,7 +4,7 @@
 //! sealed with the child's own identity, so that a copy of a child is never taken for one.
 
 use super::{
-    json,
+    buckets, json,
     kind::{Kind, KindName},
     object::{Key, Object},
 };
@@ -61,7 +61,9 @@ impl Marks {
 /// Removes the host's bookkeeping from something a guest returned.
 pub fn strip_marks(metadata: &mut Value) {
     if let Some(labels) = metadata.get_mut("labels") {
-        json::take(labels, PLUGIN_LABEL);
+        for label in [PLUGIN_LABEL, buckets::LABEL, buckets::PARENT_LABEL] {
+            json::take(labels, label);
+        }
     }
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
         annotations.retain(|key, _| !ANNOTATIONS.contains(&key.as_str()));
@@ -136,6 +138,8 @@ pub struct Owner<'a> {
     pub identity: &'a Identity,
     pub kind: &'a Kind,
     pub parent: &'a Object,
+    /// Its children are labelled with its bucket.
+    pub sharded: bool,
 }
 
 impl Owner<'_> {
@@ -171,6 +175,7 @@ impl Owner<'_> {
 
     pub fn is_labelled(&self, child: &Object) -> bool {
         child.label(PLUGIN_LABEL) == Some(&self.identity.plugin)
+            && (!self.sharded || buckets::is_labelled(child, buckets::PARENT_LABEL, &self.parent.key))
     }
 
     pub fn wants_reference(&self, child: &Key, retain: bool) -> bool {
@@ -191,7 +196,10 @@ impl Owner<'_> {
         let sealed =
             (!self.wants_reference(child, retain)).then(|| format!("{namespace}/{name}/{}", seal(kind, child)));
         json!({
-            "labels": {PLUGIN_LABEL: self.identity.plugin},
+            "labels": {
+                PLUGIN_LABEL: self.identity.plugin,
+                buckets::PARENT_LABEL: self.sharded.then(|| buckets::of(&self.parent.key).to_string()),
+            },
             "annotations": {
                 OWNER: format!("{}/{}", self.identity.path, self.parent.uid),
                 PARENT: sealed,
@@ -212,7 +220,8 @@ impl Owner<'_> {
     /// A merge patch that leaves no trace of this parent.
     pub fn release_patch(&self, child: &Object) -> Value {
         let annotations: serde_json::Map<_, _> = ANNOTATIONS.iter().map(|key| (key.to_string(), Value::Null)).collect();
-        let mut metadata = json!({"labels": {PLUGIN_LABEL: null}, "annotations": annotations});
+        let mut metadata =
+            json!({"labels": {PLUGIN_LABEL: null, buckets::PARENT_LABEL: null}, "annotations": annotations});
         pinned_patch(child, self.other_references(child), &mut metadata)
     }
 

@@ -1,6 +1,6 @@
 //! Reads a Plugin document from a file.
 
-use crate::plan::{document::PluginSpec, json, manifest::is_dns_label};
+use crate::plan::{buckets, document::PluginSpec, json, manifest::is_dns_label};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
@@ -73,6 +73,7 @@ pub fn check(spec: &PluginSpec) -> Result<()> {
     for namespace in spec.grants.namespaces.iter().filter(|namespace| *namespace != "*") {
         ensure!(is_dns_label(namespace), "grants.namespaces: {namespace:?} is neither a namespace nor \"*\"");
     }
+    ensure!((1..=buckets::COUNT).contains(&spec.shard_count()), "shards must be 1 to {}", buckets::COUNT);
     if let Some(account) = &spec.service_account {
         let valid = is_dns_label(&account.namespace) && account.name.split('.').all(is_dns_label);
         ensure!(valid, "serviceAccount needs a valid namespace and name");

@@ -7,6 +7,7 @@ pub mod placement;
 pub mod record;
 mod runner;
 mod secrets;
+mod sharing;
 pub mod summary;
 mod uninstall;
 pub mod version;
@@ -40,6 +41,8 @@ pub enum State {
     #[default]
     Loading,
     Running,
+    /// Other replicas run it.
+    Standby,
     Failed,
     Uninstalled,
 }
@@ -51,6 +54,9 @@ pub struct PluginStatus {
     pub version: Option<String>,
     pub digest: Option<String>,
     pub state: State,
+    /// Among replicas: the shards that this one has, as in "0,2 of 3".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shards: Option<String>,
     /// Why the newest version is not running, or what keeps the running one from working.
     pub error: Option<String>,
 }
@@ -128,6 +134,11 @@ impl Plugins {
         owners.insert(name.into(), kinds);
         owners.retain(|_, kinds| !kinds.is_empty());
         Ok(())
+    }
+
+    /// Whether this replica speaks for the plugin as a whole.
+    pub fn leads(&self, name: &str) -> bool {
+        self.host.roster.as_ref().is_none_or(|roster| roster.leads(name))
     }
 
     pub fn mark_sources_read(&self) {

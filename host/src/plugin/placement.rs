@@ -5,6 +5,7 @@ use crate::{
     controller::binding::{Binding, Program},
     host::Host,
     plan::{
+        buckets::Buckets,
         charter::{Charter, Standing},
         crd,
         document::Grants,
@@ -28,6 +29,8 @@ pub struct Placement {
     pub wanted: Vec<KindName>,
     /// With the plugin's retired kinds as they are under this version.
     pub record: Record,
+    /// Unset, bindings cover every parent.
+    pub buckets: Option<Buckets>,
 }
 
 /// A host that is confined to some namespaces can grant no others.
@@ -66,7 +69,7 @@ impl Placement {
         let mut expected = version.assumed_kinds(&[]);
         expected.extend(kinds.clone());
         version.check(&standing, &expected)?;
-        Ok(Self { version: version.clone(), standing, kinds, wanted, record })
+        Ok(Self { version: version.clone(), standing, kinds, wanted, record, buckets: None })
     }
 
     fn awaited(&self) -> Vec<&KindName> {
@@ -122,7 +125,11 @@ impl Placement {
             .controllers
             .iter()
             .filter_map(|spec| Charter::new(&self.standing, spec, self.record.retired_of(&spec.name), &self.kinds));
-        Ok(charters.map(|charter| Binding::new(charter, Some(program.clone()), &host.cache)).collect())
+        let bind = |mut charter: Charter| {
+            charter.buckets = self.buckets;
+            Binding::new(charter, Some(program.clone()), &host.cache)
+        };
+        Ok(charters.map(bind).collect())
     }
 
     pub fn unserved_parents(&self) -> Vec<KindName> {

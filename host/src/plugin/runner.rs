@@ -4,11 +4,13 @@ use super::{
     Plugins, Slot, State,
     placement::Placement,
     record::Record,
+    sharing::grant_changed,
     version::{Offer, Version},
 };
 use crate::{
     controller::{Controller, Share, binding::Binding},
     plan::{kind::Kinds, manifest::StatusOwner},
+    replicas::{Shards, Ticket},
 };
 use anyhow::Result;
 use futures::future::join_all;
@@ -42,6 +44,11 @@ pub struct Runner {
     pub waiting: Option<Arc<Version>>,
     /// Whether a source has the plugin at all.
     pub offered: bool,
+    /// The newest version that loaded, whatever became of it.
+    pub latest: Option<Arc<Version>>,
+    /// Set when the host is one of several replicas.
+    pub ticket: Option<Ticket>,
+    pub shards: Shards,
     /// Kinds as last discovered, when that lacked one that is in use.
     doubtful_kinds: Option<Kinds>,
     attempts: u32,
@@ -50,11 +57,15 @@ pub struct Runner {
 impl Runner {
     pub fn new(plugins: Arc<Plugins>, name: String, slot: Arc<Slot>) -> Self {
         let share = plugins.host.share.for_another_plugin();
+        let ticket = plugins.host.roster.as_ref().map(|roster| roster.enrol(&name));
         Self {
             plugins,
             name,
             slot,
             share,
+            latest: None,
+            ticket,
+            shards: Shards::default(),
             running: None,
             waiting: None,
             offered: false,
@@ -71,6 +82,7 @@ impl Runner {
                 let review_at = Instant::now() + self.review_interval();
                 tokio::select! {
                     Some(command) = commands.recv() => self.obey(command).await,
+                    () = grant_changed(&mut self.ticket) => self.follow_grant().await,
                     () = sleep_until(review_at) => self.review().await,
                     _ = vanishings.changed(), if self.doubtful_kinds.is_none() => self.review().await,
                 }
@@ -103,14 +115,16 @@ impl Runner {
                 (self.offered, self.waiting, self.attempts) = (true, None, 0);
                 match async { Version::load(&self.plugins.host.sandbox, offer?).await }.await {
                     Ok(version) => {
-                        self.waiting = Some(version.into());
+                        self.latest = Some(version.into());
+                        self.waiting = self.latest.clone();
+                        self.volunteer();
                         self.try_waiting().await;
                     }
                     Err(error) => self.report(Some(error)),
                 }
             }
             Command::Withdraw => {
-                (self.offered, self.waiting) = (false, None);
+                (self.offered, self.waiting, self.latest) = (false, None, None);
                 self.stop().await;
                 tracing::info!("stopped, since its source is gone; nothing was deleted");
                 // Offering it again is then a new install.
@@ -121,11 +135,21 @@ impl Runner {
                         .update(host, &self.name, |record| record.uninstalled = None)
                         .await
                 };
-                if let Err(error) = forget.await {
+                if self.plugins.leads(&self.name)
+                    && let Err(error) = forget.await
+                {
                     tracing::warn!("{error:#}");
                 }
             }
-            Command::Uninstall { patience, reply } => drop(reply.send(self.uninstall(patience).await)),
+            Command::Uninstall { patience, reply } => {
+                let result = async {
+                    self.gather_shards(patience).await?;
+                    self.uninstall(patience).await
+                }
+                .await;
+                self.volunteer();
+                let _ = reply.send(result);
+            }
         }
     }
 
@@ -136,8 +160,8 @@ impl Runner {
         }
     }
 
-    async fn try_waiting(&mut self) {
-        let Some(version) = self.waiting.clone() else { return };
+    pub async fn try_waiting(&mut self) {
+        let Some(version) = self.waiting.clone().filter(|_| !self.stands_by()) else { return };
         self.attempts += 1;
         match self.activate(&version).await {
             Ok(()) => self.waiting = None,
@@ -183,7 +207,8 @@ impl Runner {
         self.plugins.claim_statuses(&self.name, kinds.collect())
     }
 
-    async fn serve(&mut self, placement: Placement) -> Result<()> {
+    async fn serve(&mut self, mut placement: Placement) -> Result<()> {
+        placement.buckets = self.shards.buckets();
         self.swap(placement.bind(&self.plugins.host)?).await;
         for kind in placement.unserved_parents() {
             tracing::warn!("waiting for the cluster to serve {kind}");

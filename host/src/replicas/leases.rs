@@ -1,0 +1,170 @@
+//! The two kinds of Lease, as they are stored.
+//!
+//! Each replica renews one member Lease. A plugin's Lease names the member that holds each shard, and
+//! is written only when that changes: a shard is free once its holder's member Lease is gone.
+
+use super::assignment::{Holders, Wants};
+use crate::{
+    api::{self, Api, ApiError},
+    cache::{Cache, View},
+    plan::{
+        access::Reach,
+        buckets, json,
+        kind::{Kind, KindName},
+        lookup::Lookup,
+        object::{Key, Object},
+        selector::LabelSelector,
+        write::Method,
+    },
+};
+use serde_json::{Value, json};
+use std::{sync::Arc, time::Duration};
+
+/// A member that has not renewed for this long, by the observer's clock, is evicted.
+pub const DURATION: Duration = Duration::from_secs(15);
+const ROLE: &str = "windlass.dev/lease";
+const WANTS: &str = "windlass.dev/plugins";
+const HOLDERS: &str = "windlass.dev/shards";
+const MEMBER_PREFIX: &str = "windlass-member.";
+const PLUGIN_PREFIX: &str = "windlass-plugin.";
+/// Short, so that one lost request does not use up the time left to renew in.
+const TIMEOUT: Duration = Duration::from_secs(4);
+
+pub enum Lease<'a> {
+    Member { id: &'a str, wants: Wants },
+    Plugin { name: &'a str, holders: Holders },
+}
+
+impl<'a> Lease<'a> {
+    pub fn read(object: &'a Object) -> Option<Self> {
+        let value = object.value();
+        let annotation = |name| json::text(&value["metadata"]["annotations"][name]);
+        if let Some(id) = object.key.name.strip_prefix(MEMBER_PREFIX) {
+            let mut wants: Wants = serde_json::from_str(annotation(WANTS)).unwrap_or_default();
+            wants.retain(|_, want| (1..=buckets::COUNT).contains(&want.shards));
+            return Some(Self::Member { id, wants });
+        }
+        let name = object.key.name.strip_prefix(PLUGIN_PREFIX)?;
+        Some(Self::Plugin { name, holders: serde_json::from_str(annotation(HOLDERS)).unwrap_or_default() })
+    }
+}
+
+fn now() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
+}
+
+pub struct Leases {
+    api: Api,
+    cache: Arc<Cache>,
+    kind: Arc<Kind>,
+    namespace: Arc<str>,
+    pub view: View,
+}
+
+impl Leases {
+    pub fn new(api: &Api, cache: &Arc<Cache>, namespace: &str) -> Self {
+        let kind = Arc::new(Kind {
+            has_status: false,
+            ..Kind::assume(&KindName::new("coordination.k8s.io/v1", "Lease"), &[])
+        });
+        let lookup =
+            Lookup { labels: LabelSelector::exists(ROLE), ..Lookup::new(&kind, Reach::Only(vec![namespace.into()])) };
+        Self {
+            api: api.unfenced(),
+            view: cache.view_for(&lookup),
+            cache: cache.clone(),
+            kind,
+            namespace: namespace.into(),
+        }
+    }
+
+    /// The view may be on a wider watch that a plugin started.
+    pub fn all(&self) -> Vec<Arc<Object>> {
+        self.view.find(&Lookup {
+            labels: LabelSelector::exists(ROLE),
+            ..Lookup::new(&self.kind, Reach::Only(vec![self.namespace.clone()]))
+        })
+    }
+
+    fn key(&self, prefix: &str, name: &str) -> Key {
+        Key::new(&self.namespace, &format!("{prefix}{name}"))
+    }
+
+    /// Creates the Lease, or updates it if it still has the pinned metadata.
+    async fn put(
+        &self,
+        key: Key,
+        pin: Option<Value>,
+        role: &str,
+        annotations: Value,
+        spec: Value,
+    ) -> Result<Arc<Object>, ApiError> {
+        let mut body =
+            json!({"metadata": {"name": key.name, "labels": {ROLE: role}, "annotations": annotations}, "spec": spec});
+        let (method, path) = match pin {
+            Some(pin) => {
+                json::overlay(&mut body["metadata"], pin);
+                (Method::MergePatch, api::object_path(&self.kind, &key))
+            }
+            None => (Method::Post, api::collection_path(&self.kind, &key.namespace)),
+        };
+        let stored = tokio::time::timeout(TIMEOUT, self.api.write(method, &path, "windlass", &body))
+            .await
+            .map_err(ApiError::no_answer)??;
+        let stored = Arc::new(api::parse_object(&self.kind, &stored)?);
+        self.cache.learn(&self.kind.name, &stored, false);
+        Ok(stored)
+    }
+
+    /// A renewal pins only the UID: nobody else writes a member's Lease but to delete it.
+    pub async fn put_member(
+        &self,
+        id: &str,
+        previous: Option<&Object>,
+        wants: &Wants,
+    ) -> Result<Arc<Object>, ApiError> {
+        let spec = json!({"holderIdentity": id, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now()});
+        let pin = previous.map(|previous| json!({"uid": previous.uid}));
+        self.put(self.key(MEMBER_PREFIX, id), pin, "member", json!({WANTS: json!(wants).to_string()}), spec).await
+    }
+
+    pub async fn put_plugin(
+        &self,
+        name: &str,
+        previous: Option<&Object>,
+        holders: &Holders,
+    ) -> Result<Arc<Object>, ApiError> {
+        // The time makes every write a new version, which shuts out any earlier one still in flight.
+        let spec = json!({"holderIdentity": holders.first(), "acquireTime": now()});
+        self.put(
+            self.key(PLUGIN_PREFIX, name),
+            previous.map(Object::pin),
+            "plugin",
+            json!({HOLDERS: json!(holders).to_string()}),
+            spec,
+        )
+        .await
+    }
+
+    /// Asks the server, since the watch may not have shown a new member yet.
+    pub async fn is_member(&self, id: &str) -> Result<bool, ApiError> {
+        let found = tokio::time::timeout(TIMEOUT, self.api.get(&self.kind, &self.key(MEMBER_PREFIX, id)))
+            .await
+            .map_err(ApiError::no_answer)??;
+        Ok(found.map(|lease| self.cache.learn(&self.kind.name, &lease.into(), false)).is_some())
+    }
+
+    /// With `unchanged`, it fails if the member has renewed since `lease` was seen.
+    pub async fn remove(&self, lease: &Arc<Object>, unchanged: bool) -> Result<(), ApiError> {
+        let options = json!({"preconditions": if unchanged { lease.pin() } else { json!({"uid": lease.uid}) }});
+        let path = api::object_path(&self.kind, &lease.key);
+        match tokio::time::timeout(TIMEOUT, self.api.write(Method::Delete, &path, "windlass", &options))
+            .await
+            .map_err(ApiError::no_answer)?
+        {
+            Err(error) if error.code() != Some(404) => return Err(error),
+            _ => self.cache.learn(&self.kind.name, lease, true),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,210 @@
+//! Shares plugins and their shards between replicas, with Kubernetes Leases as the only coordinator.
+
+mod assignment;
+mod leases;
+mod roster;
+
+pub use assignment::Want;
+pub use roster::{Roster, Shards, Ticket};
+
+use crate::{
+    api::ApiError,
+    cache::{Change, Listener, Origin},
+    host::Host,
+    plan::{kind::KindName, object::Object},
+};
+use assignment::{Holders, assign, step};
+use leases::{Lease, Leases};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// Writes stop this long after the last renewal was sent, well before anyone may evict.
+const WRITE_FOR: Duration = Duration::from_secs(10);
+const TICK: Duration = Duration::from_millis(500);
+
+impl Listener for Roster {
+    fn changed(&self, _: &KindName, _: &Change, _: Origin) {
+        self.bell.notify_one();
+    }
+}
+
+/// Runs until `drained`, and then frees everything that this replica holds in one delete.
+pub async fn coordinate(host: Arc<Host>, roster: Arc<Roster>, drained: CancellationToken) {
+    let leases = Leases::new(&host.api, &host.cache, &host.state_namespace);
+    let listener: Arc<dyn Listener> = roster.clone();
+    let _subscription = leases.view.subscribe(None, &listener);
+    loop {
+        let name: String = std::env::var("HOSTNAME")
+            .unwrap_or_default()
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+            .take(63)
+            .collect();
+        let id = format!("{}-{:08x}", name.to_lowercase(), rand::random::<u32>()).trim_start_matches('-').to_owned();
+        let term = Term { host: &host, roster: &roster, leases: &leases, id, announce: Notify::new() };
+        let mut own_lease = None;
+        tokio::select! {
+            () = term.stay_alive(&mut own_lease) => tracing::warn!(replica = term.id, "evicted by another replica; stopping, to join again"),
+            () = term.share() => {}
+            () = drained.cancelled() => {}
+        }
+        host.api.fence().close();
+        if drained.is_cancelled() {
+            if let Some(lease) = own_lease
+                && let Err(error) = leases.remove(&lease, false).await
+            {
+                tracing::warn!("cannot give up the lease, so it will expire: {error}");
+            }
+            return;
+        }
+        // A pass from the old term must not find the fence open again.
+        while !roster.revoke_all() && !drained.is_cancelled() {
+            let _ = timeout(TICK, roster.bell.notified()).await;
+        }
+    }
+}
+
+/// One membership, under an identity that is never used again.
+struct Term<'a> {
+    host: &'a Host,
+    roster: &'a Roster,
+    leases: &'a Leases,
+    id: String,
+    /// Asks for a renewal now, to publish a change in what this replica wants.
+    announce: Notify,
+}
+
+impl Term<'_> {
+    /// Returns only if the member Lease is taken away.
+    async fn stay_alive(&self, own: &mut Option<Arc<Object>>) {
+        let mut last_error = None;
+        loop {
+            let sent = Instant::now();
+            match self.leases.put_member(&self.id, own.as_deref(), &self.roster.wants()).await {
+                Ok(lease) => {
+                    self.host.api.fence().open_until(sent + WRITE_FOR);
+                    if own.replace(lease).is_none() {
+                        tracing::info!(replica = self.id, "joined the replicas");
+                    }
+                    last_error = None;
+                    let _ = timeout(RENEW_EVERY, self.announce.notified()).await;
+                }
+                // With no Lease yet, 409 means that a create whose answer was lost went through.
+                Err(error) if error.code() == Some(409) || (error.code() == Some(404) && own.is_some()) => return,
+                Err(error) => {
+                    let message = error.to_string();
+                    if last_error.replace(message.clone()).as_ref() != Some(&message) {
+                        tracing::warn!("cannot renew this replica's lease: {message}");
+                    }
+                    sleep(TICK).await;
+                }
+            }
+        }
+    }
+
+    async fn share(&self) {
+        let (mut last_renewals, mut unsure) = Default::default();
+        loop {
+            let _ = timeout(TICK, self.roster.bell.notified()).await;
+            if !self.host.api.fence().is_open() || self.leases.view.synced().await.is_err() {
+                // The others' silence may be this replica's own outage.
+                last_renewals = BTreeMap::new();
+            } else if let Err(error) = self.take_stock(&mut last_renewals, &mut unsure).await {
+                if error.code() != Some(409) {
+                    tracing::warn!("cannot update the plugins' leases: {error}");
+                }
+                sleep(TICK / 5).await;
+            }
+        }
+    }
+
+    /// `unsure` holds plugins whose Lease may yet be changed by a write that got no clear answer.
+    async fn take_stock(
+        &self,
+        last_renewals: &mut BTreeMap<String, (u64, Instant)>,
+        unsure: &mut BTreeSet<String>,
+    ) -> Result<(), ApiError> {
+        let objects = self.leases.all();
+        let (mut members, mut stored, mut current) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeMap::<String, Holders>::new());
+        for object in &objects {
+            match Lease::read(object) {
+                Some(Lease::Member { id, wants }) => {
+                    let seen = last_renewals
+                        .get(id)
+                        .filter(|(version, _)| *version == object.version)
+                        .map_or_else(Instant::now, |(_, at)| *at);
+                    last_renewals.insert(id.into(), (object.version, seen));
+                    if id != self.id && seen.elapsed() > leases::DURATION {
+                        self.leases.remove(object, true).await?;
+                        tracing::info!(replica = id, "evicted a replica that stopped renewing its lease");
+                    } else {
+                        members.insert(id.to_owned(), wants);
+                    }
+                }
+                Some(Lease::Plugin { name, holders }) => {
+                    stored.insert(name, object);
+                    current.insert(name.into(), holders);
+                }
+                None => {}
+            }
+        }
+        last_renewals.retain(|id, _| members.contains_key(id));
+        let wants = self.roster.wants();
+        if members.get(&self.id) != Some(&wants) {
+            self.announce.notify_one();
+        }
+        members.insert(self.id.clone(), wants);
+
+        let mut departed = BTreeMap::<String, Vec<String>>::new();
+        for (plugin, holders) in &mut current {
+            let gone = holders.iter_mut().filter_map(|holder| holder.take_if(|id| !members.contains_key(id)));
+            departed.insert(plugin.clone(), gone.collect());
+        }
+        let mut targets = assign(&members, &current);
+        for plugin in current.keys() {
+            targets.entry(plugin.clone()).or_default();
+        }
+        for (plugin, target) in &targets {
+            let holders = current.remove(plugin).unwrap_or_default();
+            let due = if unsure.contains(plugin) { Shards::default() } else { self.due(&holders, target) };
+            let in_use = self.roster.grant(plugin, due);
+            let next = step(&self.id, &holders, target, |shard| in_use.has(shard));
+            if next == holders && !unsure.contains(plugin) {
+                continue;
+            }
+            for id in departed.get(plugin).into_iter().flatten() {
+                if self.leases.is_member(id).await? {
+                    return Ok(());
+                }
+            }
+            let result = self.leases.put_plugin(plugin, stored.get(&**plugin).map(|lease| &***lease), &next).await;
+            if result.as_ref().is_err_and(|error| error.code().is_none_or(|code| code >= 500)) {
+                unsure.insert(plugin.clone());
+            }
+            result?;
+            unsure.remove(plugin);
+            self.roster.grant(plugin, self.due(&next, target));
+        }
+        Ok(())
+    }
+
+    /// The shards that this replica holds and is to keep.
+    fn due(&self, holders: &Holders, target: &Holders) -> Shards {
+        let is_mine = |holder: &Option<String>| holder.as_ref() == Some(&self.id);
+        let keeps = holders
+            .iter()
+            .zip(target)
+            .map(|(holder, wanted)| holders.len() == target.len() && is_mine(holder) && is_mine(wanted));
+        Shards::new(keeps)
+    }
+}
