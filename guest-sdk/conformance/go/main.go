@@ -149,12 +149,17 @@ func reconcile(ctx *windlass.Context, probe *Probe) (*windlass.Response, error) 
 		result := Map{"status": got.StatusCode, "reply": got.Header.Get("X-Reply"), "bytes": len(body), "start": fmt.Sprintf("%.20s", body)}
 		return response.Status(Status{result}), nil
 	case "bulk":
+		found := must(configMaps.Read(ctx, windlass.Query{LabelSelector: &windlass.LabelSelector{MatchLabels: map[string]string{"bulk": "yes"}}}))
 		response = windlass.Children()
-		for _, child := range must(configMaps.Children(ctx)) {
-			child.Data["seen"] = text
+		for _, object := range found {
+			child := windlass.Child{Object: object, Update: windlass.UpdateMerge}
+			if object.Name == text {
+				child.Update = windlass.UpdateApply
+			}
+			object.ObjectMeta = metav1.ObjectMeta{Name: probe.Name + "-" + object.Name}
 			response.Child(child)
 		}
-		return response, nil
+		return response.Status(Status{Map{"count": len(found)}}), nil
 	default:
 		return nil, errors.New(text)
 	}

@@ -119,7 +119,12 @@ def reconcile(probe: Object[Spec], context: Context) -> Response:
             status = result(status=got.status, reply=got.headers["x-reply"], bytes=len(got.body), start=got.text()[:20])
             return Response(status=status)
         case "bulk":
-            return Response(item | {"data": item["data"] | {"seen": text}} for item in context.children(CONFIG_MAP))
+            children = []
+            for item in context.read(CONFIG_MAP, label_selector={"matchLabels": {"bulk": "yes"}}):
+                original = item["metadata"]["name"]
+                copy = item | {"metadata": {"name": f"{name}-{original}"}}
+                children.append(Child(copy, update="apply" if original == text else "merge"))
+            return Response(children, status=result(count=len(children)))
         case _:
             raise ValueError(text)
 

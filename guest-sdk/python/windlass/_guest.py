@@ -21,10 +21,12 @@ from ._context import Context, Phase, RejectedWrite
 from ._kind import Document
 from ._response import Child, Output, Retry, Write
 
-from plugin import plugin  # isort: skip
-
 # datetime imports this on first use, when there are no files to import from.
 importlib.import_module("_strptime")
+
+# Cached bytecode would litter the project, and could hide an edit made within the same second.
+sys.dont_write_bytecode = True
+plugin: _plugin.Source = importlib.import_module("plugin").plugin
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)

@@ -101,8 +101,13 @@ function reconcile(probe: Probe, context: Context<Config>): Answer {
       const { status, headers, body } = response;
       return { status: { result: { status, reply: headers["x-reply"], bytes: body.length, start } } };
     }
-    case "bulk":
-      return { children: context.children(configMaps).map((map) => ({ ...map, data: { ...map.data, seen: text } })) };
+    case "bulk": {
+      const children = context.read(configMaps, { labelSelector: { matchLabels: { bulk: "yes" } } }).map((map) => {
+        const copy = { ...map, metadata: { name: `${name}-${map.metadata.name}` } };
+        return child(copy, { update: map.metadata.name === text ? "apply" : "merge" });
+      });
+      return { children, status: { result: { count: children.length } } };
+    }
     default:
       throw new Error(text);
   }
