@@ -44,6 +44,8 @@ impl State {
         let mut random = ChaCha20Rng::from_seed(inputs.seed);
         // The monotonic clock stays real: Go's runtime hangs on one that stands still.
         let wasi = WasiCtx::builder()
+            // Libraries such as Go's klog, which k8s.io/api brings in, read the program's name as they start.
+            .arg("plugin")
             .wall_clock(FrozenClock(Duration::from_millis(inputs.now_ms)))
             .insecure_random_seed(random.random())
             .insecure_random(ChaCha20Rng::from_rng(&mut random))
