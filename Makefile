@@ -23,9 +23,9 @@ endef
 
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
-.PHONY: build host guests wasm-target tools demo dist
+.PHONY: build host guests sdk-guests wasm-target tools demo dist
 .PHONY: test test-unit test-e2e
-.PHONY: lint lint-rust
+.PHONY: lint lint-rust lint-sdks
 
 build: host guests
 
@@ -36,6 +36,10 @@ endif
 
 guests: wasm-target
 	cargo build --locked $(GUESTS) --profile guest --target wasm32-wasip2
+
+# MyApp and the conformance guest in TypeScript, Python and Go.
+sdk-guests: host
+	$(MAKE) -C guest-sdk guests WINDLASS=$(abspath $(WINDLASS)) OUT=$(abspath $(TARGET))/guests
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
@@ -61,12 +65,16 @@ test: test-unit test-e2e
 test-unit: guests
 	cargo test --locked $(HOST)
 	cargo test --locked $(GUESTS)
+	$(MAKE) -C guest-sdk test
 
 # One suite or test: make test-e2e ARGS='--test host drift'
-test-e2e: guests tools
+test-e2e: guests sdk-guests tools
 	cargo test --locked --no-fail-fast $(E2E) $(ARGS)
 
-lint: lint-rust
+lint: lint-rust lint-sdks
+
+lint-sdks:
+	$(MAKE) -C guest-sdk lint
 
 lint-rust:
 	@{ cargo fmt --version && cargo-clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy

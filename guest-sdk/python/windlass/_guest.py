@@ -91,7 +91,10 @@ def _ask(function: Callable[..., list[str]], *arguments: str) -> list[Any]:
 
 
 def _encode(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False, default=_plain)
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=_plain)
+    # Raises on a lone surrogate, where the bindings would trap.
+    text.encode()
+    return text
 
 
 def _plain(value: object) -> object:
