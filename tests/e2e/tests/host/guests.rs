@@ -99,7 +99,7 @@ fn an_answer_past_a_limit_is_refused() {
         &[
             ("many", json!({"children": many}), "LimitExceeded", "10001 children"),
             ("huge", json!({"status": {"text": {"$text": 17 << 20}}}), "LimitExceeded", "16 MiB"),
-            ("deep", json!({"children": [{"object": {"$deep": 100_000}}]}), "LimitExceeded", "deep"),
+            ("deep", json!({"children": [{"object": {"$deep": 100_000}}]}), "InvalidResponse", "64 levels"),
         ],
     );
 }

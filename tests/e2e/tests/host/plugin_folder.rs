@@ -83,8 +83,8 @@ fn a_bad_file_is_refused_and_the_last_good_version_serves_on() {
     let mut corrupt = good.clone();
     corrupt[8..4096].fill(0xff);
     let cases: [(&str, &[u8], &str); 7] = [
-        ("myapp.wasm", &good[..good.len() / 2], "end-of-file"),
-        ("myapp.wasm", &corrupt, "WebAssembly"),
+        ("myapp.wasm", &good[..good.len() / 2], "truncated"),
+        ("myapp.wasm", &corrupt, "invalid"),
         ("myapp.wasm", b"", "empty"),
         ("myapp.wasm", b"\0asm\x01\0\0\0", "component"),
         ("myapp.wasm", b"\0asm\x0d\0\x01\0", "windlass:plugin"),
