@@ -22,6 +22,7 @@ use wasmtime::{Engine, component::Component};
 const MAX_WASM_BYTES: usize = 128 << 20;
 const MAX_COMPILES: usize = 2;
 const MAX_COMPILE_TIME: Duration = Duration::from_secs(600);
+const POLL: Duration = Duration::from_millis(100);
 const MAX_COMPILE_MEMORY: u64 = 4 << 30;
 const MAX_CACHE_BYTES: u64 = 1 << 30;
 /// An entry ends with the SHA-256 of what comes before, because Wasmtime would run damaged machine code.
@@ -57,12 +58,14 @@ impl CompileCache {
         if let Some(component) = self.map(&path).await? {
             return Ok((digest, component));
         }
-        let _turn = self.compiles.acquire().await?;
-        // The compile that this one waited for may have been of the same file.
+        let cannot_write = || format!("cannot write to {}", self.dir.display());
+        let _only = EntryLock::take(&path).await.with_context(cannot_write)?;
+        // The compile that this one waited for was of the same file.
         if let Some(component) = self.map(&path).await? {
             return Ok((digest, component));
         }
-        let cannot_write = || format!("cannot write to {}", self.dir.display());
+        let _turn = self.compiles.acquire().await?;
+        tracing::info!(digest, "compiling");
         let entry = NamedTempFile::new_in(&self.dir).with_context(cannot_write)?;
         compile_in_child(wasm, entry.reopen()?).await?;
         entry.persist(&path).with_context(cannot_write)?;
@@ -87,6 +90,32 @@ impl CompileCache {
             component.map(Some).map_err(anyhow::Error::from).context("the component does not fit the sandbox")
         })
         .await?
+    }
+}
+
+/// Keeps hosts that share a cache from compiling one file at once. It only saves work, so it may fail open.
+struct EntryLock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl EntryLock {
+    async fn take(entry: &Path) -> io::Result<Self> {
+        let path = entry.with_extension("lock");
+        let file = File::create(&path)?;
+        let _ = tokio::time::timeout(MAX_COMPILE_TIME, async {
+            while let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
+                tokio::time::sleep(POLL).await;
+            }
+        })
+        .await;
+        Ok(Self { path, _file: file })
+    }
+}
+
+impl Drop for EntryLock {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
     }
 }
 
@@ -181,6 +210,14 @@ pub fn compile_stdin() -> Result<()> {
     let _ = rustix::process::nice(super::scheduler::NICENESS);
     let memory = Some(MAX_COMPILE_MEMORY);
     let _ = rustix::process::setrlimit(Resource::Data, Rlimit { current: memory, maximum: memory });
+    // A host that was killed cannot stop this process, and nobody would use its result.
+    let host = rustix::process::getppid();
+    std::thread::spawn(move || {
+        while rustix::process::getppid() == host {
+            std::thread::sleep(POLL);
+        }
+        std::process::exit(2)
+    });
     let mut wasm = Vec::new();
     io::stdin().read_to_end(&mut wasm)?;
     compile(&wasm, io::stdout())
@@ -198,6 +235,19 @@ mod tests {
     use super::*;
 
     const EMPTY_COMPONENT: Bytes = Bytes::from_static(b"\0asm\x0d\0\x01\0");
+
+    #[tokio::test]
+    async fn one_file_is_compiled_by_one_holder_at_a_time() {
+        let dir = tempfile::tempdir().unwrap();
+        let entry = dir.path().join("a.cwasm");
+        let first = EntryLock::take(&entry).await.unwrap();
+        let mut second = std::pin::pin!(EntryLock::take(&entry));
+
+        assert!(futures::poll!(&mut second).is_pending());
+        drop(first);
+        drop(second.await.unwrap());
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
+    }
 
     #[tokio::test]
     async fn an_entry_is_reused_until_it_is_damaged() {

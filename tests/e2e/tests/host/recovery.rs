@@ -102,3 +102,26 @@ fn a_lost_answer_to_a_generate_name_create_does_not_double_it() {
     assert_eq!(ns.list("ConfigMap").len(), 1);
     assert!(host.requests().iter().all(|request| request.verb != "delete"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_killed_host_takes_its_compiler_with_it() {
+    use std::fs;
+    let (ns, cache) = (Cluster::shared().namespace("compiler"), tempfile::tempdir().unwrap());
+    let host = ns.host().plugin("myapp").env("WINDLASS_CACHE_DIR", cache.path()).spawn();
+    let parent = format!("PPid:\t{}\n", host.process().id());
+    let compiler = eventually("the compiler to have read its input", || {
+        fs::read_dir("/proc").unwrap().flatten().map(|process| process.path()).find(|process| {
+            let read = |file| fs::read_to_string(process.join(file)).unwrap_or_default();
+            let bytes_read = || read("io").split_whitespace().nth(1)?.parse::<u64>().ok();
+            read("status").contains(&parent) && bytes_read() >= Some(guest("myapp").metadata().unwrap().len())
+        })
+    });
+
+    host.kill();
+
+    // A zombie has no command line.
+    eventually("the compiler to exit", || fs::read(compiler.join("cmdline")).unwrap_or_default().is_empty());
+    let mut entries = fs::read_dir(cache.path().join("compiled")).unwrap().flatten();
+    assert!(entries.all(|entry| entry.metadata().unwrap().len() == 0), "it went on to finish");
+}
