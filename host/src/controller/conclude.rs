@@ -10,6 +10,7 @@ use crate::{
         contract::Event,
         json,
         manifest::StatusOwner,
+        object::Object,
         status::{Report, Verdict},
         verdict,
         write::{Action, Class, Failure},
@@ -55,7 +56,13 @@ impl Pass<'_> {
         let superfluous = ending.finished && self.binding.charter.spec.status_owner() == StatusOwner::Managed;
         let finished_as = ending.finished.then(|| self.standing());
         let earlier_failures = self.failures.len();
-        if !only_stale && !superfluous && self.refresh_parent().is_some() && self.parent.generation == generation {
+        let seen = self.parent.clone();
+        if !only_stale
+            && !superfluous
+            && self.refresh_parent().is_some()
+            && self.parent.generation == generation
+            && !self.would_undo_status_change(&seen)
+        {
             self.write_status(&Report {
                 status: ending.status.as_ref(),
                 verdict: &ending.verdict,
@@ -76,6 +83,14 @@ impl Pass<'_> {
         if let Some(standing) = finished_as {
             self.let_go(standing).await;
         }
+    }
+
+    /// A guest's own status is written whole, so it would erase what another writer added during the pass.
+    /// That change has queued the parent again.
+    fn would_undo_status_change(&self, seen: &Object) -> bool {
+        self.binding.charter.spec.status_owner() == StatusOwner::Guest
+            && seen.version != self.parent.version
+            && seen.value()["status"] != self.parent.value()["status"]
     }
 
     async fn write_status(&mut self, report: &Report<'_>) {

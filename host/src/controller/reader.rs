@@ -52,7 +52,7 @@ impl Reader {
             return if spec.optional || self.phase != Phase::Active { Ok(vec![]) } else { Err(not_served(&name)) };
         };
         self.notes.lock().kinds.insert(name);
-        Ok(children.iter().map(|child| kind.projection.of(child)).collect())
+        Ok(kind.projection.of_all(children))
     }
 
     async fn read(&self, query: &str) -> Answer {
@@ -61,7 +61,7 @@ impl Reader {
         if read.watch || lookup.kind.name.is_secret() {
             self.notes.lock().kinds.insert(lookup.kind.name.clone());
         }
-        Ok(self.find(&lookup, read.watch).await?.iter().map(|object| lookup.projection.of(object)).collect())
+        Ok(lookup.projection.of_all(&self.find(&lookup, read.watch).await?))
     }
 
     pub async fn find(&self, lookup: &Arc<Lookup>, watch: bool) -> Result<Vec<Arc<Object>>, Problem> {

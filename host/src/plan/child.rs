@@ -21,6 +21,9 @@ pub fn create(owner: Owner, desired: &Desired) -> Option<Write> {
     let (action, method) = match desired.update {
         Update::Merge | Update::Keep => return None,
         _ if desired.generated => (Action::Generate, Method::Post),
+        // Nothing is applied later, and an apply refuses objects that the server accepts, such as one with a repeated
+        // environment variable.
+        Update::CreateOnly => (Action::Create, Method::Post),
         _ => {
             body["metadata"]["resourceVersion"] = IF_ABSENT.into();
             (Action::Create, Method::Apply)

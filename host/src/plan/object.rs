@@ -1,6 +1,7 @@
 //! An observed object, kept as JSON text plus the few fields that every pass needs.
 
 use super::{fields::Entry, kind::KindName, ownership::Marks};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use std::{collections::BTreeMap, fmt, sync::Arc};
@@ -50,6 +51,29 @@ pub struct Object {
     pub managed: Box<[Arc<Entry>]>,
     /// The whole object but `managedFields`: what a guest is given.
     pub json: Arc<str>,
+    pub memo: Memo,
+}
+
+/// Text that was cut out of an object before, by what was asked. Without it, a parent that reads a long list would
+/// parse every object of the kind again in every pass.
+#[derive(Debug, Default)]
+pub struct Memo(Mutex<Vec<(Arc<str>, Arc<str>)>>);
+
+impl Memo {
+    /// Guests choose the questions, so only the latest few are kept.
+    const CAPACITY: usize = 8;
+
+    pub fn get(&self, question: &str) -> Option<Arc<str>> {
+        self.0.lock().iter().find(|(asked, _)| &**asked == question).map(|(_, answer)| answer.clone())
+    }
+
+    pub fn put(&self, question: &Arc<str>, answer: &Arc<str>) {
+        let mut entries = self.0.lock();
+        if entries.len() == Self::CAPACITY {
+            entries.remove(0);
+        }
+        entries.push((question.clone(), answer.clone()));
+    }
 }
 
 #[derive(Deserialize)]
@@ -108,6 +132,7 @@ impl Object {
             controller,
             managed,
             json: String::from_utf8_lossy(&json).into(),
+            memo: Memo::default(),
         })
     }
 

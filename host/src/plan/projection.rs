@@ -16,6 +16,8 @@ const ALWAYS: [&str; 9] = [
     "/metadata/deletionTimestamp",
 ];
 
+const LONG_LIST: usize = 32;
+
 /// A tree of wanted fields. A node with no branches stands for its whole value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Projection(BTreeMap<String, Projection>);
@@ -44,6 +46,23 @@ impl Projection {
         let mut out = String::new();
         self.write(&object.json, &mut out);
         out.into()
+    }
+
+    /// The objects as a guest is given them. Those of a long list are remembered, at some cost in memory.
+    pub fn of_all(&self, objects: &[Arc<Object>]) -> Vec<Arc<str>> {
+        if self.is_everything() || objects.len() < LONG_LIST {
+            return objects.iter().map(|object| self.of(object)).collect();
+        }
+        // No field selector's path has an equals sign, so this cannot be mistaken for one.
+        let question: Arc<str> = format!("={}", json::hash(format!("{self:?}").into())).into();
+        let project = |object: &Arc<Object>| {
+            object.memo.get(&question).unwrap_or_else(|| {
+                let projected = self.of(object);
+                object.memo.put(&question, &projected);
+                projected
+            })
+        };
+        objects.iter().map(project).collect()
     }
 
     fn write(&self, text: &str, out: &mut String) {
@@ -85,4 +104,23 @@ fn write_all<'a>(
         projection.write(value.get(), out);
     }
     out.push(close);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::{kind::KindName, selector::FieldSelector};
+
+    #[test]
+    fn remembered_answers_are_kept_apart() {
+        let text = r#"{"metadata": {"name": "a"}, "spec": {"x": "1", "y": "2"}}"#;
+        let objects = vec![Arc::new(Object::parse(text, &KindName::new("v1", "Pod")).unwrap()); LONG_LIST];
+        for round in 0..20 {
+            for (key, value) in [("x", "1"), ("y", "2"), (&format!("absent{round}"), "")] {
+                let projection = Projection::new(Some(&[format!("/spec/{key}")]));
+                assert_eq!(projection.of_all(&objects), vec![projection.of(&objects[0]); LONG_LIST]);
+                assert!(FieldSelector::parse(&format!("spec.{key}={value}")).unwrap().selects(&objects[0]));
+            }
+        }
+    }
 }

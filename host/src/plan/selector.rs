@@ -4,7 +4,7 @@ use super::object::Object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -111,7 +111,7 @@ pub struct FieldSelector(Vec<Term>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Term {
-    path: String,
+    path: Arc<str>,
     equal: bool,
     value: String,
 }
@@ -128,7 +128,22 @@ impl FieldSelector {
     }
 
     pub fn selects(&self, object: &Object) -> bool {
-        self.0.iter().all(|term| (field(&object.json, &term.path).unwrap_or_default() == term.value) == term.equal)
+        self.0.iter().all(|term| (*term.found_in(object) == *term.value) == term.equal)
+    }
+}
+
+impl Term {
+    /// Names and phases are shorter than this. A path to a whole subtree is not worth a copy.
+    const MAX_REMEMBERED_BYTES: usize = 256;
+
+    fn found_in(&self, object: &Object) -> Arc<str> {
+        object.memo.get(&self.path).unwrap_or_else(|| {
+            let found: Arc<str> = field(&object.json, &self.path).unwrap_or_default().into();
+            if found.len() <= Self::MAX_REMEMBERED_BYTES {
+                object.memo.put(&self.path, &found);
+            }
+            found
+        })
     }
 }
 
