@@ -45,3 +45,17 @@ fn the_real_job_controller_sees_its_pods_finish_and_go() {
     ns.delete("Pod", name_of(&hanging));
     ns.wait_until_gone("Pod", name_of(&hanging));
 }
+
+#[test]
+fn a_readiness_gate_that_opens_while_the_pod_starts_is_not_lost() {
+    let ns = cluster().namespace("gates");
+    let mut spec = pod_spec("a");
+    spec["readinessGates"] = json!([{"conditionType": "example.com/open"}]);
+    let names: Vec<_> = (0..20).map(|index| format!("p{index}")).collect();
+    for name in &names {
+        ns.create(&pod(name, spec.clone()));
+        let status = json!({"conditions": [{"type": "example.com/open", "status": "True"}]});
+        ns.patch("Pod", &format!("{name}/status"), &json!({"status": status}));
+    }
+    names.iter().for_each(|name| drop(ns.wait_for("Pod", name, is_ready)));
+}
