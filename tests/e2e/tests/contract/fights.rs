@@ -1,0 +1,84 @@
+//! When the host holds back: a rival writer, and the pause annotation.
+
+use crate::stage::*;
+use std::time::Duration;
+
+/// Undoes each of the host's writes to the ConfigMap `prize` until the Show `a` reports the fight.
+fn fight(stage: &Stage) -> String {
+    eventually("the fight to be noticed", || {
+        let show = stage.get("Show", "a");
+        let ready = condition(&show, "Ready");
+        if ready["reason"] == "WriteFight" {
+            return Ok(ready["message"].as_str().unwrap().to_owned());
+        }
+        // Far quicker than the polling, as a real rival would be.
+        for _ in 0..20 {
+            stage.try_apply("rival-operator", &config_map("prize", "theirs")).unwrap();
+        }
+        Err(ready.clone())
+    })
+}
+
+#[test]
+fn a_write_fight_is_slowed_down_and_names_the_child_and_the_rival() {
+    let stage = Stage::start("fight", &managing(&["ConfigMap"]));
+    stage.settle("a", json!({"children": [config_map("prize", "ours")]}));
+    let message = fight(&stage);
+    assert!(message.contains("prize") && message.contains("rival-operator"), "{message}");
+    stage.wait_for_event("a", "WriteFight");
+
+    stage.take_writes();
+    for _ in 0..50 {
+        stage.try_apply("rival-operator", &config_map("prize", "theirs")).unwrap();
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let writes = stage.take_writes();
+    assert!(writes.len() < 10, "{} of 50 were undone", writes.len());
+}
+
+#[test]
+fn a_change_made_during_a_fight_is_delayed_but_not_lost() {
+    let stage = Stage::start("delayed", &managing(&["ConfigMap"]));
+    stage.settle("a", json!({"children": [config_map("prize", "one")]}));
+    fight(&stage);
+
+    stage.show("a", json!({"children": [config_map("prize", "two"), config_map("sibling", "two")]}));
+    for name in ["prize", "sibling"] {
+        stage.wait_for("ConfigMap", name, |child| child["data"]["key"] == "two");
+    }
+    stage.wait_for_reason("a", "Reconciled");
+}
+
+#[test]
+fn a_parent_that_changes_often_is_not_taken_for_a_fight() {
+    let stage = Stage::start("busy", &managing(&["ConfigMap"]));
+    for round in 0..25 {
+        let value = (round % 2).to_string();
+        stage.show("a", json!({"children": [config_map("c", &value)]}));
+        stage.wait_for("ConfigMap", "c", |child| child["data"]["key"] == value);
+    }
+    stage.wait_for_reason("a", "Reconciled");
+    assert!(stage.events("a").iter().all(|event| event["reason"] != "WriteFight"));
+}
+
+#[test]
+fn a_paused_parent_is_left_alone_until_it_is_resumed() {
+    let stage = Stage::start("pause", &managing(&["ConfigMap"]));
+    let pause = |value| stage.patch("Show", "a", &json!({"metadata": {"annotations": {"windlass.dev/paused": value}}}));
+    let before = stage.settle("a", json!({"children": [config_map("edited", "1"), config_map("dropped", "1")]}));
+    pause(json!("true"));
+    stage.wait_for("Show", "a", |show| condition(show, "Paused")["status"] == "True");
+    stage.take_writes();
+
+    stage.patch("ConfigMap", "edited", &json!({"data": {"key": "by hand"}}));
+    stage.show("a", json!({"children": [config_map("edited", "1"), config_map("added", "1")]}));
+    stage.poke("Show", "a");
+    assert_eq!(stage.take_writes(), NOTHING);
+    assert_eq!(stage.get("Show", "a")["status"]["observedGeneration"], before["metadata"]["generation"]);
+
+    pause(Value::Null);
+    stage.wait_for_reason("a", "Reconciled");
+    assert!(condition(&stage.get("Show", "a"), "Paused").is_null());
+    assert_eq!(stage.names("ConfigMap"), ["added", "edited"]);
+    assert_eq!(stage.get("ConfigMap", "edited")["data"]["key"], "1");
+}
