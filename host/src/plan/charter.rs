@@ -2,13 +2,13 @@
 
 use super::{
     buckets::{self, Buckets},
-    contract::Phase,
+    contract::{Phase, Verb},
     document::Grants,
     json,
     kind::{Kind, KindName, Kinds},
-    manifest::{ChildSpec, ControllerSpec},
+    manifest::{ChildSpec, ControllerSpec, WriteSpec},
     object::{Key, Object},
-    ownership::{self, Identity, Owner},
+    ownership::{self, Identity, Owner, Role},
     projection::Projection,
     selector::{FieldSelector, LabelSelector},
 };
@@ -113,7 +113,12 @@ impl Charter {
 
     /// The selector for the parents' watch. A controller with anything to clean up must see those that opt out.
     pub fn watch_selector(&self) -> LabelSelector {
-        let leaves_nothing = !self.wants_finalizer() && self.spec.children.is_empty() && self.children.is_empty();
+        let decorates =
+            |write: &WriteSpec| write.verbs.contains(&Verb::Apply) && write.kind_name().same_objects(&self.parent.name);
+        let leaves_nothing = !self.wants_finalizer()
+            && !self.spec.writes.iter().any(decorates)
+            && self.spec.children.is_empty()
+            && self.children.is_empty();
         let mut selector = self.spec.parent.label_selector.clone().filter(|_| leaves_nothing).unwrap_or_default();
         selector.match_expressions.extend(self.buckets.and_then(|ours| ours.requirement(buckets::LABEL)));
         selector
@@ -136,11 +141,16 @@ impl Charter {
         self.buckets.is_none_or(|ours| ours.includes(parent))
     }
 
+    fn has_decorated(&self, parent: &Object) -> bool {
+        let manager = self.identity.manager(Role::Decoration);
+        parent.managed.iter().any(|entry| *entry.manager == *manager)
+    }
+
     /// `None` for an object that is none of this controller's business.
     pub fn phase(&self, parent: &Object, has_children: impl FnOnce() -> bool, uninstalling: bool) -> Option<Phase> {
         let held = parent.has_finalizer(&self.identity.finalizer);
         if !self.selects(parent) {
-            return (held || has_children()).then_some(Phase::Detached);
+            return (held || has_children() || self.has_decorated(parent)).then_some(Phase::Detached);
         }
         match (parent.terminating, uninstalling) {
             (true, _) => Some(Phase::Deleting),

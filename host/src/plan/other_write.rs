@@ -33,6 +33,7 @@ pub struct Target {
     pub kind: Arc<Kind>,
     pub key: Key,
     uid: Option<String>,
+    is_parent: bool,
 }
 
 impl Charter {
@@ -70,7 +71,8 @@ impl Charter {
         if uid.is_none() && (verb != Verb::Create || subresource.is_some()) {
             return Err(bad("needs a uid, so that the write cannot land on a namesake".into()));
         }
-        Ok(Target { kind: kind.clone(), key, uid })
+        let is_parent = uid.as_deref() == Some(&parent.uid);
+        Ok(Target { kind: kind.clone(), key, uid, is_parent })
     }
 
     /// `None` when the write would change nothing, or its target is gone.
@@ -98,6 +100,8 @@ impl Charter {
 
         let subresource = write.subresource.as_deref();
         let live = observed.target(&target.kind, &target.key);
+        let decorates = target.is_parent && write.verb == Verb::Apply;
+        let manager = self.identity.manager(if decorates { Role::Decoration } else { Role::Writes });
         let method = match (write.verb, &live) {
             (Verb::Create, Some(_)) if subresource.is_none() => return Ok(None),
             (Verb::Create, _) => Method::Post,
@@ -105,12 +109,13 @@ impl Charter {
             (_, Some(live)) if target.uid.as_deref() != Some(&live.uid) => return Ok(None),
             (Verb::Delete, Some(live)) if live.terminating && !shortens_grace(&body, live) => return Ok(None),
             (Verb::Delete, _) => Method::Delete,
-            (verb, Some(live)) if self.is_in_place(verb, &target.kind, subresource, &body, live) => return Ok(None),
+            (verb, Some(live)) if Self::is_in_place(&manager, verb, &target.kind, subresource, &body, live) => {
+                return Ok(None);
+            }
             (Verb::Apply, _) => Method::Apply,
             (Verb::Merge, _) => Method::MergePatch,
         };
 
-        let manager = self.identity.manager(Role::Writes);
         let rival = live
             .as_ref()
             .filter(|_| patches)
@@ -120,12 +125,20 @@ impl Charter {
         Ok(Some(Write {
             subresource,
             rival,
+            decorates,
             before: live,
             ..Write::new(Action::Write, &target.kind, &target.key, method, body)
         }))
     }
 
-    fn is_in_place(&self, verb: Verb, kind: &Kind, subresource: Option<&str>, body: &Value, live: &Object) -> bool {
+    fn is_in_place(
+        manager: &str,
+        verb: Verb,
+        kind: &Kind,
+        subresource: Option<&str>,
+        body: &Value,
+        live: &Object,
+    ) -> bool {
         let built_in = kind.name.is_built_in();
         // A custom resource may keep its scale anywhere, and other subresources are not views of the object.
         if !(matches!(subresource, None | Some("status")) || (subresource == Some("scale") && built_in)) {
@@ -150,15 +163,20 @@ impl Charter {
             return json::equal(&current, &after, absent);
         }
         json::drop_nulls(&mut content);
-        let ledger = Ledger::new(live, &self.identity.manager(Role::Writes), subresource);
+        let ledger = Ledger::new(live, manager, subresource);
         let owned = subresource == Some("scale") || ledger.covers(&content, &current, false);
         owned && !ledger.exceeds(&content) && json::contains(&current, &content)
     }
 
     /// The applies that remove whatever this controller applied to the parent.
     pub(super) fn withdraw(&self, parent: &Arc<Object>) -> Vec<Write> {
-        let manager = self.identity.manager(Role::Writes);
-        let target = Target { kind: self.parent.clone(), key: parent.key.clone(), uid: Some(parent.uid.to_string()) };
+        let manager = self.identity.manager(Role::Decoration);
+        let target = Target {
+            kind: self.parent.clone(),
+            key: parent.key.clone(),
+            uid: Some(parent.uid.to_string()),
+            is_parent: true,
+        };
         let withdraw = |subresource: Option<&str>| {
             self.check_write(&self.parent, subresource, Verb::Apply).ok()?;
             (!Ledger::new(parent, &manager, subresource).owns_nothing()).then(|| {
@@ -166,6 +184,7 @@ impl Charter {
                 address(&mut body, Method::Apply, &target, subresource, Some(parent));
                 Write {
                     subresource: subresource.map(Into::into),
+                    decorates: true,
                     ..Write::to(Action::Write, &self.parent, parent, Method::Apply, body)
                 }
             })

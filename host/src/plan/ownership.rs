@@ -105,6 +105,8 @@ pub enum Role {
     Finalizer,
     Status,
     Writes,
+    /// Applies to the parent itself. They are told from other writes so that an opt-out can take them back.
+    Decoration,
 }
 
 impl Identity {
@@ -123,6 +125,7 @@ impl Identity {
             Role::Finalizer => "/finalizer",
             Role::Status => "/status",
             Role::Writes => "/writes",
+            Role::Decoration => "/parent",
         };
         format!("windlass/{}{suffix}", self.path)
     }

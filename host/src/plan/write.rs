@@ -64,6 +64,8 @@ pub struct Write {
     pub takeover: Option<Value>,
     /// Who seems to have undone an earlier write.
     pub rival: Option<String>,
+    /// One of the guest's applies, aimed at its own parent.
+    pub decorates: bool,
 }
 
 impl Write {
@@ -80,6 +82,7 @@ impl Write {
             replacement: None,
             takeover: None,
             rival: None,
+            decorates: false,
         }
     }
 
@@ -95,6 +98,7 @@ impl Write {
 
     pub fn role(&self) -> Role {
         match self.action {
+            Action::Write if self.decorates => Role::Decoration,
             Action::Write => Role::Writes,
             Action::Status => Role::Status,
             Action::Finalizer => Role::Finalizer,

@@ -72,6 +72,19 @@ fn a_decorator_with_no_children_takes_its_fields_back_on_opt_out() {
 }
 
 #[test]
+fn fields_applied_to_another_object_of_the_parents_kind_are_not_taken_back() {
+    let mut stage = Stage::start("neighbour", &decorators(false));
+    let neighbour = target(&stage.apply(&service("neighbour", 80)));
+    let body = json!({"metadata": {"annotations": {"from": "s"}}});
+    let script = json!({"writes": [{"target": neighbour, "verb": "apply", "body": body}]});
+    let metadata =
+        json!({"labels": {"decorate": "yes"}, "annotations": {"puppet.example.com/script": script.to_string()}});
+    stage.apply(&merged(service("s", 80), json!({"metadata": metadata})));
+    stage.wait_for("Service", "neighbour", |service| service["metadata"]["annotations"]["from"] == "s");
+    stage.assert_no_writes_after_restart();
+}
+
+#[test]
 fn subresources_are_written_once() {
     let writes = [
         kind_with("Deployment", json!({"subresource": "scale", "verbs": ["merge"]})),
