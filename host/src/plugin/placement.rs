@@ -65,11 +65,21 @@ impl Placement {
             own_kinds: own.collect(),
         };
 
-        // Checked as if every kind were served, so that one that appears later finds its grant in place.
-        let mut expected = version.assumed_kinds(&[]);
-        expected.extend(kinds.clone());
-        version.check(&standing, &expected)?;
-        Ok(Self { version: version.clone(), standing, kinds, wanted, record, buckets: None })
+        Self { version: version.clone(), standing, kinds, wanted, record, buckets: None }.checked()
+    }
+
+    /// The same placement for a version that differs only in its access. It needs no answer from the cluster.
+    pub fn regranted(&self, host: &Host, version: Version) -> Result<Self> {
+        let standing = Standing { grants: confine(version.spec.grants.clone(), host), ..self.standing.clone() };
+        Self { version: version.into(), standing, ..self.clone() }.checked()
+    }
+
+    /// Checked as if every kind were served, so that one that appears later finds its grant in place.
+    fn checked(self) -> Result<Self> {
+        let mut expected = self.version.assumed_kinds(&[]);
+        expected.extend(self.kinds.clone());
+        self.version.check(&self.standing, &expected)?;
+        Ok(self)
     }
 
     fn awaited(&self) -> Vec<&KindName> {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     controller::{Controller, Share, binding::Binding},
-    plan::{kind::Kinds, manifest::StatusOwner},
+    plan::{document::PluginSpec, kind::Kinds, manifest::StatusOwner},
     replicas::{Shards, Ticket},
 };
 use anyhow::Result;
@@ -113,6 +113,7 @@ impl Runner {
         match command {
             Command::Offer(offer) => {
                 (self.offered, self.waiting, self.attempts) = (true, None, 0);
+                let document = offer.as_ref().ok().map(|offer| offer.spec.clone());
                 match async { Version::load(&self.plugins.host.sandbox, offer?).await }.await {
                     Ok(version) => {
                         self.latest = Some(version.into());
@@ -121,6 +122,9 @@ impl Runner {
                         self.try_waiting().await;
                     }
                     Err(error) => self.report(Some(error)),
+                }
+                if let Some(document) = document {
+                    self.follow_access(&document).await;
                 }
             }
             Command::Withdraw => {
@@ -150,6 +154,23 @@ impl Runner {
                 self.volunteer();
                 let _ = reply.send(result);
             }
+        }
+    }
+
+    /// A version that serves on in place of a refused one must not keep access that the operator took away.
+    async fn follow_access(&mut self, document: &PluginSpec) {
+        let is_behind = |version: &Version| {
+            version.spec.grants != document.grants || version.spec.service_account != document.service_account
+        };
+        if let Some(latest) = self.latest.as_mut().filter(|latest| is_behind(latest)) {
+            *latest = latest.with_access_of(document).into();
+        }
+        let Some(running) = self.running.as_ref().filter(|running| is_behind(&running.version)) else { return };
+        let regranted = running.regranted(&self.plugins.host, running.version.with_access_of(document));
+        if let Err(error) = async { self.serve(regranted?).await }.await {
+            self.stop().await;
+            let why_refused = self.slot.status.lock().error.take();
+            self.report(Some(why_refused.map_or(error, anyhow::Error::msg)));
         }
     }
 

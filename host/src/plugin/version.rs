@@ -56,6 +56,17 @@ impl Version {
         Ok(Self { guest, spec: offer.spec, config: text, manifest })
     }
 
+    /// The same code and config, with the access that another document gives.
+    pub fn with_access_of(&self, document: &PluginSpec) -> Self {
+        let (grants, service_account) = (document.grants.clone(), document.service_account.clone());
+        Self {
+            guest: self.guest.clone(),
+            spec: PluginSpec { grants, service_account, ..self.spec.clone() },
+            config: self.config.clone(),
+            manifest: self.manifest.clone(),
+        }
+    }
+
     /// Differs when the code or the document does.
     pub fn fingerprint(&self) -> String {
         json::hash(json!([self.guest.digest(), self.spec]))

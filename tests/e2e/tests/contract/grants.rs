@@ -178,6 +178,24 @@ fn a_grant_that_is_taken_away_stops_the_plugin() {
 }
 
 #[test]
+fn the_last_good_version_serves_on_under_the_newest_grants() {
+    let (kept, lost) = (cluster().namespace("kept"), cluster().namespace("lost"));
+    let spec = puppet(json!({"children": [kind_with("ConfigMap", json!({"anyNamespace": true}))]}));
+    let wide = granted(spec.clone(), json!({"namespaces": [kept.name, lost.name]}));
+    let stage =
+        Stage::custom(cluster().namespace("narrowed"), &wide, |host| host.namespace(&kept.name).namespace(&lost.name));
+    stage.settle("a", json!({"children": [in_namespace(&lost, config_map("c", "1"))]}));
+
+    stage.host.put_file("puppet.wasm", "not a component");
+    stage.host.wait_for_plugin("puppet", |plugin| plugin["error"].is_string());
+    stage.host.put_document("puppet", &granted(spec, json!({"namespaces": [kept.name]})));
+    stage.wait_for_reason("a", "NotGranted");
+    stage.show("a", json!({"children": [in_namespace(&kept, config_map("c", "1"))]}));
+    stage.wait_for_reason("a", "Reconciled");
+    assert!(lost.find("ConfigMap", "c").is_some(), "what it may no longer touch, it may not delete");
+}
+
+#[test]
 fn with_a_service_account_the_api_server_enforces_its_rbac() {
     let ns = cluster().namespace("impersonate");
     let allow = |resources: &[&str]| {
