@@ -35,13 +35,8 @@ enum ServiceType {
 }
 
 fn reconcile(set: &StatefulSet, context: &Context<Config>) -> Result<Response> {
-    Ok(match services(set, context.config()) {
-        Ok(services) => Response::new().children(services),
-        // A StatefulSet's status is not ours to write, so an Event is the only place where its owner can see this.
-        Err(message) => Response::leave_children()
-            .event(Event::warning("InvalidServicePerPod", &message))
-            .stalled("InvalidServicePerPod", message),
-    })
+    let services = services(set, context.config()).map_err(|why| Error::stalled("InvalidServicePerPod", why))?;
+    Ok(Response::new().children(services))
 }
 
 fn services(set: &StatefulSet, config: &Config) -> Result<Vec<Value>, String> {

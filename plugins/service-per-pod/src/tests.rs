@@ -38,7 +38,7 @@ fn a_mistyped_annotation_deletes_nothing_and_is_reported() {
     for ports in ["", "http", "0", "65536", "80:", "80:0", "80/icmp", "80,80", "a=80,a=81", "=80", "A=80"] {
         let output = Fake::new().run(reconcile, set(ports));
         assert_eq!(output.children, None, "{ports}");
-        assert!(output.events[0].warning && output.events[0].message.starts_with(PORTS), "{ports}");
+        assert!(output.outcome.problem().unwrap().message.starts_with(PORTS), "{ports}");
     }
 }
 
@@ -55,7 +55,7 @@ fn a_load_balancer_needs_the_operators_consent() {
 fn a_huge_replica_count_is_refused() {
     let mut set = set("80");
     set["spec"]["replicas"] = i32::MAX.into();
-    assert!(Fake::new().run(reconcile, set).events[0].message.contains("maxServices, 500"));
+    assert!(Fake::new().run(reconcile, set).outcome.problem().unwrap().message.contains("maxServices, 500"));
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn reconcile(app: &Object<WebApp>, context: &Context) -> Result<Response> {
     Ok(match (&migration, jobs.iter().find(is_current)) {
         (Some((_, name)), Some(job)) if holds(job, "Failed") => {
             let message = format!("Job {name} failed; change the spec, or delete the Job to run it again");
-            response.event(Event::warning("MigrationFailed", &message)).stalled("MigrationFailed", message)
+            response.stalled("MigrationFailed", message)
         }
         _ => response,
     })
