@@ -1,9 +1,10 @@
-# The benchmarks. Besides Rust they need Linux, Go and Python 3.11 or later.
+# The benchmarks. Besides Rust they need Linux, Go, Node.js and Python 3.11 or later.
 # make bench ARGS='cost converge --rounds 5'; ARGS=--help lists the measures.
 
 BENCH := $(abspath $(TARGET))/bench
 BENCH_CARGO := --manifest-path tests/bench/Cargo.toml --workspace --locked --target-dir $(BENCH)
 BENCH_HOST := $(or $(WINDLASS_BIN),$(TARGET)/release/windlass)
+BENCH_GUESTS := $(foreach language,ts python go,--guest $(language)=$(TARGET)/guests/myapp-$(language).wasm)
 GO_PEER := tests/bench/peers/controller-runtime
 KOPF_PEER := tests/bench/peers/kopf
 
@@ -16,6 +17,7 @@ bench-build: guests $(BENCH)/venv/installed
 ifndef WINDLASS_BIN
 	cargo build --locked --release $(HOST)
 endif
+	$(MAKE) sdk-guests WINDLASS_BIN=$(BENCH_HOST)
 	cargo build --release $(BENCH_CARGO)
 	go build -C $(GO_PEER) -o $(BENCH)/controller-runtime .
 

@@ -43,6 +43,8 @@ func run(namespace, group, metricsAddr string) error {
 	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{managedByLabel: group})}
 	manager, err := ctrl.NewManager(config, ctrl.Options{
 		Metrics: metricsserver.Options{BindAddress: metricsAddr},
+		// Without it, the pass after an update often sees the old status and patches it again.
+		Client: client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}},
 		Cache: cache.Options{
 			DefaultNamespaces: map[string]cache.Config{namespace: {}},
 			DefaultTransform:  cache.TransformStripManagedFields(),
