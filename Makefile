@@ -50,7 +50,7 @@ tools: host
 demo: guests tools
 	$(call install-plugins,myapp,$(TARGET)/demo/plugins)
 	$(call install-plugins,node-sim,$(TARGET)/demo)
-	$(WINDLASS) dev --plugins $(TARGET)/demo/plugins --node-sim $(TARGET)/demo/node-sim.wasm \
+	RUST_LOG=$${RUST_LOG:-warn} $(WINDLASS) dev --plugins $(TARGET)/demo/plugins --node-sim $(TARGET)/demo/node-sim.wasm \
 	  --admin-addr 127.0.0.1:0 -- plugins/myapp/demo.sh
 
 dist: guests

@@ -74,6 +74,7 @@ async fn host_on(
     let admin_addr = listener.local_addr()?;
     let mut outcome = Ok(if options.command.is_empty() { ExitCode::SUCCESS } else { INTERRUPTED.into() });
     let use_it = async {
+        eprintln!("Loading the plugins, and compiling any that are new");
         wait_until_ready(admin_addr).await?;
         // Only now, since its garbage collector is slow to notice CRDs that come after it.
         plane.start_controllers(&options.controllers).await?;
