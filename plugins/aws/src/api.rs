@@ -79,11 +79,9 @@ impl Service {
         })
     }
 
-    /// An IAM read. It is a GET, so that a dry run lets it through.
+    /// An IAM read.
     pub fn read(&self, action: &str, parameters: &[(&str, &str)]) -> ApiResult<Xml> {
-        let response = self.send(Method::GET, &format!("/?{}", form(action, parameters)), None, String::new())?;
-        let result = Xml::parse(&iam_result(response)?)?;
-        result.child(&format!("{action}Result")).cloned()
+        Xml::parse(&self.query(action, parameters)?)?.child(&format!("{action}Result")).cloned()
     }
 
     /// Every page of an IAM list.
@@ -100,8 +98,13 @@ impl Service {
 
     /// An IAM change.
     pub fn write(&self, action: &str, parameters: &[(&str, &str)]) -> ApiResult<()> {
+        self.query(action, parameters).map(drop)
+    }
+
+    /// Reads are POSTs too, as in AWS's own SDKs.
+    fn query(&self, action: &str, parameters: &[(&str, &str)]) -> ApiResult<Vec<u8>> {
         let media = Some("application/x-www-form-urlencoded; charset=utf-8");
-        iam_result(self.send(Method::POST, "/", media, form(action, parameters))?).map(drop)
+        iam_result(self.send(Method::POST, "/", media, form(action, parameters))?)
     }
 
     fn rest(&self, method: Method, path: &str, body: String) -> ApiResult<Vec<u8>> {
@@ -143,7 +146,7 @@ fn iam_result(response: Response<Vec<u8>>) -> ApiResult<Vec<u8>> {
         return Ok(response.into_body());
     }
     let body = Xml::parse(response.body()).unwrap_or_default();
-    let part = |name| body.child("Error").and_then(|error| error.text(name)).ok();
+    let part = |name| body.child("Errors").unwrap_or(&body).child("Error").and_then(|error| error.text(name)).ok();
     Err(error(response.status(), part("Code"), part("Message")))
 }
 

@@ -142,6 +142,6 @@ fn the_manual_s_further_sub_resource_works() {
         let spec = json!({"assumeRolePolicyDocument": "{}", "permissionsBoundary": boundary});
         let manager = Manager::new(role, "u", spec).sub_resource(boundary::permissions_boundary());
         assert_eq!(manager.sync(Adoption::Never).result, Ok(Progress::Synced));
-        assert_eq!(writes.try_iter().collect::<String>(), expected);
+        assert_eq!(writes.try_iter().filter(|form| !form.starts_with("Action=GetRole&")).collect::<String>(), expected);
     }
 }
