@@ -7,7 +7,7 @@ use crate::{
     controller::Share,
     metrics::Metrics,
     paths,
-    plugin::{Plugins, folder},
+    plugin::{Plugins, folder, resource::Resources},
     replicas::{self, Roster},
     sandbox::Sandbox,
 };
@@ -81,10 +81,11 @@ impl Host {
         }))
     }
 
-    /// Runs the plugins in these folders until SIGTERM, SIGINT or `stop`, then lets passes in progress finish.
+    /// Runs the plugins in these folders and resources until SIGTERM, SIGINT or `stop`, then lets passes in progress finish.
     pub async fn run_until(
         self: Arc<Self>,
         folders: Vec<PathBuf>,
+        resources: Option<Resources>,
         listener: TcpListener,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
@@ -95,9 +96,11 @@ impl Host {
             tokio::spawn(replicas::coordinate(self.clone(), roster, drained.clone()))
         });
         let plugins = Plugins::new(self);
+        let resources = resources.map(|resources| resources.follow(&plugins));
         let mut admin = tokio::spawn(admin::serve(listener, plugins.clone()));
         tokio::select! {
             result = folder::follow(folders, &plugins) => result?,
+            Some(()) = futures::future::OptionFuture::from(resources) => {}
             result = &mut admin => result??,
             () = stop => {}
             _ = terminate.recv() => {}

@@ -10,12 +10,14 @@ mod execute;
 mod host;
 mod logging;
 mod metrics;
+mod oci;
 mod paths;
 mod plan;
 mod plugin;
 mod project;
 mod replicas;
 mod sandbox;
+mod traces;
 
 #[doc(hidden)]
 pub use cli::main;

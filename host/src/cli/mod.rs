@@ -7,6 +7,7 @@ mod control_plane;
 mod dev;
 mod inspect;
 mod new;
+mod push;
 mod run;
 mod time_calls;
 mod tool;
@@ -31,6 +32,8 @@ enum Command {
     New(new::Args),
     /// Build a plugin project into a .wasm component
     Build(build::Args),
+    /// Publish a plugin to an OCI registry, and print its pinned reference
+    Push(push::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Compile the component on standard input for the cache
@@ -56,6 +59,7 @@ impl Command {
             Self::Uninstall(args) => uninstall::run(args).await,
             Self::New(args) => new::run(args),
             Self::Build(args) => build::run(args),
+            Self::Push(args) => push::run(args).await,
             Self::Completions(args) => completions::run(args),
             Self::CompileGuest => compile_guest::run(),
             Self::ControlPlane(args) => control_plane::run(args).await,

@@ -2,13 +2,15 @@ use crate::{
     admin,
     host::{ClusterOptions, Host},
     logging::{self, LogFormat},
+    plugin::resource,
+    traces::Traces,
 };
 use std::{path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A folder of NAME.wasm files, each with an optional NAME.yaml; may be repeated
-    #[arg(long, value_name = "DIR", required = true)]
+    #[arg(long, value_name = "DIR", required_unless_present = "plugin_resources")]
     plugins: Vec<PathBuf>,
     /// Where to serve /healthz, /readyz, /metrics and commands
     #[arg(long, value_name = "ADDR", default_value = admin::DEFAULT_ADDR)]
@@ -18,14 +20,21 @@ pub struct Args {
     /// Share the plugins with other replicas, by Leases in the state namespace
     #[arg(long)]
     leader_elect: bool,
+    /// Send a trace of each pass to this OTLP/HTTP collector, such as http://localhost:4318
+    #[arg(long, value_name = "URL")]
+    otlp_endpoint: Option<url::Url>,
     #[command(flatten)]
     cluster: ClusterOptions,
+    #[command(flatten, next_help_heading = "Plugin resources")]
+    resources: resource::Options,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    logging::init(args.log_format);
+    let traces = args.otlp_endpoint.as_ref().map(Traces::start).transpose()?;
+    logging::init_with_traces(args.log_format, traces.as_ref());
+    let resources = args.resources.open()?;
     let listener = admin::listen(&args.admin_addr).await?;
     let cluster = ClusterOptions { leader_elect: args.leader_elect, ..args.cluster };
-    Host::connect(&cluster).await?.run_until(args.plugins, listener, std::future::pending()).await?;
+    Host::connect(&cluster).await?.run_until(args.plugins, resources, listener, std::future::pending()).await?;
     Ok(ExitCode::SUCCESS)
 }

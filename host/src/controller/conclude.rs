@@ -44,6 +44,7 @@ impl Pass<'_> {
                 (ending.verdict, ending.troubled) = (Verdict::Reconciling(problem.clone()), true);
             }
             self.report(ending, generation).await;
+            self.note_denial(ending);
         }
         self.log(ending.as_ref());
         self.schedule(ending, fight.map(|(delay, _)| delay))
@@ -262,6 +263,9 @@ impl Pass<'_> {
         let failed =
             ending.as_ref().is_some_and(|ending| ending.failed) || worst.is_some_and(|class| class != Class::Stale);
         self.controller.metrics.count_pass(failed, retries, requeue_after.is_some());
+        if failed {
+            crate::traces::mark_pass_failed();
+        }
 
         let own_versions = self.done.iter().filter(|done| done.changed()).flat_map(|done| match &done.effect {
             Effect::Stored(object) => [object.version, 0],

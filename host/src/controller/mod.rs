@@ -2,6 +2,7 @@
 
 pub mod binding;
 mod conclude;
+pub mod denials;
 pub mod doubts;
 pub mod evaluate;
 mod fight;
@@ -70,6 +71,7 @@ pub struct Controller {
     inbox: Arc<Inbox>,
     bound: Mutex<(Arc<Binding>, Vec<Subscription>)>,
     memories: Mutex<HashMap<Key, Box<Memory>>>,
+    denials: denials::Denials,
     uninstalling: AtomicBool,
     /// Bindings whose parents have yet to be queued.
     loading: AtomicUsize,
@@ -86,6 +88,7 @@ impl Controller {
             uninstalling: AtomicBool::new(binding.program.is_none()),
             bound: Mutex::new((binding.clone(), vec![])),
             memories: Mutex::default(),
+            denials: Default::default(),
             loading: AtomicUsize::new(0),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -215,6 +218,7 @@ impl Controller {
         let memory = self.memories.lock().remove(&turn.key);
         let Some(parent) = binding.parents.get(&turn.key) else {
             self.inbox.doubts.forget(&turn.key);
+            self.denials.forget(&turn.key);
             return Next::default();
         };
         let fresh = || Box::new(Memory { uid: parent.uid.clone(), ..Memory::default() });

@@ -129,6 +129,7 @@ impl<'a> Pass<'a> {
             Err(Stop::Stale) => None,
             Err(Stop::NotOurs) => {
                 *self.memory = Memory::default();
+                self.controller.denials.forget(&self.turn.key);
                 return Next::default();
             }
         };

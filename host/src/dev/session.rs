@@ -87,7 +87,7 @@ async fn host_on(
             }
         }
     };
-    host.run_until(folders, listener, async { outcome = use_it.await }).await?;
+    host.run_until(folders, None, listener, async { outcome = use_it.await }).await?;
     outcome
 }
 

@@ -8,6 +8,9 @@ use serde_json::{Map, Value};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct PluginSpec {
+    /// Where the code of a Plugin resource is. A document beside a `.wasm` needs none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Box<Source>>,
     /// Passed to the guest, once it satisfies the manifest's `configSchema`.
     pub config: Map<String, Value>,
     pub grants: Grants,
@@ -19,6 +22,28 @@ pub struct PluginSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 64))]
     pub shards: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Source {
+    /// `REGISTRY/REPOSITORY[:TAG][@sha256:DIGEST]`. A tag is resolved once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oci: Option<String>,
+    /// A `kubernetes.io/dockerconfigjson` Secret in the host's state namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_secret: Option<String>,
+    /// A ConfigMap in the host's state namespace, with the component in `binaryData`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_map: Option<ConfigMapSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigMapSource {
+    #[schemars(length(min = 1))]
+    pub name: String,
+    pub key: String,
 }
 
 impl PluginSpec {

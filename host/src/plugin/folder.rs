@@ -2,7 +2,7 @@
 //!
 //! Polling follows a ConfigMap volume's symlink swap and works on any file system; notifications do neither.
 
-use super::{Plugins, document, version::Offer};
+use super::{Plugins, document, origins::Origin, version::Offer};
 use anyhow::{Context, Result};
 use std::{
     collections::BTreeMap,
@@ -63,7 +63,7 @@ async fn reconcile(offered: &mut Listing, previous: &Listing, current: &Listing,
     for path in gone {
         offered.remove(&path);
         if let Ok(name) = document::name_of(&path) {
-            plugins.withdraw(&name);
+            plugins.withdraw(Origin::File, &name);
             // A file of the same name that this one had shut out gets its turn.
             offered.retain(|other, _| document::name_of(other).ok().as_ref() != Some(&name));
         }
@@ -84,10 +84,12 @@ async fn reconcile(offered: &mut Listing, previous: &Listing, current: &Listing,
                 .keys()
                 .find(|other| *other != path && document::name_of(other).is_ok_and(|other| other == name))
             {
-                Some(twin) => {
-                    plugins.offer(&name, Err(anyhow::anyhow!("{} and {} both name it", path.display(), twin.display())))
-                }
-                None => plugins.offer(&name, offer),
+                Some(twin) => plugins.offer(
+                    Origin::File,
+                    &name,
+                    Err(anyhow::anyhow!("{} and {} both name it", path.display(), twin.display())),
+                ),
+                None => plugins.offer(Origin::File, &name, offer),
             },
             Err(error) => tracing::error!(file = %path.display(), "{error:#}"),
         }

@@ -3,8 +3,11 @@
 pub mod crds;
 pub mod document;
 pub mod folder;
+mod origins;
 pub mod placement;
 pub mod record;
+pub mod resource;
+pub mod roles;
 mod runner;
 mod secrets;
 mod sharing;
@@ -33,7 +36,6 @@ use std::{
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
-use version::Offer;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -68,12 +70,26 @@ pub struct Slot {
     controllers: Mutex<Vec<Arc<Controller>>>,
 }
 
+impl Slot {
+    fn current_status(&self) -> PluginStatus {
+        let mut status = self.status.lock().clone();
+        let failure = self.controllers.lock().iter().find_map(|controller| match controller.binding().sync_state() {
+            SyncState::Failed(problem) => Some(problem.message),
+            _ => controller.denial(),
+        });
+        status.error = status.error.or(failure);
+        status
+    }
+}
+
 pub struct Plugins {
     pub host: Arc<Host>,
     slots: Mutex<BTreeMap<String, Arc<Slot>>>,
     /// By plugin: the kinds whose status it writes.
     status_owners: Mutex<BTreeMap<String, Vec<KindName>>>,
+    origins: Mutex<BTreeMap<String, origins::Origin>>,
     sources_read: AtomicBool,
+    resources_pending: AtomicBool,
     was_ready: AtomicBool,
     stopping: CancellationToken,
     runners: TaskTracker,
@@ -81,17 +97,19 @@ pub struct Plugins {
 
 impl Plugins {
     pub fn new(host: Arc<Host>) -> Arc<Self> {
-        let (slots, status_owners, sources_read, was_ready, stopping, runners) = Default::default();
-        Arc::new(Self { host, slots, status_owners, sources_read, was_ready, stopping, runners })
-    }
-
-    /// A new version from a source, or the reason why the source could not supply it.
-    pub fn offer(self: &Arc<Self>, name: &str, offer: Result<Offer>) {
-        self.send(name, Command::Offer(offer));
-    }
-
-    pub fn withdraw(self: &Arc<Self>, name: &str) {
-        self.send(name, Command::Withdraw);
+        let (slots, status_owners, origins, sources_read, resources_pending, was_ready, stopping, runners) =
+            Default::default();
+        Arc::new(Self {
+            host,
+            slots,
+            status_owners,
+            origins,
+            sources_read,
+            resources_pending,
+            was_ready,
+            stopping,
+            runners,
+        })
     }
 
     /// Works whether or not the plugin is running. If it is, its guest has a last word on each parent.
@@ -141,6 +159,11 @@ impl Plugins {
         self.host.roster.as_ref().is_none_or(|roster| roster.leads(name))
     }
 
+    /// Like `leads`, but one replica also speaks for a plugin that none could load.
+    pub fn speaks_for(&self, name: &str) -> bool {
+        self.leads(name) || self.host.roster.as_ref().is_some_and(|roster| roster.stands_in_for(name))
+    }
+
     pub fn mark_sources_read(&self) {
         self.sources_read.store(true, Ordering::SeqCst);
     }
@@ -149,6 +172,7 @@ impl Plugins {
     /// take the others' host out of service.
     pub fn is_ready(&self) -> bool {
         if self.sources_read.load(Ordering::SeqCst)
+            && !self.resources_pending.load(Ordering::SeqCst)
             && self.statuses().iter().all(|status| status.state != State::Loading)
             && !self.controllers().iter().any(|controller| controller.is_loading())
         {
@@ -158,17 +182,7 @@ impl Plugins {
     }
 
     pub fn statuses(&self) -> Vec<PluginStatus> {
-        let status = |slot: &Arc<Slot>| {
-            let mut status = slot.status.lock().clone();
-            let failure =
-                slot.controllers.lock().iter().find_map(|controller| match controller.binding().sync_state() {
-                    SyncState::Failed(problem) => Some(problem.message),
-                    _ => None,
-                });
-            status.error = status.error.or(failure);
-            status
-        };
-        self.slots.lock().values().map(status).collect()
+        self.slots.lock().values().map(|slot| slot.current_status()).collect()
     }
 
     pub fn controllers(&self) -> Vec<Arc<Controller>> {

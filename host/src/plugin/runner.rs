@@ -27,6 +27,8 @@ pub enum Command {
     Offer(Result<Offer>),
     /// The source no longer has it. It stops, and nothing is deleted.
     Withdraw,
+    /// Answered once the earlier commands are done.
+    Settle(oneshot::Sender<()>),
     Uninstall {
         patience: Duration,
         reply: oneshot::Sender<Result<()>>,
@@ -52,6 +54,8 @@ pub struct Runner {
     /// Kinds as last discovered, when that lacked one that is in use.
     doubtful_kinds: Option<Kinds>,
     attempts: u32,
+    /// Why the newest offer did not load. It stays in the status when an older version is started again.
+    unloadable: Option<String>,
 }
 
 impl Runner {
@@ -71,6 +75,7 @@ impl Runner {
             offered: false,
             doubtful_kinds: None,
             attempts: 0,
+            unloadable: None,
         }
     }
 
@@ -112,7 +117,7 @@ impl Runner {
     async fn obey(&mut self, command: Command) {
         match command {
             Command::Offer(offer) => {
-                (self.offered, self.waiting, self.attempts) = (true, None, 0);
+                (self.offered, self.waiting, self.attempts, self.unloadable) = (true, None, 0, None);
                 let document = offer.as_ref().ok().map(|offer| offer.spec.clone());
                 match async { Version::load(&self.plugins.host.sandbox, offer?).await }.await {
                     Ok(version) => {
@@ -121,12 +126,16 @@ impl Runner {
                         self.volunteer();
                         self.try_waiting().await;
                     }
-                    Err(error) => self.report(Some(error)),
+                    Err(error) => {
+                        self.unloadable = Some(format!("{error:#}"));
+                        self.report(None);
+                    }
                 }
                 if let Some(document) = document {
                     self.follow_access(&document).await;
                 }
             }
+            Command::Settle(reply) => drop(reply.send(())),
             Command::Withdraw => {
                 (self.offered, self.waiting, self.latest) = (false, None, None);
                 self.stop().await;
@@ -306,7 +315,7 @@ impl Runner {
     /// Publishes what is running, and why a newer version is not.
     fn report(&self, error: Option<anyhow::Error>) {
         let mut status = self.slot.status.lock();
-        let error = error.map(|error| format!("{error:#}"));
+        let error = self.unloadable.clone().or(error.map(|error| format!("{error:#}")));
         if let Some(error) = error.as_ref().filter(|_| error != status.error) {
             let meanwhile = if self.running.is_some() {
                 "the last good version keeps serving"

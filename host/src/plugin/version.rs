@@ -18,7 +18,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use std::{path::Path, sync::Arc};
 
-const MAX_WASM_BYTES: u64 = 128 << 20;
+pub const MAX_WASM_BYTES: u64 = 128 << 20;
 
 /// A version as a source supplies it, not yet compiled.
 #[derive(Clone)]
@@ -30,13 +30,16 @@ pub struct Offer {
 impl Offer {
     /// `document` defaults to the one beside the component.
     pub fn read(wasm: &Path, document: Option<&Path>) -> Result<Self> {
-        let read = || {
-            ensure!(wasm.metadata()?.len() <= MAX_WASM_BYTES, "it is larger than {} MiB", MAX_WASM_BYTES >> 20);
-            Ok(std::fs::read(wasm)?)
-        };
-        let bytes = read().with_context(|| format!("cannot read {}", wasm.display()))?;
-        Ok(Self { wasm: bytes.into(), spec: document.map_or_else(|| document::read_beside(wasm), document::read)? })
+        Ok(Self { wasm: read_wasm(wasm)?, spec: document.map_or_else(|| document::read_beside(wasm), document::read)? })
     }
+}
+
+pub fn read_wasm(wasm: &Path) -> Result<Bytes> {
+    let read = || {
+        ensure!(wasm.metadata()?.len() <= MAX_WASM_BYTES, "it is larger than {} MiB", MAX_WASM_BYTES >> 20);
+        Ok(std::fs::read(wasm)?.into())
+    };
+    read().with_context(|| format!("cannot read {}", wasm.display()))
 }
 
 pub struct Version {

@@ -164,6 +164,9 @@ impl Term<'_> {
             self.announce.notify_one();
         }
         members.insert(self.id.clone(), wants);
+        let is_first = members.keys().next() == Some(&self.id);
+        *self.roster.offered.lock() =
+            is_first.then(|| members.values().flat_map(|wants| wants.keys().cloned()).collect());
 
         let mut departed = BTreeMap::<String, Vec<String>>::new();
         for (plugin, holders) in &mut current {

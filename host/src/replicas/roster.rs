@@ -6,7 +6,10 @@
 use super::assignment::{Want, Wants};
 use crate::plan::buckets::Buckets;
 use parking_lot::Mutex;
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 use tokio::sync::{Notify, watch};
 
 /// For each of a plugin's shards, whether this replica has it. Empty when it has none.
@@ -52,6 +55,8 @@ struct Entry {
 #[derive(Default)]
 pub struct Roster {
     entries: Mutex<BTreeMap<String, Entry>>,
+    /// Set on the first of the replicas only: the plugins that any of them offers to run.
+    pub(super) offered: Mutex<Option<BTreeSet<String>>>,
     /// Rung when there is something new for the coordinator to act on.
     pub(super) bell: Notify,
 }
@@ -66,6 +71,11 @@ impl Roster {
     /// Whether this replica speaks for the plugin as a whole.
     pub fn leads(&self, plugin: &str) -> bool {
         self.entries.lock().get(plugin).is_some_and(|entry| entry.in_use.has(0))
+    }
+
+    /// Whether no replica can run the plugin, and this is the one to say so.
+    pub fn stands_in_for(&self, plugin: &str) -> bool {
+        self.offered.lock().as_ref().is_some_and(|offered| !offered.contains(plugin))
     }
 
     pub(super) fn wants(&self) -> Wants {

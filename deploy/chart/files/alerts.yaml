@@ -1,0 +1,37 @@
+groups:
+  - name: windlass
+    rules:
+      - alert: WindlassDown
+        expr: absent(up{job="windlass"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Windlass replica answers, so nothing is reconciled.
+      - alert: WindlassPluginDown
+        expr: max by (plugin) (windlass_plugin_up{job="windlass"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica runs the plugin {{ $labels.plugin }}. See `kubectl get plugins -o wide`.
+      - alert: WindlassPluginError
+        expr: max by (plugin) (windlass_plugin_error{job="windlass"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The plugin {{ $labels.plugin }} lacks a permission, or its newest version is not running.
+      - alert: WindlassPassesFailing
+        expr: >-
+          sum by (plugin, controller) (rate(controller_runtime_reconcile_errors_total{job="windlass"}[10m]))
+          / sum by (plugin, controller) (rate(controller_runtime_reconcile_total{job="windlass"}[10m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the passes of {{ $labels.plugin }}/{{ $labels.controller }} fail. See its parents' Events.
+      - alert: WindlassQueueSlow
+        expr: >-
+          histogram_quantile(0.9, sum by (plugin, controller, le)
+          (rate(workqueue_queue_duration_seconds_bucket{job="windlass"}[10m]))) > 30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Parents of {{ $labels.plugin }}/{{ $labels.controller }} wait over 30 s for a pass.

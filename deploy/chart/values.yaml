@@ -1,0 +1,58 @@
+image:
+  # Where you pushed the image built from deploy/Containerfile. Required.
+  repository: ""
+  # Defaults to the chart's appVersion. A digest takes precedence.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Replicas share the plugins between them.
+replicas: 2
+
+# Confines the host, and its roles, to these namespaces. Empty for the whole cluster.
+namespaces: []
+
+plugins:
+  # Runs the Plugins with this windlass.dev/class label. Empty for those with none.
+  class: ""
+  # The only Plugins that the host may modify. Empty for all; set it when hosts share a cluster.
+  names: []
+  # Cosign public keys in PEM, by name. With any, only signed code runs.
+  trustedKeys: {}
+  # Registries to reach without TLS, as HOST[:PORT].
+  plainHttp: []
+
+# The volume for pulled and compiled plugins. With a persistentVolumeClaim, new Pods too start without the registry.
+# Empty for an emptyDir.
+cacheVolume: {}
+
+# Use "[::]" in an IPv6 cluster.
+bindAddress: 0.0.0.0
+
+# An OTLP/HTTP collector, such as http://collector.monitoring:4318. Empty for no traces.
+otlpEndpoint: ""
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # For the selectors of your Prometheus.
+  labels: {}
+
+# There is no memory limit, since the need grows with the objects that the plugins watch.
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+
+serviceAccountAnnotations: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,0 +1,135 @@
+//! Plugins from `Plugin` custom resources.
+
+#[cfg(test)]
+mod definition;
+mod keeper;
+mod source;
+mod status;
+
+use super::{Plugins, document};
+use crate::{
+    cache::{Change, Listener, Origin, View},
+    oci::{Transport, pull::Puller, signature::TrustedKeys},
+    paths,
+    plan::{
+        kind::{Kind, KindName},
+        manifest::is_dns_label,
+        selector::{LabelSelector, Operator, Requirement},
+    },
+};
+use anyhow::{Result, ensure};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use keeper::Keeper;
+use parking_lot::Mutex;
+use std::{
+    collections::BTreeSet,
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+use tokio::sync::watch;
+use tracing::Instrument;
+
+const CLASS_LABEL: &str = "windlass.dev/class";
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct Options {
+    /// Also run the cluster's Plugin resources
+    #[arg(long)]
+    plugin_resources: bool,
+    /// Run those with this windlass.dev/class label [default: those with none]
+    #[arg(long, value_name = "NAME", requires = "plugin_resources")]
+    plugin_class: Option<String>,
+    /// A cosign public key; may be repeated. With any, a Plugin resource's code must be signed by one
+    #[arg(long, value_name = "FILE", requires = "plugin_resources")]
+    trusted_key: Vec<PathBuf>,
+    #[command(flatten)]
+    transport: Transport,
+}
+
+pub struct Resources {
+    selector: LabelSelector,
+    puller: Puller,
+}
+
+impl Options {
+    /// `None` unless resources were asked for.
+    pub fn open(self) -> Result<Option<Resources>> {
+        if !self.plugin_resources {
+            return Ok(None);
+        }
+        ensure!(self.plugin_class.as_deref().is_none_or(is_dns_label), "--plugin-class must be a DNS label");
+        let operator = if self.plugin_class.is_some() { Operator::In } else { Operator::DoesNotExist };
+        let class = Requirement { key: CLASS_LABEL.into(), operator, values: self.plugin_class.into_iter().collect() };
+        Ok(Some(Resources {
+            selector: LabelSelector { match_expressions: vec![class], ..LabelSelector::default() },
+            puller: Puller::new(self.transport, TrustedKeys::read(&self.trusted_key)?, &paths::cache_dir()?),
+        }))
+    }
+}
+
+/// What the keepers of all Plugins share.
+struct Context {
+    plugins: Arc<Plugins>,
+    puller: Puller,
+    kind: Arc<Kind>,
+    view: View,
+    bell: Arc<Bell>,
+    /// The Plugins from the first list that have yet to be offered.
+    starting: Mutex<BTreeSet<Arc<str>>>,
+}
+
+impl Context {
+    fn mark_started(&self, name: &str) {
+        let mut starting = self.starting.lock();
+        starting.remove(name);
+        self.plugins.resources_pending.store(!starting.is_empty(), Ordering::SeqCst);
+    }
+}
+
+/// Rings when a Plugin or a source ConfigMap changes.
+struct Bell(watch::Sender<()>);
+
+impl Listener for Bell {
+    fn changed(&self, _: &KindName, _: &Change, _: Origin) {
+        self.0.send_replace(());
+    }
+}
+
+impl Resources {
+    /// Never ends. The host is not ready until the Plugins that exist now have been offered.
+    pub fn follow(self, plugins: &Arc<Plugins>) -> impl Future<Output = ()> + Send + use<> {
+        plugins.resources_pending.store(true, Ordering::SeqCst);
+        self.keep_all(plugins.clone())
+    }
+
+    async fn keep_all(self, plugins: Arc<Plugins>) {
+        let name = KindName::new(document::API_VERSION, "Plugin");
+        let kind = Arc::new(Kind { namespaced: false, ..Kind::assume(&name, &[]) });
+        let view = plugins.host.cache.view(&kind, &self.selector);
+        let bell = Arc::new(Bell(watch::Sender::new(())));
+        let mut rings = bell.0.subscribe();
+        let _subscription = view.subscribe(None, &(bell.clone() as Arc<dyn Listener>));
+        // Files come first, since a file keeps its name from a resource.
+        while view.synced().await.is_err() || !plugins.sources_read.load(Ordering::SeqCst) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        let mut names: Vec<_> = view.all().iter().map(|plugin| plugin.key.name.clone()).collect();
+        plugins.resources_pending.store(!names.is_empty(), Ordering::SeqCst);
+        let starting = Mutex::new(names.iter().cloned().collect());
+        let context = Arc::new(Context { plugins, puller: self.puller, kind, view, bell, starting });
+
+        let (mut kept, mut keepers) = (BTreeSet::new(), FuturesUnordered::new());
+        loop {
+            for name in names.into_iter().filter(|name| kept.insert(name.clone())) {
+                let span = tracing::info_span!(parent: None, "plugin", plugin = &*name);
+                keepers.push(Keeper::new(context.clone(), &name).run().instrument(span).map(|()| name));
+            }
+            tokio::select! {
+                Some(name) = keepers.next() => drop(kept.remove(&name)),
+                _ = rings.changed() => {}
+            }
+            names = context.view.all().iter().map(|plugin| plugin.key.name.clone()).collect();
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! From a Plugin resource to an offer: its spec, and the code that the spec points to.
+
+use super::Context;
+use crate::{
+    cache::{Listener, Subscription, View},
+    oci::{self, credentials},
+    plan::{
+        document::{ConfigMapSource, PluginSpec, Source},
+        json,
+        kind::{Kind, KindName},
+        lookup::Lookup,
+        object::{Key, Object},
+    },
+    plugin::document,
+};
+use anyhow::{Context as _, Result, bail};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use oci_client::secrets::RegistryAuth;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::sync::Arc;
+
+/// What a reference led to. Kept in the status, so that every replica and every restart runs the same code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    reference: String,
+    digest: String,
+}
+
+/// A Plugin's spec, with its source apart.
+pub struct Wanted {
+    pub spec: PluginSpec,
+    pub source: Source,
+    resolved: Option<Resolved>,
+}
+
+impl Wanted {
+    pub fn read(plugin: &Object) -> Result<Self> {
+        let mut plugin = plugin.value();
+        let mut spec: PluginSpec = serde_path_to_error::deserialize(plugin["spec"].take()).context("spec")?;
+        document::check(&spec)?;
+        let source = *spec.source.take().unwrap_or_default();
+        let resolved = Resolved::deserialize(&plugin["status"]["artifact"]).ok();
+        let resolved = resolved.filter(|resolved| source.oci.as_ref() == Some(&resolved.reference));
+        Ok(Self { spec, source, resolved })
+    }
+
+    /// Whether the status names other code than was fetched, as when replicas resolved a moving tag apart.
+    pub fn disagrees_with(&self, fetched: Option<&Resolved>) -> bool {
+        self.resolved.as_ref().zip(fetched).is_some_and(|(resolved, fetched)| resolved != fetched)
+    }
+}
+
+fn in_state_namespace(context: &Context, kind: &str, name: &str) -> (Arc<Kind>, Key) {
+    let kind = Kind { has_status: false, ..Kind::assume(&KindName::new("v1", kind), &[]) };
+    (kind.into(), Key::new(&context.plugins.host.state_namespace, name))
+}
+
+/// A source ConfigMap, followed for as long as this is held.
+pub struct Followed {
+    key: Key,
+    view: View,
+    _subscription: Subscription,
+}
+
+impl Followed {
+    pub fn open(context: &Context, source: &ConfigMapSource) -> Self {
+        let (kind, key) = in_state_namespace(context, "ConfigMap", &source.name);
+        let lookup = Arc::new(Lookup::one(&kind, &key));
+        let view = context.plugins.host.cache.view_for(&lookup);
+        let _subscription = view.subscribe(Some(lookup), &(context.bell.clone() as Arc<dyn Listener>));
+        Self { key, view, _subscription }
+    }
+
+    pub async fn get(&self) -> Result<Arc<Object>> {
+        self.view.synced().await.map_err(|problem| anyhow::anyhow!(problem.message))?;
+        self.view.get(&self.key).with_context(|| format!("the ConfigMap {} does not exist", self.key))
+    }
+}
+
+pub async fn fetch(context: &Context, wanted: &Wanted, map: Option<&Followed>) -> Result<(Bytes, Option<Resolved>)> {
+    match (&wanted.source.oci, wanted.source.config_map.as_ref().zip(map)) {
+        (Some(text), None) => pull(context, text, wanted).await.with_context(|| format!("cannot pull {text}")),
+        (None, Some((source, map))) => {
+            let wasm = unpack(context, &map.get().await?.value(), &source.key);
+            Ok((wasm.with_context(|| format!("cannot use {} in the ConfigMap {}", source.key, map.key))?, None))
+        }
+        _ => bail!("spec.source needs either oci or configMap"),
+    }
+}
+
+async fn pull(context: &Context, text: &str, wanted: &Wanted) -> Result<(Bytes, Option<Resolved>)> {
+    let mut reference = oci::parse_reference(text)?;
+    if let (None, Some(resolved)) = (reference.digest(), &wanted.resolved) {
+        reference = reference.clone_with_digest(resolved.digest.clone());
+    }
+    let artifact = context.puller.pull(&reference, || login(context, &wanted.source, reference.registry())).await?;
+    Ok((artifact.wasm, Some(Resolved { reference: text.into(), digest: artifact.digest.to_string() })))
+}
+
+async fn login(context: &Context, source: &Source, registry: &str) -> Result<RegistryAuth> {
+    let Some(name) = &source.pull_secret else { return Ok(RegistryAuth::Anonymous) };
+    let (kind, key) = in_state_namespace(context, "Secret", name);
+    let read = async {
+        let secret = context.plugins.host.api.get(&kind, &key).await?.context("it does not exist")?;
+        credentials::in_secret(&secret.value(), registry)
+    };
+    read.await.with_context(|| format!("cannot use the pull secret {key}"))
+}
+
+fn unpack(context: &Context, map: &Value, key: &str) -> Result<Bytes> {
+    let wasm = STANDARD.decode(map["binaryData"][key].as_str().context("binaryData has no such key")?)?;
+    if context.puller.keys.are_required() {
+        let key = format!("{key}.sigstore.json");
+        let bundle = map["data"].get(&key).with_context(|| {
+            format!("it is not signed, and the host runs only signed plugins; add its bundle as {key}")
+        })?;
+        context.puller.keys.check_blob(&wasm, json::text(bundle).as_bytes())?;
+    }
+    Ok(wasm.into())
+}

@@ -1,0 +1,108 @@
+//! What a Plugin resource's status says.
+
+use super::source::Resolved;
+use crate::{
+    controller::{denials, evaluate::now_ms},
+    plan::{
+        contract::Problem,
+        health::{Health, condition},
+        json,
+        object::Object,
+        status::timestamp,
+    },
+    plugin::{Plugins, State},
+};
+use foldhash::HashMap;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+const MAX_MESSAGE_BYTES: usize = 8192;
+
+#[derive(Default, Serialize)]
+pub struct Parents {
+    total: usize,
+    ready: usize,
+}
+
+/// By UID: the version of a parent that was last judged, and whether it was ready.
+#[derive(Default)]
+pub struct Census(HashMap<Box<str>, (u64, bool)>);
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    version: Option<String>,
+    digest: Option<String>,
+    parents: Option<Parents>,
+    pub artifact: Option<Resolved>,
+    #[serde(skip)]
+    pub problem: Option<Problem>,
+}
+
+impl Report {
+    /// For a resource of which nothing runs.
+    pub fn refusal(problem: Problem) -> Self {
+        Self { problem: Some(problem), ..Self::default() }
+    }
+
+    /// `None` while the plugin is starting: the stored status stands, so that a restart writes nothing.
+    pub fn of(plugins: &Plugins, name: &str, census: &mut Census) -> Option<Self> {
+        let slot = plugins.slots.lock().get(name)?.clone();
+        let controllers = slot.controllers.lock().clone();
+        if controllers.iter().any(|controller| controller.is_loading()) {
+            return None;
+        }
+        let status = slot.current_status();
+        let problem = match (status.state, status.error) {
+            (State::Loading | State::Standby, _) => return None,
+            (State::Uninstalled, _) => {
+                Some(Problem::new("Uninstalled", "This version was uninstalled; change or re-create the Plugin"))
+            }
+            (_, Some(error)) if denials::is_denial(&error) => Some(Problem::new("Forbidden", error)),
+            (State::Running, Some(error)) => Some(Problem::new("Degraded", error)),
+            (State::Running, None) => None,
+            (State::Failed, error) => Some(Problem::new("LoadFailed", error.unwrap_or_default())),
+        };
+        let bindings: Vec<_> = controllers.iter().map(|controller| controller.binding()).collect();
+        let earlier = std::mem::take(&mut census.0);
+        // One replica of a sharded plugin does not see the others' parents.
+        let counted =
+            status.state == State::Running && bindings.iter().all(|binding| binding.charter.buckets.is_none());
+        for binding in bindings.iter().filter(|_| counted) {
+            let charter = &binding.charter;
+            let is_ready = |parent: &Object| match earlier.get(&parent.uid) {
+                Some((version, ready)) if *version == parent.version => *ready,
+                _ => Health::of(&charter.parent.name, parent) == Health::Healthy,
+            };
+            let parents = binding.parents.all().into_iter().filter(|parent| charter.selects(parent));
+            census.0.extend(parents.map(|parent| (parent.uid.clone(), (parent.version, is_ready(&parent)))));
+        }
+        let ready = census.0.values().filter(|(_, ready)| *ready).count();
+        let parents = counted.then_some(Parents { total: census.0.len(), ready });
+        Some(Self { version: status.version, digest: status.digest, parents, artifact: None, problem })
+    }
+
+    pub fn into_status(self, current: &Value, generation: Option<i64>) -> Value {
+        let new = |name: &str, holds: &str, problem: &Problem| {
+            let old = condition(current, name).filter(|old| old["status"] == holds);
+            let since = old.map_or_else(|| timestamp(now_ms()).into(), |old| old["lastTransitionTime"].clone());
+            json!({
+                "type": name, "status": holds, "reason": problem.reason,
+                "message": json::clip(&problem.message, MAX_MESSAGE_BYTES),
+                "observedGeneration": generation, "lastTransitionTime": since,
+            })
+        };
+        let mut status = json!(self);
+        status["observedGeneration"] = json!(generation);
+        status["conditions"] = match &self.problem {
+            None => json!([new("Ready", "True", &Problem::new("Running", "The plugin is running"))]),
+            // Each is tried again, and most are mended by applying something else, such as a role.
+            Some(problem) => json!([new("Ready", "False", problem), new("Reconciling", "True", problem)]),
+        };
+        // A passing failure to fetch must not let a tag be resolved anew.
+        if self.artifact.is_none() && self.problem.is_some() {
+            status["artifact"] = current["artifact"].clone();
+        }
+        json::drop_nulls(&mut status);
+        status
+    }
+}
