@@ -6,7 +6,7 @@ use super::{
     fields::Ledger,
     json,
     object::Object,
-    ownership::{HASH, Owner, Role},
+    ownership::{HASH, Owner, Role, keep_host_finalizers},
     write::{Action, Method, Write},
 };
 use serde_json::{Value, json};
@@ -35,7 +35,8 @@ pub fn create(owner: Owner, desired: &Desired) -> Option<Write> {
 pub fn update(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
     let kind = &desired.kind.kind;
     let (wave, retain) = match desired.update {
-        Update::Keep => {
+        // Neither describes the whole child, so neither takes back what was said of it before.
+        Update::Keep | Update::Merge => {
             (if desired.wave == 0 { live.marks.wave } else { desired.wave }, desired.retain || live.marks.retain)
         }
         _ => (desired.wave, desired.retain),
@@ -61,6 +62,7 @@ pub fn update(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Wri
 
 fn merge(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
     let mut patch = desired.enforced();
+    keep_host_finalizers(&mut patch, live);
     let before = live.value();
     let mut after = before.clone();
     json_patch::merge(&mut after, &patch);
@@ -79,7 +81,8 @@ fn apply(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
     let (hash, enforced, current) = (desired.hash(), desired.enforced(), live.value());
     let manager = owner.identity.manager(Role::Children);
     let ledger = Ledger::new(live, &manager, None);
-    let same_values = !kind.name.is_secret() || json::contains(&current["data"], &enforced["data"]);
+    let has_value = |(key, value): (&String, &Value)| json::contains(&current["data"][key], value);
+    let same_values = !kind.name.is_secret() || json::members(&enforced["data"]).all(has_value);
     let same_hash = live.marks.hash.as_deref() == Some(&hash);
     let covered = ledger.covers(&enforced, &current, recreates);
     if same_hash && same_values && covered {

@@ -73,9 +73,6 @@ pub fn normalise(kind: &KindName, object: &mut Value, keep_nulls: bool) {
     }
     if let Some(mut metadata) = json::take(object, "metadata") {
         ownership::strip_marks(&mut metadata);
-        if let Some(finalizers) = metadata.get_mut("finalizers").and_then(Value::as_array_mut) {
-            finalizers.retain(|finalizer| !json::text(finalizer).starts_with("windlass.dev/"));
-        }
         // On a custom resource, an empty collection here would change the object at every apply.
         if let Some(members) = metadata.as_object_mut() {
             members.retain(|key, value| {
@@ -86,7 +83,11 @@ pub fn normalise(kind: &KindName, object: &mut Value, keep_nulls: bool) {
             object["metadata"] = metadata;
         }
     }
-    // The server folds `stringData` in too, but would never drop a key that left it.
+    fold_string_data(kind, object);
+}
+
+/// The server folds a Secret's `stringData` in too, but would never drop a key that left it.
+pub fn fold_string_data(kind: &KindName, object: &mut Value) {
     if kind.is_secret() && object["stringData"].is_object() {
         let mut data = json::take(object, "stringData").unwrap_or_default();
         for value in data.as_object_mut().into_iter().flat_map(|data| data.values_mut()) {
@@ -96,6 +97,12 @@ pub fn normalise(kind: &KindName, object: &mut Value, keep_nulls: bool) {
         }
         json::overlay(&mut object["data"], data);
     }
+}
+
+/// Where a field is once `fold_string_data` has run.
+fn folded_pointer(kind: &KindName, pointer: &str) -> String {
+    let rest = pointer.strip_prefix("/stringData").filter(|_| kind.is_secret());
+    rest.map_or_else(|| pointer.into(), |rest| format!("/data{rest}"))
 }
 
 /// Refuses metadata whose shape the host's own marks could not be added to.
@@ -155,7 +162,7 @@ impl Charter {
             update,
             wave,
             retain,
-            yielded: child.yielded.clone(),
+            yielded: child.yielded.iter().map(|pointer| folded_pointer(&name, pointer)).collect(),
         }))
     }
 }

@@ -169,7 +169,7 @@ impl Manifest {
     /// Parses and checks what `describe` returned, then fills in defaults and completes the CRDs.
     pub fn parse(text: &str) -> Result<Self> {
         let mut value = super::json::parse_object(text).map_err(|why| anyhow!("the manifest {why}"))?;
-        super::json::drop_nulls(&mut value["controllers"]);
+        value.get_mut("controllers").into_iter().for_each(super::json::drop_nulls);
         let mut manifest: Self = serde_path_to_error::deserialize(value).context("the manifest is not valid")?;
         let count = manifest.controllers.len();
         ensure!(
@@ -178,6 +178,10 @@ impl Manifest {
         );
         ensure!(manifest.crds.len() <= MAX_KINDS, "the manifest has more than {MAX_KINDS} CRDs");
         manifest.crds.iter_mut().try_for_each(crd::check)?;
+        let mut defined = BTreeSet::new();
+        for name in manifest.crds.iter().map(crd::name) {
+            ensure!(defined.insert(name), "the CRD {name} is defined twice");
+        }
 
         let mut names = BTreeSet::new();
         let mut status_kinds: Vec<KindName> = vec![];

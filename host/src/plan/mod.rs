@@ -24,6 +24,8 @@ mod planner;
 pub mod projection;
 pub mod selector;
 pub mod status;
+#[cfg(test)]
+mod tests;
 pub mod verdict;
 pub mod write;
 

@@ -128,7 +128,7 @@ impl Object {
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels.into_iter().flatten().collect(),
             finalizers: metadata.finalizers.unwrap_or_default(),
-            marks: Marks::read(&metadata.annotations.unwrap_or_default()),
+            marks: Marks::read(&metadata.annotations.unwrap_or_default(), owner_uid),
             controller,
             managed,
             json: String::from_utf8_lossy(&json).into(),

@@ -96,10 +96,17 @@ impl Charter {
                 return Err(bad("may remove labels and annotations only by name".into()));
             }
             ownership::strip_marks(metadata);
+            // On a custom resource, an empty collection here would change the object at every apply.
+            if let Some(members) = metadata.as_object_mut().filter(|_| write.verb == Verb::Apply) {
+                members.retain(|_, member| !json::is_empty(member));
+            }
         }
 
         let subresource = write.subresource.as_deref();
         let live = observed.target(&target.kind, &target.key);
+        if let Some(live) = live.as_ref().filter(|_| write.verb == Verb::Merge) {
+            ownership::keep_host_finalizers(&mut body, live);
+        }
         let decorates = target.is_parent && write.verb == Verb::Apply;
         let manager = self.identity.manager(if decorates { Role::Decoration } else { Role::Writes });
         let method = match (write.verb, &live) {

@@ -19,6 +19,7 @@ const OWNER: &str = "windlass.dev/owner";
 const PARENT: &str = "windlass.dev/parent";
 const WAVE: &str = "windlass.dev/wave";
 const RETAIN: &str = "windlass.dev/retain";
+const FINALIZER_PREFIX: &str = "windlass.dev/";
 const ANNOTATIONS: [&str; 5] = [OWNER, PARENT, HASH, WAVE, RETAIN];
 
 /// The host's annotations on one object.
@@ -35,19 +36,23 @@ pub struct Marks {
 }
 
 impl Marks {
-    pub fn read(annotations: &BTreeMap<String, String>) -> Self {
+    /// `controller` is the UID in the object's controller reference.
+    pub fn read(annotations: &BTreeMap<String, String>, controller: Option<&str>) -> Self {
         let get = |key| annotations.get(key).map(String::as_str);
         let parent = get(PARENT).and_then(|text| {
             let (namespace, rest) = text.split_once('/')?;
             let (name, seal) = rest.split_once('/')?;
             Some(Box::new((Key::new(namespace, name), seal.into())))
         });
+        // The Deployment controller copies annotations to its ReplicaSets, where they describe another object.
+        let copied = get(OWNER).zip(controller).is_some_and(|(owner, uid)| !owner.ends_with(uid));
+        let own = |key| get(key).filter(|_| !copied);
         Self {
             owner: get(OWNER).map(Into::into),
             parent,
-            hash: get(HASH).map(Into::into),
-            wave: get(WAVE).and_then(|wave| wave.parse().ok()).unwrap_or(0),
-            retain: get(RETAIN) == Some("true"),
+            hash: own(HASH).map(Into::into),
+            wave: own(WAVE).and_then(|wave| wave.parse().ok()).unwrap_or(0),
+            retain: own(RETAIN) == Some("true"),
             paused: get(PAUSED) == Some("true"),
         }
     }
@@ -67,6 +72,26 @@ pub fn strip_marks(metadata: &mut Value) {
     }
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
         annotations.retain(|key, _| !ANNOTATIONS.contains(&key.as_str()));
+    }
+    if let Some(finalizers) = metadata.get_mut("finalizers").and_then(Value::as_array_mut) {
+        finalizers.retain(|finalizer| !json::text(finalizer).starts_with(FINALIZER_PREFIX));
+    }
+}
+
+/// A merge patch replaces the whole list, which would release the object from under another controller.
+pub fn keep_host_finalizers(patch: &mut Value, live: &Object) {
+    let Some(finalizers) = patch.pointer_mut("/metadata/finalizers") else { return };
+    let (hosts, others): (Vec<_>, Vec<_>) = live.finalizers.iter().partition(|name| name.starts_with(FINALIZER_PREFIX));
+    if hosts.is_empty() {
+        return;
+    }
+    *finalizers = if *finalizers == json!(others) {
+        json!(live.finalizers)
+    } else {
+        json::items(finalizers).iter().cloned().chain(hosts.into_iter().map(|name| json!(name))).collect()
+    };
+    if patch["metadata"]["resourceVersion"].is_null() {
+        json::overlay(&mut patch["metadata"], live.pin());
     }
 }
 
@@ -115,7 +140,7 @@ impl Identity {
             plugin: plugin.into(),
             controller: controller.into(),
             path: format!("{plugin}/{controller}"),
-            finalizer: format!("windlass.dev/{plugin}.{controller}"),
+            finalizer: format!("{FINALIZER_PREFIX}{plugin}.{controller}"),
         }
     }
 

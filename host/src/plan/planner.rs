@@ -41,7 +41,7 @@ pub struct Situation<'a> {
 
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// The lowest wave that has work to do, in list order.
+    /// The lowest wave that has work to do, in list order, and changes of marks in any wave.
     pub children: Vec<Write>,
     /// Deletes and releases. Those in a namespace where a write of `children` fails are to be skipped.
     pub prune: Vec<Write>,
@@ -248,7 +248,9 @@ impl<'a, O: Observed> Planner<'a, O> {
                     Step::Blocked => drop(self.unsettled.insert(desired.key.namespace.clone())),
                     Step::Write(write) => {
                         generated += usize::from(write.action == Action::Generate);
-                        let now = open && (write.action != Action::Generate || generated <= BURST);
+                        // Marks never wait: a parent may be deleted at any time, and they say what must outlive it.
+                        let now = write.action == Action::Mark
+                            || (open && (write.action != Action::Generate || generated <= BURST));
                         // After a recreate's delete, or a change of marks alone, the real write is still to come.
                         if !now || matches!(write.action, Action::Recreate | Action::Mark) {
                             self.unsettled.insert(write.key.namespace.clone());
@@ -302,8 +304,13 @@ impl<'a, O: Observed> Planner<'a, O> {
     fn prune(&mut self, concluding: bool) -> bool {
         // The garbage collector will not remove a child that has no owner reference.
         let collecting = concluding && self.situation.phase == Phase::Deleting;
+        // A child whose marks are about to change may be about to be retained.
+        let marking = self.plan.children.iter().filter(|write| write.action == Action::Mark);
+        let marking: HashSet<_> = marking.filter_map(|write| Some(&write.before.as_ref()?.uid)).collect();
         let doomed = |child: &Object| {
-            !child.marks.retain && (!self.listed.contains(&*child.uid) || (collecting && child.controller.is_none()))
+            !child.marks.retain
+                && !marking.contains(&child.uid)
+                && (!self.listed.contains(&*child.uid) || (collecting && child.controller.is_none()))
         };
         let doomed: Vec<_> = self.owned().filter(|(_, child)| doomed(child)).collect();
         let Some(top) = doomed.iter().map(|(_, child)| child.marks.wave).max() else { return true };
@@ -335,11 +342,9 @@ impl<'a, O: Observed> Planner<'a, O> {
 
     /// The last pass for this parent. Retained children keep their marks, for a later parent to find.
     fn conclude(&mut self) {
+        self.plan.deferred.clear();
         // A child that is to be retained must lose its owner reference before the parent can go.
-        let changes_marks = |write: &Write| write.action == Action::Mark;
-        let later = std::mem::take(&mut self.plan.deferred);
-        self.plan.children.extend(later.into_iter().filter(changes_marks));
-        if self.plan.children.iter().any(changes_marks) {
+        if self.plan.children.iter().any(|write| write.action == Action::Mark) {
             return;
         }
         self.plan.finished = true;

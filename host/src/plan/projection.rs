@@ -39,12 +39,16 @@ impl Projection {
         self.0.is_empty()
     }
 
+    fn branches(&self, token: &str) -> impl Iterator<Item = &Self> + use<'_> {
+        self.0.get(token).filter(|_| token != "*").into_iter().chain(self.0.get("*"))
+    }
+
     pub fn of(&self, object: &Object) -> Arc<str> {
         if self.is_everything() {
             return object.json.clone();
         }
         let mut out = String::new();
-        self.write(&object.json, &mut out);
+        write(&[self], &object.json, &mut out);
         out.into()
     }
 
@@ -64,36 +68,36 @@ impl Projection {
         };
         objects.iter().map(project).collect()
     }
+}
 
-    fn write(&self, text: &str, out: &mut String) {
-        if self.is_everything() {
-            out.push_str(text);
-        } else if text.starts_with('{') {
-            let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
-            let wanted = members.iter().filter_map(|(key, value)| Some((Some(key), self.branch(key)?, *value)));
-            write_all(wanted, ['{', '}'], out);
-        } else if text.starts_with('[') {
-            let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
-            let wanted =
-                items.iter().enumerate().filter_map(|(i, item)| Some((None, self.branch(&i.to_string())?, *item)));
-            write_all(wanted, ['[', ']'], out);
-        } else {
-            out.push_str(text);
-        }
-    }
-
-    fn branch(&self, token: &str) -> Option<&Self> {
-        self.0.get(token).or_else(|| self.0.get("*"))
+/// Writes what any of `wanted` asks for: a name and a wildcard may both lead to one value.
+fn write(wanted: &[&Projection], text: &str, out: &mut String) {
+    let branches = |token: &str| {
+        let found: Vec<_> = wanted.iter().flat_map(|node| node.branches(token)).collect();
+        (!found.is_empty()).then_some(found)
+    };
+    if wanted.iter().any(|node| node.is_everything()) {
+        out.push_str(text);
+    } else if text.starts_with('{') {
+        let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+        let parts = members.iter().filter_map(|(key, value)| Some((Some(key), branches(key)?, *value)));
+        write_all(parts, ['{', '}'], out);
+    } else if text.starts_with('[') {
+        let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
+        let parts = items.iter().enumerate().filter_map(|(i, item)| Some((None, branches(&i.to_string())?, *item)));
+        write_all(parts, ['[', ']'], out);
+    } else {
+        out.push_str(text);
     }
 }
 
 fn write_all<'a>(
-    parts: impl Iterator<Item = (Option<&'a String>, &'a Projection, &'a RawValue)>,
+    parts: impl Iterator<Item = (Option<&'a String>, Vec<&'a Projection>, &'a RawValue)>,
     [open, close]: [char; 2],
     out: &mut String,
 ) {
     out.push(open);
-    for (index, (key, projection, value)) in parts.enumerate() {
+    for (index, (key, wanted, value)) in parts.enumerate() {
         if index > 0 {
             out.push(',');
         }
@@ -101,7 +105,7 @@ fn write_all<'a>(
             out.push_str(&serde_json::Value::from(key.as_str()).to_string());
             out.push(':');
         }
-        projection.write(value.get(), out);
+        write(&wanted, value.get(), out);
     }
     out.push(close);
 }
@@ -114,7 +118,8 @@ mod tests {
     #[test]
     fn remembered_answers_are_kept_apart() {
         let text = r#"{"metadata": {"name": "a"}, "spec": {"x": "1", "y": "2"}}"#;
-        let objects = vec![Arc::new(Object::parse(text, &KindName::new("v1", "Pod")).unwrap()); LONG_LIST];
+        let object = Arc::new(Object::parse(text, &KindName::new("v1", "Pod")).unwrap());
+        let objects = vec![object; LONG_LIST];
         for round in 0..20 {
             for (key, value) in [("x", "1"), ("y", "2"), (&format!("absent{round}"), "")] {
                 let projection = Projection::new(Some(&[format!("/spec/{key}")]));

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 
 const MAX_MESSAGE_BYTES: usize = 1024;
-const HOST_CONDITIONS: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Paused"];
+pub const HOST_CONDITIONS: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Paused"];
 
 /// How a pass left its parent.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
