@@ -11,6 +11,7 @@ mod host;
 mod logging;
 mod metrics;
 mod oci;
+mod offline;
 mod paths;
 mod plan;
 mod plugin;
@@ -18,6 +19,7 @@ mod project;
 mod replicas;
 mod sandbox;
 mod traces;
+mod yaml;
 
 #[doc(hidden)]
 pub use cli::main;

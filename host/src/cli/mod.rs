@@ -8,7 +8,9 @@ mod dev;
 mod inspect;
 mod new;
 mod push;
+mod render;
 mod run;
+mod test;
 mod time_calls;
 mod tool;
 mod uninstall;
@@ -34,6 +36,10 @@ enum Command {
     Build(build::Args),
     /// Publish a plugin to an OCI registry, and print its pinned reference
     Push(push::Args),
+    /// Print the children that a plugin wants for the parents in some files, with no cluster
+    Render(render::Args),
+    /// Run a plugin project's cases on a simulated cluster
+    Test(test::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Compile the component on standard input for the cache
@@ -60,6 +66,8 @@ impl Command {
             Self::New(args) => new::run(args),
             Self::Build(args) => build::run(args),
             Self::Push(args) => push::run(args).await,
+            Self::Render(args) => render::run(args).await,
+            Self::Test(args) => test::run(args).await,
             Self::Completions(args) => completions::run(args),
             Self::CompileGuest => compile_guest::run(),
             Self::ControlPlane(args) => control_plane::run(args).await,

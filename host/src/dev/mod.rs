@@ -3,6 +3,7 @@
 pub mod control_plane;
 mod credentials;
 mod process;
+mod rebuild;
 pub mod session;
 mod simulation;
 pub mod tools;

@@ -1,10 +1,12 @@
 //! `windlass dev`: a control plane, a simulated Node and the host, until Ctrl-C or the end of a command.
 
 use super::control_plane::{self, ControlPlane};
+use super::rebuild::Rebuilder;
 use super::{simulation, tools};
 use crate::admin;
 use crate::host::{ClusterOptions, Host};
 use anyhow::{Context, Result, ensure};
+use futures::future::OptionFuture;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::os::unix::process::ExitStatusExt;
@@ -18,6 +20,9 @@ const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// A plugin project to build and run, and to build again whenever one of its files is saved
+    #[arg(value_name = "PROJECT")]
+    project: Option<PathBuf>,
     /// A folder of NAME.wasm files, each with an optional NAME.yaml; may be repeated
     #[arg(long, value_name = "DIR")]
     plugins: Vec<PathBuf>,
@@ -35,22 +40,30 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
-pub async fn run(options: Options) -> Result<ExitCode> {
+pub async fn run(mut options: Options) -> Result<ExitCode> {
     for folder in &options.plugins {
         ensure!(folder.is_dir(), "the plugin folder {} does not exist", folder.display());
     }
     let simulator = simulation::find_plugin(options.node_sim.as_deref())?;
     let listener = admin::listen(&options.admin_addr).await?;
 
-    eprintln!("Starting a throw-away control plane");
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let start = ControlPlane::start(control_plane::Options { scheduler: true, ..Default::default() });
-    let (mut plane, kubectl) = tokio::select! {
-        started = async { tokio::try_join!(start, tools::locate("kubectl")) } => started?,
+    let start = async {
+        let rebuilder = OptionFuture::from(options.project.as_deref().map(Rebuilder::start)).await.transpose()?;
+        eprintln!("Starting a throw-away control plane");
+        let plane = ControlPlane::start(control_plane::Options { scheduler: true, ..Default::default() });
+        anyhow::Ok((rebuilder, tokio::try_join!(plane, tools::locate("kubectl"))?))
+    };
+    let (mut rebuilder, (mut plane, kubectl)) = tokio::select! {
+        started = start => started?,
         _ = terminate.recv() => return Ok(INTERRUPTED.into()),
         _ = interrupt.recv() => return Ok(INTERRUPTED.into()),
     };
-    let result = host_on(&mut plane, &options, simulator.as_deref(), &kubectl, listener).await;
+    options.plugins.extend(rebuilder.as_ref().map(|rebuilder| rebuilder.folder().to_owned()));
+    let result = tokio::select! {
+        result = host_on(&mut plane, &options, simulator.as_deref(), &kubectl, listener) => result,
+        Some(never) = OptionFuture::from(rebuilder.as_mut().map(Rebuilder::follow)) => match never {},
+    };
     plane.stop().await;
     result
 }

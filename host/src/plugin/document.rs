@@ -1,6 +1,7 @@
 //! Reads a Plugin document from a file.
 
 use crate::plan::{buckets, document::PluginSpec, json, manifest::is_dns_label};
+use crate::yaml;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
@@ -42,22 +43,23 @@ pub fn read_beside(wasm: &Path) -> Result<PluginSpec> {
 pub fn read(path: &Path) -> Result<PluginSpec> {
     let read = || {
         ensure!(path.metadata()?.len() <= MAX_BYTES, "it is larger than 1 MiB");
-        parse(&std::fs::read_to_string(path)?)
+        parse(&yaml::decode(&std::fs::read(path)?)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn parse(text: &str) -> Result<PluginSpec> {
-    // An excerpt of the file could put its config in the log.
-    let options = serde_saphyr::options! { with_snippet: false };
-    let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)?;
+    let mut documents: Vec<Value> = yaml::documents(text)?;
     documents.retain(|document| !document.is_null());
-    let mut document = match documents.len() {
+    match documents.len() {
         // Most likely half written, and to take it as "no config" could change every child.
         0 => bail!("it is empty; a plugin with no config and no grants needs no file"),
-        1 => documents.remove(0),
+        1 => from_value(documents.remove(0)),
         count => bail!("it has {count} documents, and must have one Plugin"),
-    };
+    }
+}
+
+pub fn from_value(mut document: Value) -> Result<PluginSpec> {
     ensure!(document.is_object(), "it is not a Plugin document");
     let config = json::remove(&mut document, "/spec/config").filter(|config| !config.is_null());
     json::drop_nulls(&mut document);

@@ -14,6 +14,9 @@ use std::path::Path;
 
 pub use scaffold::create;
 
+/// A project's Plugin document, relative to the project.
+pub const DOCUMENT: &str = "plugin.yaml";
+
 /// Where a project keeps its copy of the SDK, relative to the project.
 const SDK_FOLDER: &str = ".windlass/sdk";
 
@@ -53,6 +56,12 @@ impl Language {
             }
         }
     }
+}
+
+/// What to call a project's component when nobody has said: after its folder, as `create` names the plugin.
+pub fn file_name(dir: &Path) -> String {
+    let name = dir.canonicalize().ok().and_then(|dir| scaffold::plugin_name(&dir).ok());
+    format!("{}.wasm", name.as_deref().unwrap_or("plugin"))
 }
 
 /// Builds the project in `dir` into the component `out`, which appears whole or not at all.

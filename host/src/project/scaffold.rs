@@ -24,7 +24,7 @@ pub fn create(language: Language, dir: &Path) -> Result<()> {
 }
 
 /// The name goes into an API group and into package names, so it must suit them all.
-fn plugin_name(dir: &Path) -> Result<String> {
+pub fn plugin_name(dir: &Path) -> Result<String> {
     let folder = dir.file_name().unwrap_or_default().to_string_lossy();
     let name = folder.to_ascii_lowercase().replace(['_', ' ', '.'], "-");
     ensure!(

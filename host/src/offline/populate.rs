@@ -1,0 +1,237 @@
+//! Puts the input's objects in the cluster, and works out whose children the hand-written ones are.
+
+use super::{
+    cluster::{Id, describe},
+    input::Document,
+    pass::Pass,
+    schema::{Flaw, Schema},
+    simulation::Simulation,
+};
+use crate::plan::{
+    charter::{Charter, ChildKind},
+    crd,
+    desired::{Listed, check_metadata},
+    json,
+    kind::{Kind, KindName},
+    lookup::is_object_name,
+    manifest::is_dns_label,
+    object::{Key, Object},
+    ownership::{PLUGIN_LABEL, Role},
+};
+use anyhow::{Result, anyhow};
+use serde_json::{Value, json};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+fn references(object: &Value) -> &[Value] {
+    json::items(&object["metadata"]["ownerReferences"])
+}
+
+/// Whatever came from a cluster has a version.
+fn is_hand_written(object: &Value) -> bool {
+    object["metadata"]["resourceVersion"].is_null()
+}
+
+pub fn refusal(document: &Document, id: &Id, flaw: Flaw) -> anyhow::Error {
+    document.origin.at(&flaw.pointer).error(format_args!("{}: {}", describe(id), flaw.message))
+}
+
+impl Simulation<'_> {
+    pub async fn populate(&mut self, documents: Vec<Document>) -> Result<()> {
+        let mut placed: BTreeMap<Id, Document> = BTreeMap::new();
+        for document in documents {
+            let id = self.place(&document)?;
+            match placed.get(&id) {
+                Some(first) if first.value != document.value => {
+                    return Err(document.origin.error(format_args!("{} is also at {}", describe(&id), first.origin)));
+                }
+                _ => placed.insert(id, document),
+            };
+        }
+        let unused = placed.keys().map(|(kind, _)| kind).filter(|kind| !self.kinds.contains_key(kind));
+        for kind in unused.filter(|kind| **kind != crd::kind_name()).collect::<BTreeSet<_>>() {
+            self.notes.push(format!("the plugin does not use {kind}"));
+        }
+        self.link(&mut placed);
+        for (id, document) in &placed {
+            self.insert(id, document)?;
+        }
+
+        let mut loose = BTreeSet::new();
+        let is_unmarked =
+            |object: &Value| is_hand_written(object) && object["metadata"]["labels"][PLUGIN_LABEL].is_null();
+        for (id, document) in placed.iter().filter(|(_, document)| is_unmarked(&document.value)) {
+            match self.only_parent(id, &document.value) {
+                Some((charter, parent)) => self.make_child(&charter, &parent, id)?,
+                None if document.value["metadata"]["ownerReferences"].is_null() => drop(loose.insert(id.clone())),
+                None => {}
+            }
+        }
+        loose.retain(|(kind, _)| self.charters.iter().any(|charter| made_here(charter, kind).is_some()));
+        // One child may be returned only once another is seen.
+        while !loose.is_empty() && self.match_by_name(&mut loose).await? {}
+        Ok(())
+    }
+
+    /// Where an object goes, under the version of its kind that the plugin uses.
+    fn place(&mut self, Document { kind, value, origin }: &Document) -> Result<Id> {
+        let metadata = &value["metadata"];
+        check_metadata(metadata)
+            .map_err(|why| origin.at("/metadata").error(format_args!("the {} {why}", kind.kind)))?;
+        let used = self.kinds.get(kind).or_else(|| self.kinds.values().find(|used| used.name.same_objects(kind)));
+        let used = used.map_or_else(|| Kind::assume(kind, &self.crds), |used| (**used).clone());
+        // The versions of a custom resource differ only in name, since no plugin has a conversion webhook.
+        if used.name != *kind && Schema::find(kind, &self.crds).is_none() {
+            let why = format!("the plugin uses {}, and {} cannot be converted offline", used.name, kind.api_version);
+            return Err(origin.at("/apiVersion").error(why));
+        }
+        let name = match (&metadata["name"], metadata["generateName"].as_str()) {
+            (Value::String(name), _) if is_object_name(name) => name.clone(),
+            (Value::Null, Some(prefix)) => self.cluster.generate_name(prefix),
+            (Value::Null, None) => return Err(origin.at("/metadata").error("metadata.name is missing")),
+            (name, _) => {
+                return Err(origin
+                    .at("/metadata/name")
+                    .error(format_args!("{name} is not a string that can name an object")));
+            }
+        };
+        let namespace = match &metadata["namespace"] {
+            _ if !used.namespaced => "",
+            Value::String(namespace) if is_dns_label(namespace) => namespace,
+            absent if absent.is_null() || absent == "" => self.namespace,
+            other => return Err(origin.at("/metadata/namespace").error(format_args!("{other} is not a namespace"))),
+        };
+        Ok((used.name, Key::new(namespace, &name)))
+    }
+
+    /// Ties owner references to the owners that they name, whichever side has the UID.
+    fn link(&self, placed: &mut BTreeMap<Id, Document>) {
+        let known = placed.keys().chain(self.cluster.all().map(|(id, _)| id));
+        let by_name: BTreeMap<_, _> = known.map(|id| ((id.0.kind.clone(), id.1.clone()), id.clone())).collect();
+        let owner_of = |child: &Id, reference: &Value| {
+            let (kind, name) = (json::text(&reference["kind"]), json::text(&reference["name"]));
+            let find = |namespace| by_name.get(&(kind.to_owned(), Key::new(namespace, name))).cloned();
+            let absent =
+                || (KindName::new(json::text(&reference["apiVersion"]), kind), Key::new(&child.1.namespace, name));
+            find(&child.1.namespace).or_else(|| find("")).unwrap_or_else(absent)
+        };
+        let mut uids: BTreeMap<Id, Value> =
+            self.cluster.all().map(|(id, object)| (id.clone(), json!(object.uid))).collect();
+        let own = placed.iter().map(|(id, document)| (id.clone(), &document.value["metadata"]["uid"]));
+        let referenced = placed.iter().flat_map(|(id, document)| {
+            references(&document.value).iter().map(|reference| (owner_of(id, reference), &reference["uid"]))
+        });
+        for (id, uid) in own.chain(referenced).filter(|(_, uid)| !uid.is_null()) {
+            uids.entry(id).or_insert_with(|| uid.clone());
+        }
+        let uid_of = |id: &Id| uids.get(id).cloned().unwrap_or_else(|| self.cluster.uid_for(id).into());
+        for (id, Document { value, .. }) in placed {
+            json::overlay(value, json!({"metadata": {"uid": uid_of(id)}}));
+            let controls = is_hand_written(value) && references(value).len() == 1;
+            let list = value.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut);
+            for reference in list.into_iter().flatten() {
+                let owner = owner_of(id, reference);
+                let mut completed = json!({"apiVersion": owner.0.api_version, "uid": uid_of(&owner)});
+                if controls {
+                    completed["controller"] = true.into();
+                }
+                json::overlay(&mut completed, reference.take());
+                *reference = completed;
+            }
+        }
+    }
+
+    fn insert(&mut self, id: &Id, document: &Document) -> Result<()> {
+        if self.cluster.get(id).is_some() {
+            return Err(document.origin.error(format_args!("{} already exists", describe(id))));
+        }
+        let mut value = document.value.clone();
+        let has_status = !json::is_empty(&value["status"]);
+        // Without it, a workload's counts would be taken for those of an earlier spec.
+        if has_status
+            && is_hand_written(&value)
+            && id.0.group() == "apps"
+            && value["status"]["observedGeneration"].is_null()
+        {
+            let generation = value["metadata"]["generation"].as_i64().unwrap_or(1);
+            json::overlay(&mut value, json!({"metadata": {"generation": generation}}));
+            json::put(&mut value, "/status/observedGeneration", generation.into());
+        }
+        self.cluster.insert(id, value).map_err(|flaw| refusal(document, id, flaw))?;
+        if has_status {
+            self.note_scripted(id);
+        }
+        Ok(())
+    }
+
+    pub fn note_scripted(&mut self, id: &Id) {
+        self.scripted.insert(id.clone(), self.cluster.get(id).and_then(|object| object.generation));
+    }
+
+    /// Adds an object that somebody else creates while the plugin runs.
+    pub fn create(&mut self, document: Document) -> Result<Id> {
+        let id = self.place(&document)?;
+        let mut placed = BTreeMap::from([(id.clone(), document)]);
+        self.link(&mut placed);
+        placed.values().try_for_each(|document| self.insert(&id, document))?;
+        Ok(id)
+    }
+
+    /// The parent that an object names, or else the only one that it could have.
+    fn only_parent(&self, (kind, key): &Id, object: &Value) -> Option<(Arc<Charter>, Arc<Object>)> {
+        let named = references(object).iter().find(|reference| reference["controller"] == true);
+        if named.is_none() && !object["metadata"]["ownerReferences"].is_null() {
+            return None;
+        }
+        let mut candidates = self.charters.iter().flat_map(|charter| {
+            let has_other_use =
+                charter.parent.name == *kind || charter.spec.reads.iter().any(|read| read.kind_name() == *kind);
+            let child_kind = made_here(charter, kind).filter(|_| named.is_some() || !has_other_use);
+            let parents = child_kind.into_iter().flat_map(move |child_kind| {
+                self.cluster.of_kind(&charter.parent.name).filter(move |parent| match named {
+                    Some(reference) => reference["uid"] == *parent.uid,
+                    None => {
+                        charter.reach(parent, &child_kind.kind, child_kind.spec.any_namespace).includes(&key.namespace)
+                    }
+                })
+            });
+            parents.filter(|parent| named.is_some() || charter.selects(parent)).map(move |parent| (charter, parent))
+        });
+        let (charter, parent) = candidates.next().filter(|_| named.is_some() || candidates.next().is_none())?;
+        Some((charter.clone(), parent.clone()))
+    }
+
+    /// Gives each parent the loose objects whose names it returns. Returns whether there were any.
+    async fn match_by_name(&mut self, loose: &mut BTreeSet<Id>) -> Result<bool> {
+        let mut matches = vec![];
+        for (charter, key) in self.parents() {
+            let Some(pass) = Pass::look(&self.cluster, &charter, &key, false) else { continue };
+            let children = self.peek(&pass, &[]).await?.called.result.ok().and_then(|response| response.children);
+            let wanted =
+                children.iter().flatten().filter_map(|child| match charter.parse_child(&pass.parent, 0, child) {
+                    Ok(Listed::Child(child)) if !child.generated => Some((child.kind.kind.name.clone(), child.key)),
+                    _ => None,
+                });
+            let found: Vec<_> = wanted.filter(|id| made_here(&charter, &id.0).is_some() && loose.remove(id)).collect();
+            matches.push((pass, found));
+        }
+        for (pass, found) in &matches {
+            found.iter().try_for_each(|id| self.make_child(&pass.charter, &pass.parent, id))?;
+        }
+        Ok(matches.iter().any(|(_, found)| !found.is_empty()))
+    }
+
+    fn make_child(&mut self, charter: &Charter, parent: &Object, id: &Id) -> Result<()> {
+        let Some(child) = self.cluster.get(id) else { return Ok(()) };
+        let marks = charter.owner(parent).claim_patch(&id.0, child, child.marks.wave, child.marks.retain);
+        let result = self.cluster.attribute(id, &charter.identity.manager(Role::Children), &marks);
+        result.map_err(|flaw| anyhow!("{}: {}", describe(id), flaw.message))
+    }
+}
+
+/// A child kind that is not adopted. For one that is, the selector decides, as it does live.
+fn made_here<'a>(charter: &'a Charter, kind: &KindName) -> Option<&'a ChildKind> {
+    charter.children.iter().find(|child| child.kind.name == *kind && child.spec.adopt.is_none())
+}

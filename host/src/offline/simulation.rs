@@ -1,0 +1,202 @@
+//! One plugin, bound to a cluster in memory.
+
+use super::{
+    Case,
+    cluster::{Cluster, Id},
+    pass::Pass,
+    schema::Schema,
+};
+use crate::{
+    cache::Cache,
+    controller::{
+        binding::{Binding, Program},
+        doubts::Probed,
+        evaluate::{Evaluation, Inputs},
+    },
+    plan::{
+        charter::{Charter, Standing},
+        crd, json,
+        kind::Kinds,
+        manifest::is_dns_label,
+        object::Key,
+        ownership::PLUGIN_LABEL,
+        write::Failure,
+    },
+    plugin::version::Version,
+    sandbox::{Exchange, Http},
+};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use std::{collections::HashMap, sync::Arc};
+
+pub struct Simulation<'a> {
+    pub version: &'a Version,
+    pub kinds: Kinds,
+    pub crds: Vec<Value>,
+    pub charters: Vec<Arc<Charter>>,
+    pub cluster: Cluster,
+    pub namespace: &'a str,
+    /// The generation for which the case itself gave an object's status.
+    pub scripted: HashMap<Id, Option<i64>>,
+    /// What a person should know about how the input was read.
+    pub notes: Vec<String>,
+    /// Each with whether it has been used.
+    answers: Vec<(Exchange, bool)>,
+    seed: [u8; 32],
+    bound: Option<Bound>,
+}
+
+/// One controller's view of one revision of the cluster.
+struct Bound {
+    revision: u64,
+    binding: Arc<Binding>,
+    /// No watch of children shows these; the live host learns of them when a create is refused.
+    unlabelled: Probed,
+}
+
+/// For whatever the input does not say.
+pub struct Defaults<'a> {
+    pub plugin: Option<&'a str>,
+    pub namespace: &'a str,
+    pub now_ms: u64,
+    pub seed: [u8; 32],
+}
+
+impl<'a> Simulation<'a> {
+    pub async fn new(version: &'a Version, case: &Case, defaults: Defaults<'a>) -> Result<Self> {
+        ensure!(is_dns_label(defaults.namespace), "{:?} is not a namespace", defaults.namespace);
+        let given = case.objects.iter().filter(|object| object.kind == crd::kind_name()).map(|object| &object.value);
+        let crds: Vec<_> = version.manifest.crds.iter().chain(given).cloned().collect();
+        let kinds = version.assumed_kinds(&crds);
+        let plugin = plugin_name(version, case, defaults.plugin)?;
+        let standing = Standing { plugin, grants: version.spec.grants.clone(), own_kinds: version.defined_kinds() };
+        version.check(&standing, &kinds).context("the plugin would not start")?;
+
+        let charters =
+            version.manifest.controllers.iter().filter_map(|spec| Charter::new(&standing, spec, &[], &kinds));
+        let schemas = kinds.keys().filter_map(|kind| Some((kind.clone(), Schema::find(kind, &crds)?))).collect();
+        let settings = &case.settings;
+        let mut simulation = Self {
+            version,
+            charters: charters.map(Arc::new).collect(),
+            cluster: Cluster::new(schemas, settings.now.unwrap_or(defaults.now_ms)),
+            kinds,
+            crds,
+            namespace: defaults.namespace,
+            scripted: HashMap::new(),
+            notes: vec![],
+            answers: settings.http.iter().map(|answer| (answer.clone(), false)).collect(),
+            seed: settings.seed.as_ref().map_or(defaults.seed, read_seed),
+            bound: None,
+        };
+        simulation.populate(case.objects.clone()).await?;
+        Ok(simulation)
+    }
+
+    /// Every object of a parent kind, with the controller that may want it.
+    pub fn parents(&self) -> Vec<(Arc<Charter>, Key)> {
+        let of = |charter: &Arc<Charter>| -> Vec<_> {
+            self.cluster.of_kind(&charter.parent.name).map(|parent| (charter.clone(), parent.key.clone())).collect()
+        };
+        self.charters.iter().flat_map(of).collect()
+    }
+
+    pub fn unused_answers(&self) -> usize {
+        self.answers.iter().filter(|(_, used)| !used).count()
+    }
+
+    /// Calls the guest, using up a seed and the HTTP answers that it takes.
+    pub async fn call(&mut self, pass: &Pass, rejected: &[Failure]) -> Result<Evaluation> {
+        let evaluation = self.peek(pass, rejected).await?;
+        self.seed = Sha256::digest(self.seed).into();
+        for sent in &evaluation.called.transcript.http {
+            if let Some((_, used)) = self.answers.iter_mut().find(|(answer, used)| !used && same_request(answer, sent))
+            {
+                *used = true;
+            }
+        }
+        Ok(evaluation)
+    }
+
+    /// What the next call would give.
+    pub async fn peek(&mut self, pass: &Pass, rejected: &[Failure]) -> Result<Evaluation> {
+        let bound = match self.bound.take() {
+            Some(bound) if bound.revision == self.cluster.revision() && bound.binding.charter == pass.charter => bound,
+            _ => self.bind(&pass.charter)?,
+        };
+        let is_last = |index: usize, one| !self.answers[index + 1..].iter().any(|(later, _)| same_request(one, later));
+        let answers =
+            self.answers.iter().enumerate().filter(|(index, (answer, used))| !used || is_last(*index, answer));
+        let inputs = Inputs {
+            probed: bound.unlabelled.clone(),
+            rejected_writes: rejected.iter().map(|failure| failure.for_guest().to_string().into()).collect(),
+            now_ms: self.cluster.now_ms,
+            seed: self.seed,
+            http: Some(Http::Recorded(answers.map(|(_, (answer, _))| answer.clone()).collect())),
+            orphaning: pass.is_orphaning(),
+            ..Inputs::new(pass.parent.clone(), pass.phase, pass.family.clone())
+        };
+        Ok(self.bound.insert(bound).binding.evaluate(inputs).await)
+    }
+
+    fn bind(&self, charter: &Charter) -> Result<Bound> {
+        let Version { guest, spec, config, .. } = self.version;
+        let (guest, config, limits) = (guest.clone(), config.clone(), spec.limits.clone());
+        let program = Program { guest, config, limits, http: Http::Off, service_account: None };
+        let objects = self.cluster.all().map(|((kind, _), object)| (kind.clone(), object.clone())).collect();
+        let is_child_kind = |(kind, _): &Id| charter.children.iter().any(|child| child.kind.name == *kind);
+        let unlabelled =
+            self.cluster.all().filter(|(id, object)| is_child_kind(id) && object.label(PLUGIN_LABEL).is_none());
+        let charter =
+            Charter::new(&charter.standing, &charter.spec, &[], &self.kinds).context("no such parent kind")?;
+        Ok(Bound {
+            revision: self.cluster.revision(),
+            unlabelled: unlabelled.map(|(id, object)| (id.clone(), Some(object.clone()))).collect(),
+            binding: Binding::new(charter, Some(program), &Cache::fixed(objects).into()),
+        })
+    }
+}
+
+fn same_request(one: &Exchange, other: &Exchange) -> bool {
+    one.method == other.method && one.url == other.url
+}
+
+fn read_seed(seed: &Value) -> [u8; 32] {
+    let text = seed.as_str().map_or_else(|| seed.to_string(), Into::into);
+    hex::decode(&text).ok().and_then(|bytes| bytes.try_into().ok()).unwrap_or_else(|| Sha256::digest(text).into())
+}
+
+/// Children that were dumped from a cluster name their plugin, and a new build's file is often named otherwise.
+fn plugin_name(version: &Version, case: &Case, file: Option<&str>) -> Result<String> {
+    if let Some(name) = &case.settings.plugin {
+        ensure!(is_dns_label(name), "{name:?} cannot name a plugin");
+        return Ok(name.clone());
+    }
+    let labels = || case.objects.iter().map(|object| json::text(&object.value["metadata"]["labels"][PLUGIN_LABEL]));
+    let names = || file.into_iter().chain([&*version.manifest.name, "plugin"]).filter(|name| is_dns_label(name));
+    let name = names().find(|name| labels().any(|label| label == *name)).or_else(|| names().next());
+    Ok(name.unwrap_or_default().into())
+}
+
+/// As in "MyApp default/a", with the controller's name where several share the kind.
+pub fn title(charters: &[Arc<Charter>], charter: &Charter, key: &Key) -> String {
+    let shared = charters.iter().filter(|other| other.parent == charter.parent).count() > 1;
+    let controller = if shared { format!(" ({})", charter.spec.name) } else { String::new() };
+    format!("{} {key}{controller}", charter.parent.name.kind)
+}
+
+/// Why a call's result says nothing about the plugin's logic: it failed, or lacked something that it asked for.
+pub fn breakdown(evaluation: &Evaluation) -> Option<String> {
+    let failures = evaluation.called.transcript.http.iter().filter_map(|sent| sent.failure.as_ref());
+    let unanswered = failures.into_iter().find(|problem| problem.reason == "NotRecorded");
+    let unanswered =
+        unanswered.map(|problem| format!("{}; add one under spec.http in a Case document", problem.message));
+    unanswered.or_else(|| evaluation.notes.failure.as_ref().or(evaluation.plan.as_ref().err()).map(ToString::to_string))
+}
+
+/// The guest's log, a line for each entry.
+pub fn log_lines(evaluation: &Evaluation) -> impl Iterator<Item = String> {
+    let logs = evaluation.called.transcript.logs.iter();
+    logs.map(|line| format!("{}: {}", format!("{:?}", line.level).to_lowercase(), line.message))
+}
