@@ -170,6 +170,7 @@ impl<'a> Pass<'a> {
             family = binding.family(&self.parent, &self.probed);
         }
 
+        let anchored = family.iter().flatten().any(|child| child.controller.is_none() && !child.marks.retain);
         let evaluation = binding
             .evaluate(Inputs {
                 orphaning,
@@ -201,7 +202,11 @@ impl<'a> Pass<'a> {
         if self.notes.premature {
             return Err(Stop::Stale);
         }
-        Ok(self.carry_out(evaluation.plan?, phase).await)
+        let plan = evaluation.plan?;
+        if !anchored {
+            self.anchor(&plan).await?;
+        }
+        Ok(self.carry_out(plan, phase).await)
     }
 
     async fn carry_out(&mut self, mut plan: Plan, phase: Phase) -> Ending {
@@ -282,11 +287,6 @@ impl<'a> Pass<'a> {
         let all_served = charter.spec.children.iter().all(|child| charter.kinds.contains_key(&child.kind_name()));
         let write = charter.set_finalizer(&self.parent, charter.wants_finalizer());
         let Some(write) = write.filter(|_| charter.wants_finalizer() || all_served) else { return Ok(()) };
-        if charter.has_remote_children() {
-            let failed =
-                |error| Problem::new("WriteFailed", format!("cannot create the parent's anchor ConfigMap: {error}"));
-            anchor::create(&self.controller.api, charter.owner(&self.parent)).await.map_err(failed)?;
-        }
         let done = self.executor().one(write).await;
         if let Effect::Stored(parent) = &done.effect {
             self.parent = parent.clone();
@@ -301,6 +301,17 @@ impl<'a> Pass<'a> {
         } else {
             Err(verdict::of_failures(&self.failures).map_or(Stop::Stale, Stop::Failed))
         }
+    }
+
+    /// Comes before the first child that the garbage collector cannot see.
+    async fn anchor(&self, plan: &Plan) -> Result<(), Problem> {
+        let owner = self.binding.charter.owner(&self.parent);
+        if self.parent.terminating || plan.children.iter().all(|write| owner.can_reference(&write.key)) {
+            return Ok(());
+        }
+        let failed =
+            |error| Problem::new("WriteFailed", format!("cannot create the parent's anchor ConfigMap: {error}"));
+        anchor::create(&self.controller.api, owner).await.map_err(failed)
     }
 
     async fn is_orphaning(&self) -> Result<bool, ApiError> {

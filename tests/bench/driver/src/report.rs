@@ -23,6 +23,8 @@ const TARGETS: &[(&str, &str, Option<&str>, f64)] = &[
     ("call-time", "rust", Some("native"), 2.5),
     ("rollout-time", "windlass", Some("kube-controller-manager"), 1.25),
     ("neighbour-p99", "beside a runaway", Some("alone"), 2.0),
+    ("replicas-cached", "largest of three shards", Some("single host"), 0.45),
+    ("replicas-take-over", "SIGKILL", None, 20.0),
     ("soak-growth", "memory", None, 1.1),
     ("soak-growth", "file descriptors", None, 1.1),
     ("soak-growth", "watches", None, 1.0),

@@ -173,6 +173,26 @@ fn an_orphaning_delete_keeps_children_beyond_the_namespace() {
 }
 
 #[test]
+fn an_orphaning_delete_keeps_a_far_child_that_came_after_the_finalizer() {
+    let far = cluster().namespace("late-orphan");
+    let spec =
+        |child| granted(puppet(json!({"children": [child], "finalizer": true})), json!({"namespaces": [far.name]}));
+    let mut stage =
+        Stage::custom(cluster().namespace("late-orphan"), &spec(kind("ConfigMap")), |host| host.namespace(&far.name));
+    stage.settle("a", json!({"children": []}));
+    stage.host.put_document("puppet", &spec(kind_with("ConfigMap", json!({"anyNamespace": true}))));
+    stage.host.restart();
+    stage.settle("a", json!({"children": [in_namespace(&far, config_map("c", "1"))]}));
+
+    stage.host.kill();
+    stage.delete_with("Show", "a", &json!({"propagationPolicy": "Orphan"})).unwrap();
+    stage.wait_for("Show", "a", |show| show["metadata"]["finalizers"] == json!(["windlass.dev/puppet.main"]));
+    stage.host.restart();
+    stage.wait_until_gone("Show", "a");
+    assert!(far.find("ConfigMap", "c").is_some());
+}
+
+#[test]
 fn a_cluster_scoped_parent_owns_children_in_several_namespaces() {
     let (ns, other) = (cluster().namespace("tour"), cluster().namespace("tour"));
     let controller = json!({"name": "tours", "parent": kind("Tour"), "children": [kind("ConfigMap")]});

@@ -6,6 +6,7 @@ mod cost;
 mod density;
 mod large;
 mod latency;
+mod replicas;
 mod rollout;
 mod soak;
 
@@ -33,6 +34,8 @@ pub enum Measure {
     Call,
     /// A rolling update of 1,000 Pods
     Rollout,
+    /// The share of three shards, and the time to take over
+    Replicas,
     /// Ten minutes of churn and hot swaps
     Soak,
 }
@@ -49,6 +52,7 @@ impl Measure {
             Self::Density => density::run,
             Self::Call => call::run,
             Self::Rollout => rollout::run,
+            Self::Replicas => replicas::run,
             Self::Soak => soak::run,
         };
         eprintln!("{self:?}");
