@@ -2,7 +2,8 @@
 # make bench ARGS='cost converge --rounds 5'; ARGS=--help lists the measures.
 
 BENCH := $(abspath $(TARGET))/bench
-BENCH_CARGO := --manifest-path tests/bench/Cargo.toml --workspace --locked --target-dir $(BENCH)
+# Not --locked: the lock file still pins every version, but follows the SDK and the test library.
+BENCH_CARGO := --manifest-path tests/bench/Cargo.toml --workspace --target-dir $(BENCH)
 BENCH_HOST := $(or $(WINDLASS_BIN),$(TARGET)/release/windlass)
 BENCH_GUESTS := $(foreach language,ts python go,--guest $(language)=$(TARGET)/guests/myapp-$(language).wasm)
 GO_PEER := tests/bench/peers/controller-runtime

@@ -137,6 +137,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_download_with_the_wrong_digest_installs_nothing() {
+        #[expect(deprecated, reason = "this test uses no TLS")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let channel = format!("http://{}", listener.local_addr().unwrap());

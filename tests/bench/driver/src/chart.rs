@@ -33,7 +33,7 @@ fn bars(metric: &Metric, path: &Path) -> Drawn {
     let mut chart = ChartBuilder::on(&root)
         .caption(&metric.title, TITLE)
         .margin(8)
-        .build_cartesian_2d(-0.45 * longest..1.35 * longest, -0.5..rows.len() as f64 - 0.5)?;
+        .build_cartesian_2d(-0.45 * longest..1.45 * longest, -0.5..rows.len() as f64 - 0.5)?;
     let label = |side| TextStyle::from(LABEL).pos(Pos::new(side, VPos::Center));
     for (row, (subject, spread)) in rows.into_iter().enumerate().filter(|(_, (_, spread))| spread.high.is_finite()) {
         let (y, gap) = (row as f64, 0.02 * longest);
@@ -54,7 +54,7 @@ fn line(metric: &Metric, interval: f64, path: &Path) -> Drawn {
     root.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&root)
         .caption(&metric.title, TITLE)
-        .margin(12)
+        .margin(20)
         .x_label_area_size(40)
         .y_label_area_size(50)
         .build_cartesian_2d(0.0..values.len() as f64 * interval, 0.0..1.2 * Spread::of(&values).high)?;
