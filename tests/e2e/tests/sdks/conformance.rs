@@ -23,7 +23,8 @@ for_every_language!(
     a_bad_config_is_refused,
 );
 
-const TEXT: &str = "naïve 日本語 🙂 \"<&>\\\u{2028}";
+/// It ends in characters that JSON may hold as they are, and YAML may not.
+const TEXT: &str = "naïve 日本語 🙂 \"<&>\\ \u{2028} \u{85} \u{7f}\u{9f}\u{fffe}";
 
 /// One host with all four guests, each of which keeps its kinds in a group of its own.
 static HOST: LazyLock<Host> = LazyLock::new(|| {
@@ -63,16 +64,21 @@ impl Parent {
     #[track_caller]
     fn set(&self, spec: Value) -> Value {
         let (api_version, kind) = self.kind.rsplit_once('/').unwrap();
-        self.ns.apply(&json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": self.name}, "spec": spec}));
+        // Not an apply, whose body the server reads as YAML.
+        if self.ns.find(&self.kind, self.name).is_some() {
+            self.ns.patch(&self.kind, self.name, &json!([{"op": "replace", "path": "/spec", "value": spec}]));
+        } else {
+            let metadata = json!({"name": self.name});
+            self.ns.create(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}));
+        }
         self.wait_for(|parent| parent["status"]["observedGeneration"] == parent["metadata"]["generation"])
     }
 
     /// Sets the spec, and returns the result of a pass that is done.
     #[track_caller]
     fn ask(&self, spec: Value) -> Value {
-        let parent = self.set(spec);
-        assert!(has_condition(&parent, "Ready", "True"), "{}", parent["status"]["conditions"]);
-        parent["status"]["result"].clone()
+        self.set(spec);
+        self.wait_for(|parent| has_condition(parent, "Ready", "True"))["status"]["result"].clone()
     }
 
     #[track_caller]
@@ -117,6 +123,8 @@ fn text_and_64_bit_integers_survive(language: &'static str) {
     let (characters, group) = (TEXT.chars().count(), format!("{language}.example.com"));
     assert_eq!(result, json!({"text": TEXT, "characters": characters, "next": i64::MAX, "args": args, "group": group}));
     assert_eq!(parent.data(language), json!({"text": TEXT, "number": "9223372036854775806"}));
+    parent.ask(json!({"case": "echo", "text": TEXT, "number": i64::MIN}));
+    assert_eq!(parent.data(language), json!({"text": TEXT, "number": "-9223372036854775808"}));
 }
 
 fn a_large_parent_survives(language: &'static str) {

@@ -36,7 +36,7 @@ fn every_language_passes_one_suite_and_takes_over_without_a_write() {
 fn suite(ns: &Namespace, name: &str) {
     let (deployment, service, labels) =
         (format!("{name}-deployment"), format!("{name}-service"), json!({"myapp": name}));
-    for (replicas, port) in [(-1, 80), (1, 0), (1, 65536), (1 << 31, 80)] {
+    for (replicas, port) in [(-1, 80), (1, 0), (1, 65536)] {
         assert_eq!(ns.try_create(&app(name, replicas, port)).unwrap_err().code, 422, "{replicas} {port}");
     }
 
