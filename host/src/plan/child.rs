@@ -7,6 +7,7 @@ use super::{
     json,
     object::Object,
     ownership::{HASH, Owner, Role, keep_host_finalizers},
+    quantity,
     write::{Action, Method, Write},
 };
 use serde_json::{Value, json};
@@ -63,9 +64,11 @@ pub fn update(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Wri
 fn merge(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
     let mut patch = desired.enforced();
     keep_host_finalizers(&mut patch, live);
-    let before = live.value();
+    let mut before = live.value();
     let mut after = before.clone();
     json_patch::merge(&mut after, &patch);
+    quantity::level(&desired.kind.kind.name, &mut before);
+    quantity::level(&desired.kind.kind.name, &mut after);
     if json::equal(&before, &after, json::is_empty) {
         return None;
     }

@@ -22,6 +22,7 @@ mod other_write;
 pub mod ownership;
 mod planner;
 pub mod projection;
+mod quantity;
 pub mod selector;
 pub mod status;
 #[cfg(test)]

@@ -12,6 +12,7 @@ use super::{
     lookup::not_served,
     object::{Key, Object},
     ownership::{self, Role},
+    quantity,
     write::{Action, Method, Write},
 };
 use serde::Deserialize;
@@ -162,7 +163,9 @@ impl Charter {
         ] {
             json::remove(&mut content, pointer);
         }
-        let current = live.value();
+        let mut current = live.value();
+        quantity::level(&kind.name, &mut current);
+        quantity::level(&kind.name, &mut content);
         if verb == Verb::Merge {
             let mut after = current.clone();
             json_patch::merge(&mut after, &content);

@@ -1,5 +1,6 @@
 //! Telling a child that drifted from one that the server or another writer only added to.
 
+use crate::decorators::target;
 use crate::stage::*;
 
 #[test]
@@ -150,4 +151,48 @@ fn yielded_replicas_are_never_reset() {
     replicas.dedup();
     assert_eq!(replicas, [3, 7]);
     stage.assert_no_writes_after_restart();
+}
+
+#[test]
+fn a_respelled_quantity_in_a_merge_or_another_write_costs_no_more_writes() {
+    let writes = [kind_with("ResourceQuota", json!({"verbs": ["apply", "merge"]}))];
+    let spec = puppet(json!({"children": [kind("ResourceQuota")], "writes": writes}));
+    let mut stage =
+        Stage::start("quantity", &granted(spec, json!({"rules": [rule("", "resourcequotas", &["patch"])]})));
+    let quotas = ["apply", "merge"].map(|verb| (verb, target(&stage.apply(&object("ResourceQuota", verb, json!({}))))));
+    stage.settle("a", json!({"children": [object("ResourceQuota", "child", json!({}))]}));
+    stage.take_writes();
+    let script = |cpu| {
+        let body = json!({"spec": {"hard": {"cpu": cpu, "memory": "1024Mi", "pods": 5}}});
+        let child = json!({"object": object("ResourceQuota", "child", body.clone()), "update": "merge"});
+        let writes = quotas.each_ref().map(|(verb, quota)| json!({"target": quota, "verb": verb, "body": body}));
+        json!({"children": [child], "writes": writes})
+    };
+    for (asked, stored) in [("1000m", "1"), ("0.5", "500m")] {
+        stage.settle("a", script(asked));
+        assert_eq!(stage.take_writes(), ["child", "apply", "merge"].map(|name| format!("patch resourcequotas {name}")));
+        assert!(stage.list("ResourceQuota").iter().all(|quota| quota["spec"]["hard"]["cpu"] == stored));
+    }
+    stage.assert_no_writes_after_restart();
+}
+
+#[test]
+fn a_yielded_field_of_a_list_item_follows_the_item() {
+    let stage = Stage::start("yielded-item", &managing(&["Deployment"]));
+    let script = |image| {
+        let mut deployment = workload("Deployment", "d", image, 1);
+        deployment["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "1"}});
+        json!({"children": [{"object": deployment, "yielded": ["/spec/template/spec/containers/0/resources"]}]})
+    };
+    stage.settle("a", script("one"));
+    let containers = "/spec/template/spec/containers";
+    let sidecar = json!({"name": "sidecar", "image": "s", "resources": {"requests": {"cpu": "9"}}});
+    let edits = json!([
+        {"op": "replace", "path": format!("{containers}/0/resources/requests/cpu"), "value": "2"},
+        {"op": "add", "path": format!("{containers}/0"), "value": sidecar},
+    ]);
+    stage.patch("Deployment", "d", &edits);
+    stage.settle("a", script("two"));
+    let main = stage.get("Deployment", "d").pointer_mut(containers).unwrap()[1].take();
+    assert_eq!((&main["image"], &main["resources"]["requests"]["cpu"]), (&json!("two"), &json!("2")));
 }
