@@ -5,7 +5,7 @@ use super::{
     queue::{Cause, Next},
 };
 use crate::{
-    execute::{Done, Effect, anchor, events},
+    execute::{Done, Effect, Executor, anchor, events},
     plan::{
         contract::Event,
         json,
@@ -171,7 +171,12 @@ impl Pass<'_> {
             return;
         }
         let Some(write) = charter.set_finalizer(&self.parent, false) else { return };
-        let done = self.executor().one(write).await;
+        let mut done = self.executor().one(write).await;
+        // A terminating namespace loses its RoleBindings first, and with them the plugin's account loses its rights.
+        let impersonates = self.binding.program.as_ref().is_some_and(|program| program.service_account.is_some());
+        if impersonates && done.failure().is_some_and(|failure| failure.class == Class::Refused) {
+            done = Executor { api: &self.controller.api, ..self.executor() }.one(done.write).await;
+        }
         // Only now: while the finalizer is on, a missing anchor would read as leave to delete the children.
         if done.failure().is_none()
             && charter.has_remote_children()

@@ -68,3 +68,21 @@ fn a_terminating_namespace_is_not_held_up() {
     stage.wait_until_gone("Service", "s");
     stage.wait_until_gone("Namespace", &stage.name);
 }
+
+#[test]
+fn a_terminating_namespace_that_takes_the_plugins_rights_with_it_is_not_held_up() {
+    let ns = cluster().namespace("terminating-rbac");
+    ns.apply(&object("Role", "plugin", json!({"rules": [rule("*", "*", &["*"])]})));
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "plugin"});
+    let subject = json!({"kind": "ServiceAccount", "namespace": ns.name, "name": "default"});
+    ns.apply(&object("RoleBinding", "plugin", json!({"roleRef": role, "subjects": [subject]})));
+    let account = json!({"serviceAccount": {"namespace": ns.name, "name": "default"}});
+    let stage = Stage::custom(ns, &merged(decorators(true), account), |host| host);
+    decorated(&stage);
+
+    stage.host.freeze();
+    stage.delete("Namespace", &stage.name);
+    stage.wait_until_gone("RoleBinding", "plugin");
+    stage.host.thaw();
+    stage.wait_until_gone("Service", "s");
+}
