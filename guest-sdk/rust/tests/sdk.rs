@@ -75,39 +75,12 @@ fn pod(name: &str, labels: Value, node: &str) -> Value {
     })
 }
 
+/// The end-to-end tests give the same file to a real API server.
 #[test]
-fn two_controllers_of_a_kind_install_one_crd() {
+fn two_controllers_of_a_kind_install_one_structural_crd() {
+    let expected: Value = serde_json::from_str(include_str!("box.crd.json")).unwrap();
     let crds = Fake::new().manifest(boxes).unwrap()["crds"].take();
-    assert_eq!(crds.as_array().unwrap().len(), 1);
-    assert_eq!(crds[0]["metadata"]["name"], "boxes.example.com");
-    assert_eq!(crds[0]["spec"]["scope"], "Cluster");
-    assert_eq!(crds[0]["spec"]["names"]["shortNames"], json!(["bx"]));
-    let version = &crds[0]["spec"]["versions"][0];
-    assert_eq!(version["additionalPrinterColumns"][1]["name"], "Age");
-    assert_eq!(
-        version["subresources"],
-        json!({"status": {}, "scale": {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.count"}})
-    );
-}
-
-#[test]
-fn the_schema_is_structural() {
-    let root =
-        Fake::new().manifest(boxes).unwrap()["crds"][0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
-    assert_eq!(root["description"], "Holds things.");
-    let spec = &root["properties"]["spec"];
-    assert_eq!((&spec["default"], spec.get("additionalProperties")), (&json!({}), None));
-    let fields = &spec["properties"];
-    assert_eq!((&fields["size"]["default"], fields["size"].get("format")), (&json!(0), None));
-    assert_eq!((&fields["wood"]["type"], &fields["wood"]["enum"]), (&json!("string"), &json!(["Oak", "Pine"])));
-    assert_eq!(fields["lid"]["type"], "object");
-    assert_eq!(fields["lid"]["properties"]["Nailed"]["properties"]["nails"]["type"], "integer");
-    assert_eq!((&fields["port"]["x-kubernetes-int-or-string"], fields["port"].get("anyOf")), (&json!(true), None));
-    for free_form in ["anything", "map"] {
-        assert_eq!(fields[free_form]["x-kubernetes-preserve-unknown-fields"], true, "{free_form}");
-    }
-    let status = &root["properties"]["status"];
-    assert_eq!((status.get("required"), status["properties"]["count"].get("default")), (None, None));
+    assert!(crds == json!([expected]), "{crds:#}");
 }
 
 #[test]

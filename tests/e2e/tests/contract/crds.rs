@@ -169,3 +169,25 @@ fn a_parent_kind_is_picked_up_when_it_appears_and_when_it_returns() {
         stage.wait_until_gone(CRD, &format!("gadgets.{group}"));
     }
 }
+
+#[test]
+fn the_server_accepts_and_enforces_a_crd_from_the_rust_sdk() {
+    // The SDK's own tests hold this file to what it generates.
+    let crd = std::fs::read(repository().join("guest-sdk/rust/tests/box.crd.json")).unwrap();
+    cluster().apply(&serde_json::from_slice(&crd).unwrap());
+    let make = |rest| {
+        let identity = json!({"apiVersion": "example.com/v1", "kind": "Box", "metadata": {"name": "b"}});
+        cluster().try_apply("test", &merged(identity, rest))
+    };
+    assert_eq!(make(json!({})).unwrap()["spec"]["size"], 0);
+    let spec = json!({
+        "size": 3, "wood": "Oak", "lid": {"Nailed": {"nails": 4}}, "port": "http",
+        "anything": [1, {"a": "b"}], "map": {"c": {"d": 2}},
+    });
+    assert_eq!(make(json!({"spec": spec})).unwrap()["spec"], spec);
+    assert_eq!(cluster().get("Box", "b/scale")["spec"]["replicas"], 3);
+    let both_lids = json!({"lid": {"Nailed": {"nails": 4}, "Hinged": {"side": "left"}}});
+    for wrong in [json!({"size": 300}), json!({"wood": "Elm"}), both_lids] {
+        assert_eq!(make(json!({"spec": wrong})).unwrap_err().code, 422, "{wrong}");
+    }
+}

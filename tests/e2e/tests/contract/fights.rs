@@ -1,10 +1,15 @@
 //! When the host holds back: a rival writer, and the pause annotation.
 
+use crate::decorators::target;
 use crate::stage::*;
 use std::time::Duration;
 
 /// Undoes each of the host's writes to the ConfigMap `prize` until the Show `a` reports the fight.
 fn fight(stage: &Stage) -> String {
+    fight_by(stage, || drop(stage.try_apply("rival-operator", &config_map("prize", "theirs")).unwrap()))
+}
+
+fn fight_by(stage: &Stage, undo: impl Fn()) -> String {
     eventually("the fight to be noticed", || {
         let show = stage.get("Show", "a");
         let ready = condition(&show, "Ready");
@@ -12,9 +17,7 @@ fn fight(stage: &Stage) -> String {
             return Ok(ready["message"].as_str().unwrap().to_owned());
         }
         // Far quicker than the polling, as a real rival would be.
-        for _ in 0..20 {
-            stage.try_apply("rival-operator", &config_map("prize", "theirs")).unwrap();
-        }
+        (0..20).for_each(|_| undo());
         Err(ready.clone())
     })
 }
@@ -34,6 +37,30 @@ fn a_write_fight_is_slowed_down_and_names_the_child_and_the_rival() {
     }
     let writes = stage.take_writes();
     assert!(writes.len() < 10, "{} of 50 were undone", writes.len());
+}
+
+#[test]
+fn a_rival_that_deletes_the_child_is_a_fight_too() {
+    let stage = Stage::start("deleter", &managing(&["ConfigMap"]));
+    stage.settle("a", json!({"children": [config_map("prize", "ours")]}));
+    assert!(fight_by(&stage, || drop(stage.delete_with("ConfigMap", "prize", &json!({})))).contains("prize"));
+}
+
+#[test]
+fn a_fight_over_an_object_that_is_not_a_child_is_noticed() {
+    let spec = puppet(json!({"writes": [kind_with("ConfigMap", json!({"verbs": ["merge"]}))]}));
+    let stage = Stage::start("fight-write", &granted(spec, json!({"rules": [rule("", "configmaps", &["patch"])]})));
+    let prize = target(&stage.apply(&config_map("prize", "theirs")));
+    stage.settle("a", json!({"writes": [{"target": prize, "verb": "merge", "body": {"data": {"key": "ours"}}}]}));
+    assert!(fight(&stage).contains("rival-operator"));
+}
+
+#[test]
+fn a_guest_that_answers_each_of_its_own_writes_with_another_is_slowed_down() {
+    let stage = Stage::start("restless", &managing(&["ConfigMap"]));
+    let child = config_map("c", "${/reads/own/0/metadata/resourceVersion}");
+    stage.show("a", json!({"reads": {"own": {"children": kind("ConfigMap")}}, "children": [child]}));
+    assert!(stage.wait_for_reason("a", "NeverSettles").contains("ConfigMap"));
 }
 
 #[test]

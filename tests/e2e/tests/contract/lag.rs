@@ -100,3 +100,35 @@ fn changes_missed_before_a_relist_wake_their_readers() {
     drop(lag);
     stage.wait_for_status("a", "all", json!([]));
 }
+
+#[test]
+fn an_orphaning_delete_holds_while_either_watch_lags() {
+    let (stage, proxy) =
+        Stage::proxied("orphan-lag", &puppet(json!({"children": [kind("ConfigMap")], "finalizer": true})));
+    for resource in ["shows", "configmaps"] {
+        stage.settle("a", json!({"children": [config_map(resource, "1")]}));
+        let lag = proxy.hold_events(resource);
+        stage.delete_with("Show", "a", &json!({"propagationPolicy": "Orphan"})).unwrap();
+        stage.wait_for("ConfigMap", resource, |child| owner_of(child).is_null());
+        stage.host.wait_until_at_rest();
+        drop(lag);
+        stage.wait_until_gone("Show", "a");
+        assert!(owner_of(&stage.get("ConfigMap", resource)).is_null());
+    }
+}
+
+#[test]
+fn children_that_cannot_be_listed_are_not_taken_for_absent() {
+    let (mut stage, proxy) = Stage::proxied("unlistable", &managing(&["ConfigMap"]));
+    stage.settle("a", herd(2));
+    stage.take_writes();
+    let in_namespace = stage.name.clone();
+    let unlistable = proxy.inject(Fault::Status(403), move |request| {
+        request.resource == "configmaps" && request.namespace == in_namespace && !request.is_write()
+    });
+    stage.host.respawn();
+    stage.wait_for("Show", "a", |show| has_condition(show, "Ready", "False"));
+    drop(unlistable);
+    stage.wait_for_reason("a", "Reconciled");
+    assert_eq!(stage.take_writes(), NOTHING);
+}
