@@ -20,14 +20,14 @@ pub struct Args {
     /// Test this component instead of building the project
     #[arg(long, value_name = "P.wasm")]
     plugin: Option<PathBuf>,
-    /// Run only the cases whose file name contains this
+    /// Run only the cases whose name contains this
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     case: String,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut cases = cases_of(&args.dir)?;
-    cases.retain(|case| case.file_name().unwrap_or_default().to_string_lossy().contains(&args.case));
+    cases.retain(|case| case.file_stem().unwrap_or_default().to_string_lossy().contains(&args.case));
     ensure!(!cases.is_empty(), "no case has {:?} in its name", args.case);
 
     let scratch = tempfile::tempdir()?;

@@ -6,7 +6,7 @@ use crate::{
     yaml,
 };
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use std::{
     fs::File,
     io::Read,
@@ -64,9 +64,15 @@ fn read_from(name: &str, source: std::io::Result<impl Read>) -> Result<Vec<Docum
 }
 
 pub fn parse(name: &str, text: &str) -> Result<Vec<Document>> {
-    let name = name.into();
+    let name: Arc<str> = name.into();
     let mut documents = vec![];
-    for (mut value, origin) in json_stream(&name, text).map_or_else(|| yaml_stream(&name, text), Ok)? {
+    let stream = json_stream(&name, text).or_else(|not_json| {
+        yaml_stream(&name, text).map_err(|not_yaml| match name.ends_with(".json") {
+            true => anyhow!("{name}:{}: {not_json}", not_json.line()),
+            false => not_yaml,
+        })
+    });
+    for (mut value, origin) in stream? {
         make_integers(&mut value);
         unpack(value, origin, &mut documents)?;
     }
@@ -74,16 +80,16 @@ pub fn parse(name: &str, text: &str) -> Result<Vec<Document>> {
 }
 
 /// JSON documents follow each other with no separator, as from `jq`, which YAML does not allow.
-fn json_stream(name: &Arc<str>, text: &str) -> Option<Vec<(Value, Origin)>> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+fn json_stream(name: &Arc<str>, text: &str) -> serde_json::Result<Vec<(Value, Origin)>> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Map<String, Value>>();
     let (mut found, mut start, mut skipped) = (vec![], 0, 0);
     while let Some(value) = stream.next() {
-        let value = value.ok().filter(Value::is_object)?;
+        let value = Value::Object(value?);
         let part = &text[start..stream.byte_offset()];
         found.push((value, Origin::new(name, &part.into(), skipped, 0)));
         (start, skipped) = (stream.byte_offset(), skipped + part.matches('\n').count());
     }
-    Some(found)
+    Ok(found)
 }
 
 fn yaml_stream(name: &Arc<str>, text: &str) -> Result<Vec<(Value, Origin)>> {
@@ -179,6 +185,8 @@ mod tests {
             let error = parse("f", &text).err().unwrap().to_string();
             assert!(error.starts_with(start), "{error}");
         }
+        let error = parse("f.json", "{\n// note\n\"a\": 1,\n\"b\": 2}").err().unwrap().to_string();
+        assert!(error.starts_with("f.json:2: "), "{error}");
     }
 
     #[test]

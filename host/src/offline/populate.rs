@@ -50,10 +50,7 @@ impl Simulation<'_> {
                 _ => placed.insert(id, document),
             };
         }
-        let unused = placed.keys().map(|(kind, _)| kind).filter(|kind| !self.kinds.contains_key(kind));
-        for kind in unused.filter(|kind| **kind != crd::kind_name()).collect::<BTreeSet<_>>() {
-            self.notes.push(format!("the plugin does not use {kind}"));
-        }
+        self.note_likely_mistakes(&placed);
         self.link(&mut placed);
         for (id, document) in &placed {
             self.insert(id, document)?;
@@ -73,6 +70,23 @@ impl Simulation<'_> {
         // One child may be returned only once another is seen.
         while !loose.is_empty() && self.match_by_name(&mut loose).await? {}
         Ok(())
+    }
+
+    fn note_likely_mistakes(&mut self, placed: &BTreeMap<Id, Document>) {
+        let mut known: BTreeSet<_> = self.kinds.keys().cloned().chain([crd::kind_name()]).collect();
+        for ((kind, _), document) in placed.iter().filter(|((kind, _), _)| known.insert(kind.clone())) {
+            self.notes.push(format!("{}: the plugin does not use {kind}", document.origin));
+        }
+        let is_child_kind = |kind: &KindName| self.charters.iter().any(|charter| made_here(charter, kind).is_some());
+        let children = placed.iter().filter(|((kind, _), _)| is_child_kind(kind));
+        let makers = children.filter_map(|(_, document)| document.value["metadata"]["labels"][PLUGIN_LABEL].as_str());
+        let strangers: BTreeSet<_> =
+            makers.filter(|name| self.charters.iter().all(|ours| ours.identity.plugin != *name)).collect();
+        for name in strangers {
+            self.notes.push(format!(
+                "some objects were made by the plugin {name:?}; if that is this one, pass --name {name}"
+            ));
+        }
     }
 
     /// Where an object goes, under the version of its kind that the plugin uses.

@@ -4,7 +4,7 @@ use super::{
     Case,
     cluster::describe,
     pass::Pass,
-    simulation::{Defaults, Simulation, breakdown, log_lines, title},
+    simulation::{Defaults, Simulation, log_lines, title},
     stage::name_write,
 };
 use crate::{
@@ -20,8 +20,9 @@ use crate::{
     },
     plugin::version::Version,
 };
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::{Value, json};
+use std::collections::HashMap;
 
 #[derive(Default)]
 pub struct Rendering {
@@ -36,16 +37,13 @@ pub async fn render(version: &Version, case: &Case, plugin: Option<&str>, namesp
     // A password that is rendered and then applied must not be one that anybody could render again.
     let defaults = Defaults { plugin, namespace, now_ms: now_ms(), seed: rand::random() };
     let mut simulation = Simulation::new(version, case, defaults).await?;
-    let mut rendering = Rendering { notes: std::mem::take(&mut simulation.notes), ..Rendering::default() };
-
     let (parents, cluster) = (simulation.parents(), &mut simulation.cluster);
     let claim = |(charter, key): &(_, Key)| Pass::look(cluster, charter, key, false)?.claim(cluster);
     let passes: Vec<_> = parents.iter().filter_map(claim).collect();
     if passes.is_empty() {
-        let kinds: Vec<_> = simulation.charters.iter().map(|charter| charter.parent.name.to_string()).collect();
-        let selected = if parents.is_empty() { "" } else { " that the plugin's selectors match" };
-        bail!("the input has no {}{selected}", kinds.join(" or "));
+        return Err(simulation.no_parent());
     }
+    let mut rendering = Rendering { notes: simulation.notes.clone(), ..Rendering::default() };
     let claims = simulation.cluster.journal.iter().map(|record| &record.write);
     let claims = claims.filter(|write| matches!(write.action, Action::Adopt | Action::Release));
     rendering.notes.extend(claims.map(|write| format!("would {}", name_write(write, &write.key))));
@@ -53,9 +51,6 @@ pub async fn render(version: &Version, case: &Case, plugin: Option<&str>, namesp
     for pass in passes {
         let title = title(&simulation.charters, &pass.charter, &pass.parent.key);
         let evaluation = simulation.call(&pass, &[]).await?;
-        if let Some(why) = breakdown(&evaluation) {
-            bail!("{title}: {why}{}", log_lines(&evaluation).map(|line| format!("\n  {line}")).collect::<String>());
-        }
         let mut notes: Vec<_> = log_lines(&evaluation).collect();
         let (plan, response) = (evaluation.plan?, evaluation.called.result?);
         notes.extend(pass.parent.marks.paused.then(|| "it is paused, so the host would write nothing".into()));
@@ -98,8 +93,7 @@ fn listed(pass: &Pass, children: &[Child]) -> Vec<Value> {
     };
     let mut desired: Vec<_> = children.iter().filter_map(parse).collect();
     desired.sort_by_key(|child| child.wave);
-    let existing: std::collections::HashMap<_, _> =
-        observed(pass).map(|(kind, child)| ((kind, &child.key), child)).collect();
+    let existing: HashMap<_, _> = observed(pass).map(|(kind, child)| ((kind, &child.key), child)).collect();
     let outcome = |desired: &Desired| {
         let kind = &desired.kind.kind.name;
         match (desired.update, existing.get(&(kind, &desired.key)).filter(|_| !desired.generated)) {

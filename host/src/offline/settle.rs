@@ -5,7 +5,7 @@ use super::{
     cluster::{Id, Record, describe},
     pass::Pass,
     readiness::healthy_status,
-    simulation::{Simulation, breakdown, log_lines, title},
+    simulation::{Simulation, title},
     stage::{Stage, Touched, add_once, name_write},
     suite::diff,
 };
@@ -113,9 +113,6 @@ impl<'a> Run<'a> {
     async fn pass(&mut self, pass: &Pass, title: String) -> Result<bool> {
         let memory = self.memories.entry(title.clone()).or_default();
         let evaluation = self.simulation.call(pass, &memory.rejected).await?;
-        if let Some(why) = breakdown(&evaluation) {
-            bail!("{title}: {why}{}", log_lines(&evaluation).map(|line| format!("\n  {line}")).collect::<String>());
-        }
         let (plan, sent) = (evaluation.plan?, evaluation.called.transcript.http);
         for request in &sent {
             let line =

@@ -25,10 +25,13 @@ use crate::{
     plugin::version::Version,
     sandbox::{Exchange, Http},
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 pub struct Simulation<'a> {
     pub version: &'a Version,
@@ -102,13 +105,25 @@ impl<'a> Simulation<'a> {
         self.charters.iter().flat_map(of).collect()
     }
 
+    /// Why there is nothing to call the plugin for. The notes may show a misspelt kind.
+    pub fn no_parent(&self) -> anyhow::Error {
+        let kinds: BTreeSet<_> = self.charters.iter().map(|charter| charter.parent.name.to_string()).collect();
+        let selected = if self.parents().is_empty() { "" } else { " that the plugin's selectors match" };
+        let notes: String = self.notes.iter().map(|note| format!("\n  {note}")).collect();
+        anyhow!("the input has no {}{selected}{notes}", Vec::from_iter(kinds).join(" or "))
+    }
+
     pub fn unused_answers(&self) -> usize {
         self.answers.iter().filter(|(_, used)| !used).count()
     }
 
-    /// Calls the guest, using up a seed and the HTTP answers that it takes.
+    /// Calls the guest, using up a seed and the HTTP answers that it takes. A call that breaks down is an error.
     pub async fn call(&mut self, pass: &Pass, rejected: &[Failure]) -> Result<Evaluation> {
         let evaluation = self.peek(pass, rejected).await?;
+        if let Some(why) = breakdown(&evaluation) {
+            let log: String = log_lines(&evaluation).map(|line| format!("\n  {line}")).collect();
+            bail!("{}: {why}{log}", title(&self.charters, &pass.charter, &pass.parent.key));
+        }
         self.seed = Sha256::digest(self.seed).into();
         for sent in &evaluation.called.transcript.http {
             if let Some((_, used)) = self.answers.iter_mut().find(|(answer, used)| !used && same_request(answer, sent))
@@ -187,7 +202,7 @@ pub fn title(charters: &[Arc<Charter>], charter: &Charter, key: &Key) -> String 
 }
 
 /// Why a call's result says nothing about the plugin's logic: it failed, or lacked something that it asked for.
-pub fn breakdown(evaluation: &Evaluation) -> Option<String> {
+fn breakdown(evaluation: &Evaluation) -> Option<String> {
     let failures = evaluation.called.transcript.http.iter().filter_map(|sent| sent.failure.as_ref());
     let unanswered = failures.into_iter().find(|problem| problem.reason == "NotRecorded");
     let unanswered =

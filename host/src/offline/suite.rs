@@ -89,10 +89,10 @@ impl Suite {
         let defaults =
             Defaults { plugin: self.plugin.as_deref(), namespace: "default", now_ms: START_MS, seed: [0; 32] };
         let simulation = Simulation::new(self.loaded.insert(version), case, defaults).await?;
-        let has_parent = !simulation.parents().is_empty();
-        let kinds: Vec<_> = simulation.charters.iter().map(|charter| charter.parent.name.to_string()).collect();
         // It would pass whatever the plugin did.
-        ensure!(has_parent || !case.settings.steps.is_empty(), "the case has no {}", kinds.join(" or "));
+        if simulation.parents().is_empty() && case.settings.steps.is_empty() {
+            return Err(simulation.no_parent());
+        }
 
         let mut run = Run::new(simulation, &case.settings);
         let mut stages = vec![run.settle().await?];

@@ -65,7 +65,11 @@ pub fn from_value(mut document: Value) -> Result<PluginSpec> {
     json::drop_nulls(&mut document);
     config.and_then(|config| json::put(&mut document, "/spec/config", config));
     let document: Document = serde_path_to_error::deserialize(document)?;
-    ensure!(document.api_version == API_VERSION && document.kind == "Plugin", "it must be a Plugin of {API_VERSION}");
+    let Document { api_version, kind, .. } = &document;
+    ensure!(
+        api_version == API_VERSION && kind == "Plugin",
+        "it is a {kind:?} of {api_version:?}, and must be a Plugin of {API_VERSION}"
+    );
     ensure!(document.metadata.is_null() || document.metadata.is_object(), "its metadata is not a mapping");
     check(&document.spec)?;
     Ok(document.spec)
