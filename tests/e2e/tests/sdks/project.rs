@@ -47,6 +47,8 @@ fn a_new_project_builds_and_passes_its_tests(language: &str) {
 
     let wasm = root.path().join("out/hello.wasm");
     assert!(windlass().arg("inspect").arg(&wasm).run().success().contains("greetings.my-hello.example.com"));
+    let cases = windlass().arg("test").arg(&dir).arg("--plugin").arg(&wasm).run().success();
+    assert!(cases.ends_with("1 passed, 0 failed\n"), "{cases}");
 }
 
 fn a_missing_toolchain_says_what_to_install(language: &str) {
