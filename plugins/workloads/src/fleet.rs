@@ -93,8 +93,7 @@ impl Fleet {
 
     /// Whether `spec.replicas` changed since a set that has Pods was last sized.
     pub(crate) fn rescaled(&self) -> bool {
-        let outdated = |set: &Set| set.number(DESIRED_REPLICAS).is_some_and(|count| count != self.bounds.replicas);
-        self.sets.iter().any(|set| set.size > 0 && outdated(set))
+        self.sets.iter().any(|set| set.outdated(self.bounds))
     }
 
     /// Follows the replica count without moving the rollout on.
@@ -113,11 +112,11 @@ impl Fleet {
             }
             [only] => self.resize(only, bounds.replicas),
             _ if self.current().is_some_and(saturated) => self.old().into_iter().for_each(|old| self.resize(old, 0)),
-            _ if rolling => self.share_out(active.clone()),
+            _ if rolling => self.share_out(active),
             _ => {}
         }
         // A set whose size was already right must be noted too, or the change would never count as handled.
-        active.into_iter().for_each(|index| self.sets[index].note(bounds));
+        self.sets.iter_mut().filter(|set| set.outdated(bounds)).for_each(|set| set.note(bounds));
     }
 
     /// Spreads a change in the replica count over the active sets, in proportion to their sizes.
@@ -144,7 +143,10 @@ impl Fleet {
             left -= change;
         }
         sizes[0] = (sizes[0] + left).max(0);
-        active.into_iter().zip(sizes).for_each(|(index, size)| self.resize(index, size));
+        for (index, size) in active.into_iter().zip(sizes) {
+            self.sets[index].size = size;
+            self.sets[index].note(self.bounds);
+        }
     }
 
     /// Deletes the empty old sets beyond `limit`, lowest revision first, except those that are `needed`.

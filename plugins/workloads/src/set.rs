@@ -134,6 +134,11 @@ impl Set {
         }
     }
 
+    /// Whether it has Pods, and was sized for another replica count.
+    pub(crate) fn outdated(&self, bounds: Bounds) -> bool {
+        self.size > 0 && self.number(DESIRED_REPLICAS).is_some_and(|count| count != bounds.replicas)
+    }
+
     pub(crate) fn note(&mut self, bounds: Bounds) {
         self.annotations.insert(DESIRED_REPLICAS.into(), bounds.replicas.to_string());
         self.annotations.insert(MAX_REPLICAS.into(), bounds.max_total.to_string());

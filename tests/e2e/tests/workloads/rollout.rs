@@ -212,7 +212,12 @@ fn bad_specs_are_refused_or_reported() {
         assert!(error.message.contains(complaint), "{error:?}");
     }
     ns.patch("Rollout", "web", &with_image(""));
-    let web = wait_for_state(&ns, "ReplicaSetCreateError");
+    let web = ns.wait_for("Rollout", "web", |web| condition(web, "Progressing")["reason"] == "ReplicaSetCreateError");
     assert!(condition(&web, "Stalled")["message"].as_str().unwrap().contains("image"), "{web}");
-    assert_eq!(web["status"]["availableReplicas"], 2);
+    assert_eq!(
+        (&condition(&web, "Ready")["reason"], &web["status"]["availableReplicas"]),
+        (&json!("ChildInvalid"), &json!(2))
+    );
+    set_deadline(&ns, 1);
+    wait_for_state(&ns, "RolledBack");
 }

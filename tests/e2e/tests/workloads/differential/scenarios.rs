@@ -108,11 +108,20 @@ fn rollover(pair: &Pair) {
 
 fn strategy_change(pair: &Pair) {
     pair.deploy(3, rolling(1, 1)).image(BROKEN);
-    pair.spec(json!({"strategy": {"type": "Recreate", "rollingUpdate": null}})).sizes(&[("a", 0), (BROKEN, 3)]);
+    // With the same template, the built-in controller can miss the last old Pod's going, and stop half way.
+    let mut change = with_image("b");
+    change["spec"]["strategy"] = json!({"type": "Recreate", "rollingUpdate": null});
+    pair.patch("Deployment", "web", change).sizes(&[("a", 0), ("b", 3), (BROKEN, 0)]);
 }
 
 fn pause_and_resume(pair: &Pair) {
-    pair.deploy(2, json!({})).pause(true).image("b").sizes(&[("a", 2)]).pause(false).sizes(&[("a", 0), ("b", 2)]);
+    pair.deploy(2, json!({}))
+        .spec(rolling(2, 0))
+        .pause(true)
+        .image("b")
+        .sizes(&[("a", 2)])
+        .pause(false)
+        .sizes(&[("a", 0), ("b", 2)]);
 }
 
 fn created_paused(pair: &Pair) {

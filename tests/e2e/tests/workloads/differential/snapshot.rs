@@ -77,12 +77,19 @@ fn owned<'a>(objects: &'a [Value], parent: &'a Value) -> impl Iterator<Item = &'
     objects.iter().filter(|object| owner(object)["uid"] == uid_of(parent))
 }
 
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
 fn describe(object: &Value) -> Value {
     let mut status = object["status"].as_object().cloned().unwrap_or_default();
     status.remove("observedGeneration");
     for condition in status.remove("conditions").iter().flat_map(|list| list.as_array().unwrap()) {
-        let summary = json!([condition["status"], condition["reason"]]);
-        status.insert(condition["type"].as_str().unwrap().into(), summary);
+        // From run to run, the built-in controller may or may not note a new set's first Pods as progress.
+        let unnoted = condition["reason"] == "NewReplicaSetCreated" && status.contains_key("updatedReplicas");
+        let summary =
+            json!([condition["status"], if unnoted { "ReplicaSetUpdated" } else { text(&condition["reason"]) }]);
+        status.insert(text(&condition["type"]).into(), summary);
     }
     let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
     // What an empty set was last sized for depends on the path taken, and is never read.
