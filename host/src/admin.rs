@@ -1,11 +1,14 @@
 //! Health, metrics, and the routes behind the lifecycle commands.
 
-use crate::plugin::{PluginStatus, Plugins, State as PluginState};
+use crate::{
+    explain::Question,
+    plugin::{PluginStatus, Plugins, State as PluginState},
+};
 use anyhow::{Context, Result, bail};
 use axum::{
     Json, Router,
     extract::{ConnectInfo, Path, Query, Request, State},
-    http::{StatusCode, header},
+    http::{HeaderMap, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -23,8 +26,13 @@ pub async fn listen(addr: &str) -> Result<TcpListener> {
 }
 
 pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
-    let commands =
-        Router::new().route("/plugins/{name}/uninstall", post(uninstall)).layer(middleware::from_fn(local_only));
+    let commands = Router::new()
+        .route("/plugins/{name}/uninstall", post(uninstall))
+        .route("/plugins/{name}/approve", post(approve))
+        .route("/plugins/{name}/rollback", post(roll_back))
+        .route("/explain", post(explain))
+        .route("/record", post(record))
+        .layer(middleware::from_fn(local_only));
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
@@ -38,10 +46,14 @@ pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
 
 /// In a cluster, loopback means `kubectl exec` or `port-forward`, which Kubernetes authorises.
 async fn local_only(ConnectInfo(peer): ConnectInfo<SocketAddr>, request: Request, next: Next) -> Response {
-    if peer.ip().to_canonical().is_loopback() && request.headers().contains_key(COMMAND_HEADER) {
+    if is_local_command(peer, request.headers()) {
         return next.run(request).await;
     }
     (StatusCode::FORBIDDEN, "commands are taken only from the windlass command line, over loopback\n").into_response()
+}
+
+fn is_local_command(peer: SocketAddr, headers: &HeaderMap) -> bool {
+    peer.ip().to_canonical().is_loopback() && headers.contains_key(COMMAND_HEADER)
 }
 
 async fn ready(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
@@ -57,7 +69,9 @@ async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
     let (watches, objects) = plugins.host.cache.size();
     metrics.watches.set(watches as i64);
     metrics.cached_objects.set(objects as i64);
-    for family in [&metrics.queue_depth, &metrics.in_progress, &metrics.plugin_up, &metrics.plugin_refused] {
+    metrics.history_bytes.set(plugins.host.history.bytes() as i64);
+    let of_plugins = [&metrics.plugin_up, &metrics.plugin_refused, &metrics.plugin_held, &metrics.plugin_upgrading];
+    for family in [&metrics.queue_depth, &metrics.in_progress].into_iter().chain(of_plugins) {
         family.clear();
     }
     for controller in plugins.controllers() {
@@ -69,6 +83,10 @@ async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
         let labels = vec![("plugin", status.name.into())];
         metrics.plugin_up.get_or_create(&labels).set((status.state == PluginState::Running).into());
         metrics.plugin_refused.get_or_create(&labels).set(status.error.is_some().into());
+        metrics.plugin_upgrading.get_or_create(&labels).set(status.upgrade.is_some().into());
+        if let Some(hold) = status.hold {
+            metrics.plugin_held.get_or_create(&[labels, vec![("reason", hold.reason.into())]].concat()).set(1);
+        }
     }
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.encode())
 }
@@ -83,10 +101,27 @@ async fn uninstall(
     Path(name): Path<String>,
     Query(patience): Query<Patience>,
 ) -> impl IntoResponse {
-    plugins
-        .uninstall(&name, Duration::from_secs(patience.seconds.into()))
-        .await
-        .map_err(|error| (StatusCode::CONFLICT, format!("{error:#}")))
+    plugins.uninstall(&name, Duration::from_secs(patience.seconds.into())).await.map_err(refusal)
+}
+
+async fn approve(State(plugins): State<Arc<Plugins>>, Path(name): Path<String>) -> impl IntoResponse {
+    plugins.approve(&name).await.map_err(refusal)
+}
+
+async fn roll_back(State(plugins): State<Arc<Plugins>>, Path(name): Path<String>) -> impl IntoResponse {
+    plugins.roll_back(&name).await.map_err(refusal)
+}
+
+async fn explain(State(plugins): State<Arc<Plugins>>, Query(question): Query<Question>) -> impl IntoResponse {
+    question.explain(&plugins).await.map(Json).map_err(refusal)
+}
+
+async fn record(State(plugins): State<Arc<Plugins>>, Query(question): Query<Question>) -> impl IntoResponse {
+    question.record(&plugins).await.map(Json).map_err(refusal)
+}
+
+fn refusal(error: anyhow::Error) -> (StatusCode, String) {
+    (StatusCode::CONFLICT, format!("{error:#}"))
 }
 
 /// Sends a command to a running host, and returns its answer.
@@ -101,4 +136,22 @@ pub async fn command(addr: &str, path: &str) -> Result<String> {
         bail!("{}", text.trim_end());
     }
     Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_needs_a_loopback_peer_and_the_header() {
+        let headers = HeaderMap::from_iter([(COMMAND_HEADER.parse().unwrap(), 1.into())]);
+        for peer in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert!(is_local_command(peer.parse().unwrap(), &headers), "{peer}");
+            assert!(!is_local_command(peer.parse().unwrap(), &HeaderMap::new()), "{peer}");
+        }
+        // Addresses reserved for documentation. Nothing is sent to them.
+        for peer in ["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1"] {
+            assert!(!is_local_command(peer.parse().unwrap(), &headers), "{peer}");
+        }
+    }
 }

@@ -5,6 +5,7 @@ use crate::{
     api::{Api, connect::Connection},
     cache::Cache,
     controller::Share,
+    explain::history::History,
     metrics::Metrics,
     paths,
     plugin::{Plugins, folder, resource::Resources},
@@ -58,6 +59,7 @@ pub struct Host {
     pub cache: Arc<Cache>,
     pub sandbox: Arc<Sandbox>,
     pub metrics: Metrics,
+    pub history: Arc<History>,
     pub state_namespace: String,
     pub share: Share,
     /// Set when this is one of several replicas.
@@ -74,6 +76,7 @@ impl Host {
             cache: Cache::live(api.clone(), options.namespaces.clone(), options.watch_idle_timeout).into(),
             sandbox: Sandbox::new(&paths::cache_dir()?)?,
             metrics: Metrics::new(),
+            history: Arc::default(),
             state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace().into()),
             share: Share::of_host(),
             roster: options.leader_elect.then(Arc::default),

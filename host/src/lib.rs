@@ -7,6 +7,7 @@ mod cli;
 mod controller;
 mod dev;
 mod execute;
+mod explain;
 mod host;
 mod logging;
 mod metrics;
@@ -18,7 +19,9 @@ mod plugin;
 mod project;
 mod replicas;
 mod sandbox;
+mod show;
 mod traces;
+mod upgrade;
 mod yaml;
 
 #[doc(hidden)]

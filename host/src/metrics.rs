@@ -13,7 +13,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::atomic::AtomicU64};
 
 pub type Labels = Vec<(&'static str, Cow<'static, str>)>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
@@ -26,11 +26,15 @@ pub struct Metrics {
     pass_time: Histograms,
     queue_wait: Histograms,
     guest_time: Histograms,
+    pub shadow_time: Family<Labels, Gauge<f64, AtomicU64>>,
     // These are set at each scrape.
     pub queue_depth: Family<Labels, Gauge>,
     pub in_progress: Family<Labels, Gauge>,
     pub plugin_up: Family<Labels, Gauge>,
     pub plugin_refused: Family<Labels, Gauge>,
+    pub plugin_held: Family<Labels, Gauge>,
+    pub plugin_upgrading: Family<Labels, Gauge>,
+    pub history_bytes: Gauge,
     pub watches: Gauge,
     pub cached_objects: Gauge,
 }
@@ -65,6 +69,15 @@ impl Metrics {
                 "Whether the plugin's status has an error",
                 Family::default(),
             ),
+            plugin_held: add(r, "windlass_plugin_held", "A version that waits for approval", Family::default()),
+            plugin_upgrading: add(
+                r,
+                "windlass_plugin_upgrading",
+                "Whether a version is on its way in",
+                Family::default(),
+            ),
+            shadow_time: add(r, "windlass_shadow_run_seconds", "Length of the last shadow run", Family::default()),
+            history_bytes: add(r, "windlass_history_bytes", "Size of the passes kept for explain", Gauge::default()),
             watches: add(r, "windlass_watches", "Open watches", Gauge::default()),
             cached_objects: add(r, "windlass_cached_objects", "Objects held by all watches", Gauge::default()),
             registry,

@@ -5,10 +5,14 @@ mod compile_guest;
 mod completions;
 mod control_plane;
 mod dev;
+mod diff;
+mod explain;
 mod inspect;
 mod new;
 mod push;
 mod render;
+mod replay;
+mod ruling;
 mod run;
 mod test;
 mod time_calls;
@@ -28,6 +32,16 @@ enum Command {
     Dev(dev::Args),
     /// Show a plugin's kinds, CRDs, digest and the access it asks for
     Inspect(inspect::Args),
+    /// Show what a version would change in the cluster; exit 0 for nothing, 1 for something
+    Diff(diff::Args),
+    /// Let a held version roll out
+    Approve(ruling::Args),
+    /// Return a plugin to its previous version
+    Rollback(ruling::Args),
+    /// Show why a parent ran, what was read and written, and what it waits for
+    Explain(explain::Args),
+    /// Run a recorded pass again with no cluster; exit 1 if the response differs
+    Replay(replay::Args),
     /// Release a plugin's finalizers and children, and stop it
     Uninstall(uninstall::Args),
     /// Write a new plugin project
@@ -62,6 +76,11 @@ impl Command {
             Self::Run(args) => run::run(args).await,
             Self::Dev(args) => dev::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
+            Self::Diff(args) => diff::run(args).await,
+            Self::Approve(args) => ruling::run(args, "approve").await,
+            Self::Rollback(args) => ruling::run(args, "rollback").await,
+            Self::Explain(args) => explain::run(args).await,
+            Self::Replay(args) => replay::run(args).await,
             Self::Uninstall(args) => uninstall::run(args).await,
             Self::New(args) => new::run(args),
             Self::Build(args) => build::run(args),

@@ -1,6 +1,6 @@
 //! One version of one controller, tied to the watches it needs.
 
-use super::doubts::Probed;
+use super::{doubts::Probed, trial::Part};
 use crate::{
     cache::{Cache, SyncState, View},
     plan::{
@@ -12,7 +12,7 @@ use crate::{
     },
     sandbox::{Guest, Http},
 };
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The code to call and what it is called with.
 #[derive(Clone)]
@@ -32,6 +32,8 @@ pub struct Binding {
     pub parents: View,
     /// One for each of the charter's child kinds.
     pub children: Vec<View>,
+    /// Set when it shares its parents with another version.
+    pub part: OnceLock<Part>,
 }
 
 /// A parent's children: for each of the charter's child kinds, a list sorted by key.
@@ -47,7 +49,14 @@ impl Binding {
             charter: charter.into(),
             program,
             cache: cache.clone(),
+            part: OnceLock::new(),
         })
+    }
+
+    /// Whether the two are versions of one controller.
+    pub fn continues(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.charter, &other.charter);
+        ours.identity == theirs.identity && ours.parent.name.same_objects(&theirs.parent.name)
     }
 
     /// The state of the first watch that is not synced. Those of retired kinds hold nothing up.

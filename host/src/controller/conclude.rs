@@ -47,7 +47,11 @@ impl Pass<'_> {
             self.note_denial(ending);
         }
         self.log(ending.as_ref());
-        self.schedule(ending, fight.map(|(delay, _)| delay))
+        let (history, mut trace) = (&self.controller.history, self.trace(ending.as_ref()));
+        let next = self.schedule(ending, fight.map(|(delay, _)| delay));
+        trace.next = next.timer.clone().map(|(at, cause)| (at.saturating_duration_since(Instant::now()), cause));
+        history.push(trace);
+        next
     }
 
     async fn report(&mut self, ending: &mut Ending, generation: Option<i64>) {

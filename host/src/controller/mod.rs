@@ -11,10 +11,13 @@ mod memory;
 mod pass;
 pub mod queue;
 mod reader;
+mod trace;
+pub mod trial;
 
 use crate::{
     api::Api,
-    cache::{Listener, Subscription},
+    cache::{Listener, Subscription, View},
+    explain::history::History,
     metrics::ControllerMetrics,
     plan::object::Key,
 };
@@ -68,6 +71,7 @@ impl Share {
 pub struct Controller {
     api: Api,
     metrics: ControllerMetrics,
+    history: Arc<History>,
     inbox: Arc<Inbox>,
     bound: Mutex<(Arc<Binding>, Vec<Subscription>)>,
     memories: Mutex<HashMap<Key, Box<Memory>>>,
@@ -80,10 +84,17 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub fn start(api: Api, binding: Arc<Binding>, metrics: ControllerMetrics, share: Share) -> Arc<Self> {
+    pub fn start(
+        api: Api,
+        binding: Arc<Binding>,
+        metrics: ControllerMetrics,
+        history: Arc<History>,
+        share: Share,
+    ) -> Arc<Self> {
         let controller = Arc::new(Self {
             api,
             metrics,
+            history,
             inbox: Arc::default(),
             uninstalling: AtomicBool::new(binding.program.is_none()),
             bound: Mutex::new((binding.clone(), vec![])),
@@ -106,8 +117,7 @@ impl Controller {
         self.bound.lock().0.clone()
     }
 
-    /// Switches to another version, or the same one on other kinds, and runs every parent.
-    pub fn rebind(self: &Arc<Self>, binding: Arc<Binding>) {
+    fn subscribe(&self, binding: &Binding) -> Vec<Subscription> {
         let (inbox, charter) = (&self.inbox, &binding.charter);
         let parents: Arc<dyn Listener> = Arc::new(ParentListener(inbox.clone(), charter.clone()));
         let mut subscriptions = vec![binding.parents.subscribe(None, &parents)];
@@ -115,14 +125,24 @@ impl Controller {
             let children: Arc<dyn Listener> = Arc::new(ChildListener(inbox.clone(), charter.clone(), index));
             subscriptions.push(view.subscribe(None, &children));
         }
+        subscriptions
+    }
+
+    /// Switches to another version, or the same one on other kinds, and runs every parent.
+    pub fn rebind(self: &Arc<Self>, binding: Arc<Binding>) {
+        let old = binding.trial().and_then(|trial| trial.attach(&self.inbox, |old| self.subscribe(old)));
+        let subscriptions = self.subscribe(&binding);
         *self.bound.lock() = (binding.clone(), subscriptions);
         self.loading.fetch_add(1, Ordering::SeqCst);
         let controller = self.clone();
         self.spawn_until_stopped(async move {
-            // If it fails, each parent arrives as a change once the watch recovers.
-            let _ = binding.parents.synced().await;
-            let (behind, current): (Vec<_>, Vec<_>) =
-                binding.parents.all().into_iter().partition(|parent| parent.is_unseen());
+            for parents in old.iter().chain([&binding.parents]) {
+                // If it fails, each parent arrives as a change once the watch recovers.
+                let _ = parents.synced().await;
+            }
+            let mut parents = binding.parents.all();
+            parents.extend(old.iter().flat_map(View::all).filter(|parent| binding.parents.get(&parent.key).is_none()));
+            let (behind, current): (Vec<_>, Vec<_>) = parents.into_iter().partition(|parent| parent.is_unseen());
             behind.iter().chain(&current).for_each(|parent| controller.inbox.add(&parent.key, Cause::Load, 0));
             controller.loading.fetch_sub(1, Ordering::SeqCst);
         });
@@ -212,6 +232,7 @@ impl Controller {
     }
 
     async fn visit(&self, binding: &Arc<Binding>, turn: &Turn) -> Next {
+        let Some(binding) = &binding.serving(&turn.key) else { return Next::default() };
         if self.stopping.run_until_cancelled(binding.synced()).await.is_none() {
             return Next::default();
         }

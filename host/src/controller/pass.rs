@@ -9,6 +9,7 @@ use super::{
     memory::Memory,
     queue::{Next, Turn},
     reader::Notes,
+    trace::Witness,
 };
 use crate::{
     api::{Api, ApiError, Selection},
@@ -46,6 +47,7 @@ pub struct Pass<'a> {
     /// Failures of writes, and of children that got no write.
     pub failures: Vec<Failure>,
     pub now_ms: u64,
+    pub witness: Witness,
 }
 
 /// What a pass has to say, once the children are dealt with.
@@ -119,6 +121,7 @@ impl<'a> Pass<'a> {
             done,
             failures,
             now_ms: now_ms(),
+            witness: Witness::default(),
         }
     }
 
@@ -129,6 +132,7 @@ impl<'a> Pass<'a> {
             Err(Stop::Stale) => None,
             Err(Stop::NotOurs) => {
                 *self.memory = Memory::default();
+                self.binding.report_fitness(&self.parent, || None);
                 self.controller.denials.forget(&self.turn.key);
                 return Next::default();
             }
@@ -196,6 +200,7 @@ impl<'a> Pass<'a> {
                 LogLevel::Error => tracing::error!(target: "guest", "{}", line.message.escape_debug()),
             }
         }
+        self.witness(evaluation.request, evaluation.seed, evaluation.called, evaluation.plan.as_ref().ok());
         let claims = std::mem::take(&mut self.notes.subscriptions);
         self.notes = evaluation.notes;
         self.notes.subscriptions.extend(claims);

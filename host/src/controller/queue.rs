@@ -20,6 +20,8 @@ const MAX_PENDING: usize = 64;
 pub enum Cause {
     /// The host started, or the plugin changed.
     Load,
+    /// A roll-out gave it to the new version.
+    Upgrade,
     Resync,
     Parent,
     Child {
@@ -46,6 +48,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Load => write!(f, "the plugin was loaded"),
+            Self::Upgrade => write!(f, "its turn came in a roll-out"),
             Self::Resync => write!(f, "periodic resync"),
             Self::Parent => write!(f, "the parent changed"),
             Self::Child { kind, key } => write!(f, "child {kind} {key} changed"),

@@ -90,6 +90,15 @@ pub enum Outcome {
     Stalled(Problem),
 }
 
+impl Outcome {
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Done => None,
+            Self::Waiting(problem) | Self::Retry(problem) | Self::Stalled(problem) => Some(problem),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Response {

@@ -1,6 +1,6 @@
 //! The Plugin document: what the operator grants and configures.
 
-use super::{http_grant::HttpGrant, limits::Limits};
+use super::{http_grant::HttpGrant, limits::Limits, upgrade_policy::UpgradePolicy};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -18,6 +18,8 @@ pub struct PluginSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account: Option<ServiceAccount>,
     pub limits: Limits,
+    #[serde(skip_serializing_if = "UpgradePolicy::is_default")]
+    pub upgrade: UpgradePolicy,
     /// Splits the plugin's parents between this many replicas of a host that runs with `--leader-elect`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 64))]

@@ -27,6 +27,7 @@ pub mod selector;
 pub mod status;
 #[cfg(test)]
 mod tests;
+pub mod upgrade_policy;
 pub mod verdict;
 pub mod write;
 

@@ -9,6 +9,7 @@ use crate::{
         ownership::{HASH, PLUGIN_LABEL},
         write::Method,
     },
+    upgrade::crd_breaks,
 };
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -51,12 +52,25 @@ impl Definition<'_> {
         })
     }
 
-    /// Creates or updates it, unless it is someone else's or already as wanted.
-    pub async fn install(&self, api: &Api) -> Result<()> {
+    /// False when it is someone else's or already as wanted.
+    pub fn is_due(&self) -> bool {
         let hash = json::hash(self.wanted.clone());
-        if !self.is_own() || self.live.as_ref().is_some_and(|live| live.marks.hash.as_deref() == Some(&hash)) {
+        self.is_own() && self.live.as_ref().is_none_or(|live| live.marks.hash.as_deref() != Some(&hash))
+    }
+
+    /// What installing it would take away from the objects that exist.
+    pub fn breakage(&self) -> Option<String> {
+        let breaks = crd_breaks::between(&self.live.as_ref().filter(|_| self.is_due())?.value(), self.wanted);
+        (!breaks.is_empty())
+            .then(|| json::clip(&format!("the CRD {} {}", crd::name(self.wanted), breaks.join(", ")), 512))
+    }
+
+    /// Creates or updates it, if that is due.
+    pub async fn install(&self, api: &Api) -> Result<()> {
+        if !self.is_due() {
             return Ok(());
         }
+        let hash = json::hash(self.wanted.clone());
         let mut body = self.wanted.clone();
         let marks =
             json!({"labels": {PLUGIN_LABEL: self.plugin}, "annotations": {INSTALLED_FOR: self.plugin, HASH: hash}});

@@ -13,6 +13,7 @@ mod secrets;
 mod sharing;
 pub mod summary;
 mod uninstall;
+mod upgrading;
 pub mod version;
 
 use crate::{
@@ -61,6 +62,11 @@ pub struct PluginStatus {
     pub shards: Option<String>,
     /// Why the newest version is not running, or what keeps the running one from working.
     pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<upgrading::Hold>,
+    /// Set while a new version is on its way in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<upgrading::Progress>,
 }
 
 /// What a plugin's runner shows to the rest of the host.
@@ -118,6 +124,23 @@ impl Plugins {
         let (reply, answer) = oneshot::channel();
         self.send(name, Command::Uninstall { patience, reply });
         answer.await.context("the host is shutting down")?
+    }
+
+    pub async fn approve(&self, name: &str) -> Result<String> {
+        self.ask(name, Command::Approve).await
+    }
+
+    pub async fn roll_back(&self, name: &str) -> Result<String> {
+        self.ask(name, Command::RollBack).await
+    }
+
+    async fn ask(&self, name: &str, command: fn(oneshot::Sender<Result<String>>) -> Command) -> Result<String> {
+        let slot =
+            self.slots.lock().get(name).cloned().with_context(|| format!("this host has no plugin named {name}"))?;
+        let (reply, answer) = oneshot::channel();
+        // The answer tells if it was not received.
+        let _ = slot.commands.send(command(reply));
+        answer.await.context("the plugin has stopped")?
     }
 
     fn send(self: &Arc<Self>, name: &str, command: Command) {

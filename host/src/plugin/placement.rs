@@ -82,7 +82,8 @@ impl Placement {
         Ok(self)
     }
 
-    fn awaited(&self) -> Vec<&KindName> {
+    /// Its own kinds that will be served once its CRDs are installed.
+    pub fn awaited(&self) -> Vec<&KindName> {
         let serves = |definition: &serde_json::Value, name: &KindName| {
             let version = name.api_version.rsplit('/').next().unwrap_or_default();
             let versions = crate::plan::json::items(&definition["spec"]["versions"]);
@@ -97,12 +98,15 @@ impl Placement {
     }
 
     /// Installs the plugin's own CRDs and waits until they are served.
-    pub async fn install(&mut self, host: &Host) -> Result<()> {
+    pub async fn install(&mut self, host: &Host, may_break: bool) -> Result<()> {
         for definition in crds::survey(&host.api, &self.standing.plugin, &self.version.manifest.crds).await? {
             let kind = crd::defined_kind(definition.wanted);
             if self.standing.own_kinds.iter().any(|own| own.same_objects(&kind)) {
                 ensure!(definition.is_own(), "someone else created the CRD of {kind} meanwhile");
-                definition.install(&host.api).await?;
+                match definition.breakage().filter(|_| !may_break) {
+                    Some(how) => tracing::warn!("a CRD is left as it is, since in this version {how}"),
+                    None => definition.install(&host.api).await?,
+                }
             }
         }
         let deadline = Instant::now() + CRD_PATIENCE;

@@ -12,6 +12,7 @@ use crate::{
         selector::LabelSelector,
         write::Method,
     },
+    upgrade::releases::Releases,
 };
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ use serde_json::json;
 use std::collections::BTreeMap;
 
 const FORMAT: u32 = 1;
+const MAX_CONFLICTS: u32 = 10;
 const DATA_KEY: &str = "record.json";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +34,10 @@ pub struct Record {
     /// The fingerprint of a version that was uninstalled, and that stays off while its source still offers it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uninstalled: Option<String>,
+    pub releases: Releases,
+    /// The ConfigMap's resourceVersion, or 0 when there is none.
+    #[serde(skip)]
+    stored_as: u64,
 }
 
 fn locate(host: &Host, plugin: &str) -> (Kind, Key) {
@@ -48,29 +54,39 @@ impl Record {
         let Some(map) = host.api.get(&kind, &key).await.with_context(context)? else { return Ok(Self::default()) };
         let record: Self = serde_json::from_str(json::text(&map.value()["data"][DATA_KEY])).with_context(context)?;
         ensure!(record.format <= FORMAT, "the ConfigMap {key} was written by a newer Windlass");
-        Ok(record)
+        Ok(Self { stored_as: map.version, ..record })
     }
 
-    /// Stores the changed record, unless nothing changed.
-    pub async fn update(&mut self, host: &Host, plugin: &str, change: impl FnOnce(&mut Self)) -> Result<()> {
-        let mut changed = self.clone();
-        change(&mut changed);
-        if changed == *self {
-            return Ok(());
-        }
-        changed.format = FORMAT;
+    /// Stores the changed record, unless nothing changed. If another replica got there first, its record is changed.
+    pub async fn update(&mut self, host: &Host, plugin: &str, change: impl Fn(&mut Self)) -> Result<()> {
         let (kind, key) = locate(host, plugin);
-        let body = json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": key.name},
-            "data": {DATA_KEY: serde_json::to_string(&changed)?},
-        });
-        let path = api::object_path(&kind, &key);
-        host.api
-            .write(Method::Apply, &path, "windlass", &body)
-            .await
-            .with_context(|| format!("cannot write the ConfigMap {key}"))?;
-        *self = changed;
-        Ok(())
+        let mut conflicts = 0;
+        loop {
+            let mut changed = self.clone();
+            change(&mut changed);
+            if changed == *self {
+                return Ok(());
+            }
+            changed.format = FORMAT;
+            // No object has version 1, so that can only create.
+            let metadata = json!({"name": key.name, "resourceVersion": self.stored_as.max(1).to_string()});
+            let body = json!({
+                "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata,
+                "data": {DATA_KEY: serde_json::to_string(&changed)?},
+            });
+            let written = host.api.write(Method::Apply, &api::object_path(&kind, &key), "windlass", &body).await;
+            match written.and_then(|map| api::parse_object(&kind, &map)) {
+                Ok(map) => {
+                    *self = Self { stored_as: map.version, ..changed };
+                    return Ok(());
+                }
+                Err(error) if error.code() == Some(409) && conflicts < MAX_CONFLICTS => {
+                    conflicts += 1;
+                    *self = Self::load(host, plugin).await?;
+                }
+                Err(error) => return Err(error).with_context(|| format!("cannot write the ConfigMap {key}")),
+            }
+        }
     }
 
     pub fn retired_of(&self, controller: &str) -> &[ChildSpec] {

@@ -5,11 +5,12 @@ use super::{
     placement::Placement,
     record::Record,
     sharing::grant_changed,
+    upgrading::Upgrading,
     version::{Offer, Version},
 };
 use crate::{
     controller::{Controller, Share, binding::Binding},
-    plan::{document::PluginSpec, kind::Kinds, manifest::StatusOwner},
+    plan::{kind::Kinds, manifest::StatusOwner},
     replicas::{Shards, Ticket},
 };
 use anyhow::Result;
@@ -23,12 +24,15 @@ use tokio::{
 const SOON: Duration = Duration::from_secs(2);
 const SELDOM: Duration = Duration::from_secs(30);
 
+#[expect(clippy::large_enum_variant, reason = "commands are rare")]
 pub enum Command {
     Offer(Result<Offer>),
     /// The source no longer has it. It stops, and nothing is deleted.
     Withdraw,
     /// Answered once the earlier commands are done.
     Settle(oneshot::Sender<()>),
+    Approve(oneshot::Sender<Result<String>>),
+    RollBack(oneshot::Sender<Result<String>>),
     Uninstall {
         patience: Duration,
         reply: oneshot::Sender<Result<()>>,
@@ -51,11 +55,12 @@ pub struct Runner {
     /// Set when the host is one of several replicas.
     pub ticket: Option<Ticket>,
     pub shards: Shards,
+    pub upgrading: Upgrading,
     /// Kinds as last discovered, when that lacked one that is in use.
     doubtful_kinds: Option<Kinds>,
     attempts: u32,
     /// Why the newest offer did not load. It stays in the status when an older version is started again.
-    unloadable: Option<String>,
+    pub unloadable: Option<String>,
 }
 
 impl Runner {
@@ -70,6 +75,7 @@ impl Runner {
             latest: None,
             ticket,
             shards: Shards::default(),
+            upgrading: Upgrading::default(),
             running: None,
             waiting: None,
             offered: false,
@@ -88,6 +94,7 @@ impl Runner {
                 tokio::select! {
                     Some(command) = commands.recv() => self.obey(command).await,
                     () = grant_changed(&mut self.ticket) => self.follow_grant().await,
+                    news = self.upgrading.news() => self.hear(news).await,
                     () = sleep_until(review_at) => self.review().await,
                     _ = vanishings.changed(), if self.doubtful_kinds.is_none() => self.review().await,
                 }
@@ -118,23 +125,24 @@ impl Runner {
         match command {
             Command::Offer(offer) => {
                 (self.offered, self.waiting, self.attempts, self.unloadable) = (true, None, 0, None);
-                let document = offer.as_ref().ok().map(|offer| offer.spec.clone());
-                match async { Version::load(&self.plugins.host.sandbox, offer?).await }.await {
-                    Ok(version) => {
-                        self.latest = Some(version.into());
-                        self.waiting = self.latest.clone();
-                        self.volunteer();
-                        self.try_waiting().await;
+                match offer {
+                    Ok(offer) => {
+                        self.follow_access(&offer.spec).await;
+                        if let Some(version) = self.load(offer).await {
+                            self.latest = Some(version);
+                            self.waiting = self.latest.clone();
+                            self.volunteer();
+                            self.try_waiting().await;
+                        }
                     }
-                    Err(error) => {
-                        self.unloadable = Some(format!("{error:#}"));
-                        self.report(None);
-                    }
+                    Err(error) => self.unloadable = Some(format!("{error:#}")),
                 }
-                if let Some(document) = document {
-                    self.follow_access(&document).await;
+                if self.unloadable.is_some() {
+                    self.report(None);
                 }
             }
+            Command::Approve(reply) => drop(reply.send(self.approve().await)),
+            Command::RollBack(reply) => drop(reply.send(self.roll_back().await)),
             Command::Settle(reply) => drop(reply.send(())),
             Command::Withdraw => {
                 (self.offered, self.waiting, self.latest) = (false, None, None);
@@ -166,24 +174,8 @@ impl Runner {
         }
     }
 
-    /// A version that serves on in place of a refused one must not keep access that the operator took away.
-    async fn follow_access(&mut self, document: &PluginSpec) {
-        let is_behind = |version: &Version| {
-            version.spec.grants != document.grants || version.spec.service_account != document.service_account
-        };
-        if let Some(latest) = self.latest.as_mut().filter(|latest| is_behind(latest)) {
-            *latest = latest.with_access_of(document).into();
-        }
-        let Some(running) = self.running.as_ref().filter(|running| is_behind(&running.version)) else { return };
-        let regranted = running.regranted(&self.plugins.host, running.version.with_access_of(document));
-        if let Err(error) = async { self.serve(regranted?).await }.await {
-            self.stop().await;
-            let why_refused = self.slot.status.lock().error.take();
-            self.report(Some(why_refused.map_or(error, anyhow::Error::msg)));
-        }
-    }
-
     async fn review(&mut self) {
+        self.upgrading.keep_components();
         self.try_waiting().await;
         if let Err(error) = self.follow_kinds().await {
             tracing::warn!("cannot follow the cluster's kinds: {error:#}");
@@ -199,37 +191,8 @@ impl Runner {
         }
     }
 
-    async fn activate(&mut self, version: &Arc<Version>) -> Result<()> {
-        let host = self.plugins.host.clone();
-        if self.running.as_ref().is_some_and(|running| running.version.fingerprint() == version.fingerprint()) {
-            self.report(None);
-            return Ok(());
-        }
-        let mut record = Record::load(&host, &self.name).await?;
-        if record.uninstalled == Some(version.fingerprint()) {
-            self.slot.status.lock().state = State::Uninstalled;
-            tracing::info!("not started, since this version was uninstalled; remove its file or replace it");
-            return Ok(());
-        }
-        let mut placement = Placement::survey(&host, &self.name, version, &record).await?;
-        self.claim_statuses(version)?;
-        placement.install(&host).await?;
-        // While another version runs, it may still be creating children of a kind that this one drops.
-        if self.running.is_none() {
-            let spent = placement.record.spent_kinds(&host, &self.name, &placement.kinds).await;
-            placement.record.forget_kinds(&spent);
-        }
-        placement.record.uninstalled = None;
-        // Before the first child of a new kind exists, so that no later version can overlook it.
-        record.update(&host, &self.name, |record| *record = placement.record.clone()).await?;
-        placement.record = record;
-        self.serve(placement).await?;
-        tracing::info!(version = version.manifest.version, digest = version.guest.digest(), "plugin loaded");
-        Ok(())
-    }
-
     /// Claims the statuses of this version's parents, and keeps those of the running one until it stops.
-    fn claim_statuses(&self, version: &Version) -> Result<()> {
+    pub fn claim_statuses(&self, version: &Version) -> Result<()> {
         let versions = [Some(version), self.running.as_ref().map(|running| &*running.version)];
         let controllers = versions.into_iter().flatten().flat_map(|version| &version.manifest.controllers);
         let kinds =
@@ -237,9 +200,11 @@ impl Runner {
         self.plugins.claim_statuses(&self.name, kinds.collect())
     }
 
-    async fn serve(&mut self, mut placement: Placement) -> Result<()> {
+    pub async fn serve(&mut self, mut placement: Placement) -> Result<()> {
         placement.buckets = self.shards.buckets();
-        self.swap(placement.bind(&self.plugins.host)?).await;
+        let bindings = placement.bind(&self.plugins.host)?;
+        self.upgrading.govern(&bindings);
+        self.swap(bindings).await;
         for kind in placement.unserved_parents() {
             tracing::warn!("waiting for the cluster to serve {kind}");
         }
@@ -273,7 +238,7 @@ impl Runner {
             Err(error) if error.is::<crate::api::ApiError>() => Err(error),
             Err(error) => {
                 self.stop().await;
-                self.waiting.get_or_insert(version);
+                self.waiting = self.latest.clone();
                 self.report(Some(error));
                 Ok(())
             }
@@ -283,16 +248,14 @@ impl Runner {
     pub async fn stop(&mut self) {
         self.swap(vec![]).await;
         self.running = None;
+        self.forget_upgrade();
         // Claiming nothing cannot conflict.
         let _ = self.plugins.claim_statuses(&self.name, vec![]);
     }
 
     /// Makes these the plugin's controllers. One that goes on keeps its queue.
     pub async fn swap(&mut self, bindings: Vec<Arc<Binding>>) {
-        let continues = |controller: &Controller, binding: &Binding| {
-            let old = &controller.binding().charter;
-            old.identity == binding.charter.identity && old.parent.name.same_objects(&binding.charter.parent.name)
-        };
+        let continues = |controller: &Controller, binding: &Binding| controller.binding().continues(binding);
         let current = self.slot.controllers.lock().clone();
         let (kept, ended): (Vec<_>, Vec<_>) =
             current.into_iter().partition(|controller| bindings.iter().any(|binding| continues(controller, binding)));
@@ -305,7 +268,7 @@ impl Runner {
             }
             None => {
                 let metrics = host.metrics.for_controller(&binding.charter.identity);
-                Controller::start(host.api.clone(), binding, metrics, self.share.clone())
+                Controller::start(host.api.clone(), binding, metrics, host.history.clone(), self.share.clone())
             }
         };
         let controllers = bindings.into_iter().map(bind).collect();
@@ -313,7 +276,7 @@ impl Runner {
     }
 
     /// Publishes what is running, and why a newer version is not.
-    fn report(&self, error: Option<anyhow::Error>) {
+    pub fn report(&self, error: Option<anyhow::Error>) {
         let mut status = self.slot.status.lock();
         let error = self.unloadable.clone().or(error.map(|error| format!("{error:#}")));
         if let Some(error) = error.as_ref().filter(|_| error != status.error) {

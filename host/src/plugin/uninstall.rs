@@ -25,16 +25,21 @@ impl Runner {
             "no plugin named {name:?} has run with its state in namespace {namespace}"
         );
         // First, so that a restart half-way does not put the finalizers back.
-        let version = self.running.as_ref().map(|running| &running.version).or(self.waiting.as_ref());
+        let version = self.latest.as_ref();
         if let Some(fingerprint) = version.map(|version| version.fingerprint()) {
-            record.update(&host, name, |record| record.uninstalled = Some(fingerprint)).await?;
+            record.update(&host, name, |record| record.uninstalled = Some(fingerprint.clone())).await?;
         }
 
+        self.forget_upgrade();
         let mut bindings: Vec<_> = self.slot.controllers.lock().iter().map(|controller| controller.binding()).collect();
         bindings.extend(self.stand_ins(&record, &bindings).await?);
         self.swap(bindings).await;
         self.slot.controllers.lock().iter().for_each(|controller| controller.begin_uninstall());
-        let result = self.released(Instant::now() + patience).await;
+        let mut result = self.released(Instant::now() + patience).await;
+        if result.is_ok() {
+            // It has no children left to protect, so whatever comes next is a first install.
+            result = record.update(&host, &self.name, |record| record.releases = Default::default()).await;
+        }
         self.waiting = None;
         self.stop().await;
         let mut status = self.slot.status.lock();

@@ -42,6 +42,7 @@ pub fn read_wasm(wasm: &Path) -> Result<Bytes> {
     read().with_context(|| format!("cannot read {}", wasm.display()))
 }
 
+#[derive(Clone)]
 pub struct Version {
     pub guest: Guest,
     pub spec: PluginSpec,
@@ -51,23 +52,31 @@ pub struct Version {
 
 impl Version {
     pub async fn load(sandbox: &Sandbox, offer: Offer) -> Result<Self> {
-        let guest = sandbox.load(offer.wasm).await?;
-        let config = Value::Object(offer.spec.config.clone());
+        Self::describe(sandbox.load(offer.wasm).await?, offer.spec).await
+    }
+
+    pub async fn describe(guest: Guest, spec: PluginSpec) -> Result<Self> {
+        let config = Value::Object(spec.config.clone());
         let text: Arc<str> = config.to_string().into();
-        let manifest = Manifest::parse(&guest.describe(&text, &offer.spec.limits).await.context("describe failed")?)?;
+        let manifest = Manifest::parse(&guest.describe(&text, &spec.limits).await.context("describe failed")?)?;
         manifest.check_config(&config)?;
-        Ok(Self { guest, spec: offer.spec, config: text, manifest })
+        Ok(Self { guest, spec, config: text, manifest })
+    }
+
+    /// The same code and config, with everything else from another document.
+    pub fn under(&self, document: &PluginSpec) -> Self {
+        Self { spec: PluginSpec { config: self.spec.config.clone(), ..document.clone() }, ..self.clone() }
     }
 
     /// The same code and config, with the access that another document gives.
     pub fn with_access_of(&self, document: &PluginSpec) -> Self {
         let (grants, service_account) = (document.grants.clone(), document.service_account.clone());
-        Self {
-            guest: self.guest.clone(),
-            spec: PluginSpec { grants, service_account, ..self.spec.clone() },
-            config: self.config.clone(),
-            manifest: self.manifest.clone(),
-        }
+        self.under(&PluginSpec { grants, service_account, ..self.spec.clone() })
+    }
+
+    /// Differs when the code or the config does. It is what the gate rules on.
+    pub fn release_id(&self) -> String {
+        json::hash(json!([self.guest.digest(), self.spec.config]))
     }
 
     /// Differs when the code or the document does.

@@ -150,7 +150,7 @@ fn is_intact(path: &Path) -> io::Result<bool> {
 }
 
 /// Removes the least recently used entries, but never the latest. Guests that have one mapped keep it.
-fn evict(dir: &Path, max_bytes: u64) -> io::Result<()> {
+pub fn evict(dir: &Path, max_bytes: u64) -> io::Result<()> {
     let mut entries: Vec<_> = fs::read_dir(dir)?
         .filter_map(|entry| {
             let entry = entry.ok()?;

@@ -12,7 +12,7 @@ mod tests;
 mod v1;
 
 pub use self::http::{Exchange, Http, Outbound, Secrets};
-pub use compile::compile_stdin;
+pub use compile::{compile_stdin, evict};
 pub use journal::{LogLevel, LogLine, Transcript};
 
 use crate::plan::contract::{Answer, Ask, Problem, Request, Response};

@@ -281,7 +281,7 @@ impl Host {
         });
     }
 
-    /// Waits until no pass is queued or running and none has ended for a moment. Back-off and timed
+    /// Waits until no pass or upgrade is under way and no pass has ended for a moment. Back-off and timed
     /// requeues may still be pending. Wait for a change's first effect before calling this.
     #[track_caller]
     pub fn wait_until_at_rest(&self) {
@@ -294,7 +294,8 @@ impl Host {
             let [queued, running, ended] =
                 ["workqueue_depth", "windlass_passes_in_progress", "controller_runtime_reconcile_total"]
                     .map(|name| metrics.sum(name, &[]));
-            if !answered || queued + running > 0.0 || last != Some(ended) {
+            let upgrading = metrics.sum("windlass_plugin_upgrading", &[]) > 0.0;
+            if !answered || upgrading || queued + running > 0.0 || last != Some(ended) {
                 (last, since, polls) = (Some(ended), Instant::now(), 0);
             }
             polls += 1;

@@ -1,5 +1,6 @@
 //! Where the things under test are.
 
+use crate::Run;
 use std::path::{Path, PathBuf};
 
 /// The root of the checkout.
@@ -28,6 +29,19 @@ pub fn windlass_bin() -> PathBuf {
 pub fn guest(name: &str) -> PathBuf {
     let path = target_dir().join("wasm32-wasip2/guest").join(format!("{}.wasm", name.replace('-', "_")));
     assert!(path.is_file(), "{} is missing: run `make guests`", path.display());
+    path
+}
+
+/// `myapp` or `conformance`, as written in this language.
+#[track_caller]
+pub fn guest_in(language: &str, name: &str) -> PathBuf {
+    if language == "rust" {
+        return guest(name);
+    }
+    let path = target_dir().join(format!("guests/{name}-{language}.wasm"));
+    assert!(path.is_file(), "{} is missing: run `make sdk-guests`", path.display());
+    // Compiled ahead, since the first time can take longer than a test waits for a host.
+    crate::windlass().arg("inspect").arg(&path).run().success();
     path
 }
 

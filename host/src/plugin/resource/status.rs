@@ -10,7 +10,7 @@ use crate::{
         object::Object,
         status::timestamp,
     },
-    plugin::{Plugins, State},
+    plugin::{Plugins, State, upgrading::Progress},
 };
 use foldhash::HashMap;
 use serde::Serialize;
@@ -57,9 +57,15 @@ impl Report {
             (State::Uninstalled, _) => {
                 Some(Problem::new("Uninstalled", "This version was uninstalled; change or re-create the Plugin"))
             }
+            (_, Some(error)) if status.hold.is_some() => Some(Problem::new("Held", error)),
             (_, Some(error)) if denials::is_denial(&error) => Some(Problem::new("Forbidden", error)),
             (State::Running, Some(error)) => Some(Problem::new("Degraded", error)),
-            (State::Running, None) => None,
+            (State::Running, None) => status.upgrade.map(|stage| match stage {
+                Progress::Shadow => Problem::new("Upgrading", "The new version is being run in shadow"),
+                Progress::Rollout { admitted, parents } => {
+                    Problem::new("Upgrading", format!("The new version has {admitted} of {parents} parents"))
+                }
+            }),
             (State::Failed, error) => Some(Problem::new("LoadFailed", error.unwrap_or_default())),
         };
         let bindings: Vec<_> = controllers.iter().map(|controller| controller.binding()).collect();

@@ -1,0 +1,46 @@
+use crate::{
+    host::{ClusterOptions, Host},
+    plan::manifest::is_dns_label,
+    plugin::{
+        document,
+        version::{Offer, Version},
+    },
+    show::Format,
+    upgrade::diff::Diff,
+};
+use anyhow::{Context, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "P.wasm")]
+    plugin: PathBuf,
+    /// The Plugin document [default: P.yaml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    document: Option<PathBuf>,
+    /// The plugin's name in the cluster [default: P]
+    #[arg(long)]
+    name: Option<String>,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let name = args.name.map_or_else(|| document::name_of(&args.plugin), Ok)?;
+    ensure!(is_dns_label(&name), "{name:?} is not a plugin's name");
+    let offer = Offer::read(&args.plugin, args.document.as_deref())?;
+    let host = Host::connect(&args.cluster).await?;
+    // Drawn only when standard error is a terminal.
+    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len} {eta}")?;
+    let bar = ProgressBar::new(0).with_style(style).with_message("Loading").with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(200));
+    let version = Version::load(&host.sandbox, offer).await;
+    let version = version.with_context(|| format!("cannot load {}", args.plugin.display()))?;
+    let diff = Diff::run(&host, &name, version.into(), &bar).await?;
+    bar.finish_and_clear();
+    args.output.print(&diff, Diff::to_text)?;
+    Ok(ExitCode::from(u8::from(!diff.is_empty())))
+}

@@ -1,0 +1,51 @@
+use crate::{
+    admin,
+    api::escape,
+    explain::{recording::Recording, report::Explanation},
+    show::{self, Format},
+};
+use anyhow::{Context, Result};
+use std::{path::PathBuf, process::ExitCode};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The parent, such as myapp/web
+    #[arg(value_name = "KIND/NAME")]
+    parent: String,
+    /// Needed only when several namespaces have such a parent
+    #[arg(short, long, value_name = "NS")]
+    namespace: Option<String>,
+    /// The running host
+    #[arg(long, value_name = "ADDR", default_value = admin::DEFAULT_ADDR)]
+    admin_addr: String,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    /// Save a pass for `windlass replay`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// The pass to save [default: the last]
+    #[arg(long, value_name = "NUMBER", requires = "record")]
+    pass: Option<u64>,
+    /// Put Secret data in the recording
+    #[arg(long, requires = "record")]
+    with_secrets: bool,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let (kind, name) = args.parent.split_once('/').context("name the parent as KIND/NAME, such as myapp/web")?;
+    let [kind, name, namespace] = [kind, name, args.namespace.as_deref().unwrap_or_default()].map(escape);
+    let (pass, secrets) = (args.pass.unwrap_or(0), args.with_secrets);
+    let query = format!("kind={kind}&name={name}&namespace={namespace}&pass={pass}&secrets={secrets}");
+    let answer = admin::command(&args.admin_addr, &format!("/explain?{query}")).await?;
+    let explanations: Vec<Explanation> = serde_json::from_str(&answer).context("cannot read the host's answer")?;
+    let as_text =
+        |all: &Vec<Explanation>| Ok(all.iter().map(Explanation::to_text).collect::<Result<Vec<_>>>()?.join("\n"));
+    args.output.print(&explanations, as_text)?;
+    if let Some(path) = &args.record {
+        let recording = Recording::parse(&admin::command(&args.admin_addr, &format!("/record?{query}")).await?)?;
+        recording.write(path)?;
+        eprintln!("Recorded in {}, with the plugin's config and all that the guest read.", path.display());
+        recording.withheld.iter().for_each(|what| eprintln!("Left out: {}.", show::line(what)));
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,66 @@
+//! Turns a recording into a case for `windlass test`.
+
+use super::recording::Recording;
+use crate::{
+    plan::{
+        contract::{Ask, Phase},
+        json,
+    },
+    plugin::document::API_VERSION,
+};
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// The objects that the guest saw, and settings that make one pass with its time, seed and HTTP answers.
+pub fn from(recording: &Recording) -> Result<String> {
+    let Recording { request, transcript, plugin, .. } = recording;
+    ensure!(request.phase != Phase::Uninstalling, "a case cannot express the phase uninstalling");
+    let parse = |document: &str| serde_json::from_str::<Value>(document).context("the recording holds invalid JSON");
+    let identity = |object: &Value| {
+        let metadata = &object["metadata"];
+        json!([object["apiVersion"], object["kind"], metadata["namespace"], metadata["name"]]).to_string()
+    };
+    let parent = parse(&request.parent)?;
+    ensure!(parent["metadata"].is_object(), "the recording's parent is not an object");
+    let mut seen = BTreeMap::new();
+    for (ask, answer) in transcript.asks.iter().filter(|(ask, _)| *ask != Ask::RejectedWrites) {
+        for document in answer.iter().flatten() {
+            let mut object = parse(document)?;
+            ensure!(object["metadata"].is_object(), "the recording holds an answer that is not an object");
+            if matches!(ask, Ask::Children { .. }) {
+                restore_ownership(&mut object, &parent, &format!("{plugin}/{}", request.controller));
+            }
+            // One object may have come through several projections.
+            json::overlay(seen.entry(identity(&object)).or_insert_with(json::empty_object), object);
+        }
+    }
+    seen.remove(&identity(&parent));
+
+    let now = jiff::Timestamp::from_millisecond(request.now_ms.cast_signed())?.to_string();
+    let settings = json!({
+        "plugin": plugin, "now": now, "seed": recording.seed, "http": transcript.http, "passes": 1, "autoReady": false,
+    });
+    let spec = json!({"config": parse(&request.config)?, "grants": recording.grants, "limits": recording.limits});
+    let header = [
+        json!({"apiVersion": API_VERSION, "kind": "Case", "spec": settings}),
+        json!({"apiVersion": API_VERSION, "kind": "Plugin", "metadata": {"name": plugin}, "spec": spec}),
+        parent,
+    ];
+    let documents = header.into_iter().chain(seen.into_values()).map(|document| serde_saphyr::to_string(&document));
+    Ok(documents.collect::<Result<Vec<_>, _>>()?.join("---\n"))
+}
+
+/// A projection leaves out the marks by which the host knows a child.
+fn restore_ownership(child: &mut Value, parent: &Value, controller: &str) {
+    let (metadata, owner) = (&mut child["metadata"], &parent["metadata"]);
+    let is_marked = metadata["annotations"].get("windlass.dev/parent").is_some();
+    if metadata["ownerReferences"].is_null() && !is_marked {
+        let reference = json!({
+            "apiVersion": parent["apiVersion"], "kind": parent["kind"], "name": owner["name"], "uid": owner["uid"],
+            "controller": true,
+        });
+        let mark = format!("{controller}/{}", json::text(&owner["uid"]));
+        json::overlay(metadata, json!({"ownerReferences": [reference], "annotations": {"windlass.dev/owner": mark}}));
+    }
+}

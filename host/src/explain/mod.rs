@@ -1,0 +1,137 @@
+//! Why a parent last ran and what came of it, and the means to run that pass again.
+
+pub mod case;
+pub mod history;
+pub mod recording;
+pub mod redact;
+pub mod replay;
+pub mod report;
+mod text;
+
+use crate::{
+    controller::binding::Binding,
+    plan::{charter::Charter, object::Key},
+    plugin::Plugins,
+    upgrade::shadow::{Moment, Shadow, Subject},
+};
+use anyhow::{Context, Result, bail, ensure};
+use history::{Call, Step, Trace};
+use recording::Recording;
+use report::Explanation;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeSet, sync::Arc};
+
+/// A query string can hold a credential.
+pub fn without_query(url: &str) -> &str {
+    url.split_once('?').map_or(url, |(path, _)| path)
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Question {
+    /// A kind or its plural in any case, optionally with `.GROUP`.
+    pub kind: String,
+    pub name: String,
+    /// Empty for whichever has such a parent.
+    pub namespace: String,
+    /// For a recording: a pass's number, or 0 for the last.
+    pub pass: u64,
+    pub secrets: bool,
+}
+
+/// A pass and its number, which is 0 for a dry run.
+type Numbered = (u64, Arc<Trace>);
+
+/// One controller's dealings with the parent.
+struct Findings {
+    binding: Arc<Binding>,
+    key: Key,
+    passes: Vec<Numbered>,
+}
+
+impl Question {
+    fn is_about(&self, charter: &Charter) -> bool {
+        let (kind, group) = self.kind.split_once('.').map_or((&*self.kind, None), |(kind, group)| (kind, Some(group)));
+        let parent = &charter.parent;
+        (kind.eq_ignore_ascii_case(&parent.name.kind) || kind.eq_ignore_ascii_case(&parent.plural))
+            && group.is_none_or(|group| group == parent.name.group())
+    }
+
+    fn names(&self, key: &Key) -> bool {
+        *key.name == self.name
+            && (self.namespace.is_empty() || key.namespace.is_empty() || *key.namespace == self.namespace)
+    }
+
+    async fn investigate(&self, plugins: &Plugins, bindings: &[Arc<Binding>]) -> Result<Vec<Findings>> {
+        let Self { kind, name, .. } = self;
+        let concerned: Vec<_> = bindings.iter().filter(|binding| self.is_about(&binding.charter)).collect();
+        if concerned.is_empty() {
+            let kinds = BTreeSet::from_iter(bindings.iter().map(|binding| &*binding.charter.parent.name.kind));
+            bail!("no controller on this host has {kind:?} as its parent kind; they have {kinds:?}");
+        }
+        let traces = plugins.host.history.find(|trace| self.names(&trace.parent) && self.is_about(&trace.charter));
+        let live = concerned.iter().flat_map(|binding| binding.parents.all()).map(|parent| parent.key.clone());
+        let mut keys = BTreeSet::from_iter(live.filter(|key| self.names(key)));
+        if keys.is_empty() {
+            keys.extend(traces.iter().map(|(_, trace)| trace.parent.clone()));
+        }
+        let namespaces: Vec<_> = keys.iter().map(|key| &*key.namespace).collect();
+        ensure!(keys.len() < 2, "{kind}/{name} is in the namespaces {}; choose one with -n", namespaces.join(", "));
+        let key = keys.pop_first().with_context(|| format!("this host knows no {kind} named {name:?}"))?;
+
+        let mut findings = vec![];
+        for binding in concerned {
+            let is_own = |trace: &Trace| trace.parent == key && trace.charter.identity == binding.charter.identity;
+            let mut passes: Vec<_> = traces.iter().filter(|(_, trace)| is_own(trace)).cloned().collect();
+            let binding = binding.serving(&key).unwrap_or_else(|| binding.clone());
+            let subject = binding.parents.get(&key).and_then(|parent| Subject::of(&binding, parent));
+            // In a large cluster, the passes of a parent at rest are soon forgotten.
+            if let Some(subject) = subject.filter(|_| passes.iter().all(|(_, trace)| trace.call.is_none())) {
+                passes.push((0, dry_run(subject.shadow(Moment::now()).await?).into()));
+            }
+            if !passes.is_empty() {
+                findings.push(Findings { binding, key: key.clone(), passes });
+            }
+        }
+        ensure!(!findings.is_empty(), "{kind} {key} does not match the selectors of any controller on this host");
+        Ok(findings)
+    }
+
+    pub async fn explain(&self, plugins: &Plugins) -> Result<Vec<Explanation>> {
+        let bindings = bindings_of(plugins);
+        let findings = self.investigate(plugins, &bindings).await?;
+        Ok(findings.iter().map(|findings| Explanation::new(findings, &bindings)).collect())
+    }
+
+    pub async fn record(&self, plugins: &Plugins) -> Result<Recording> {
+        let findings = self.investigate(plugins, &bindings_of(plugins)).await?;
+        let passes = findings.iter().flat_map(|findings| &findings.passes);
+        let passes = passes.filter(|(number, _)| self.pass == 0 || self.pass == *number);
+        let calls = passes.filter_map(|(number, trace)| Some((number, trace, trace.call.as_ref()?)));
+        let (_, trace, call) = calls.max_by_key(|(number, ..)| **number).with_context(|| match self.pass {
+            0 => "no pass over it called a guest".into(),
+            number => format!("pass {number} is forgotten, is not this parent's, or did not call the guest"),
+        })?;
+        Ok(Recording::new(&trace.charter, call, self.secrets).await)
+    }
+}
+
+fn bindings_of(plugins: &Plugins) -> Vec<Arc<Binding>> {
+    plugins.controllers().iter().map(|controller| controller.binding()).collect()
+}
+
+fn dry_run(shadow: Shadow) -> Trace {
+    let verdict = Some(shadow.verdict(&[]));
+    let Shadow { subject: Subject { binding, parent, .. }, evaluation, .. } = shadow;
+    Trace {
+        charter: binding.charter.clone(),
+        parent: parent.key.clone(),
+        cause: None,
+        at_ms: evaluation.request.now_ms,
+        steps: evaluation.plan.as_ref().map(Step::of_plan).unwrap_or_default(),
+        blocked: evaluation.plan.iter().flat_map(|plan| &plan.failures).map(ToString::to_string).collect(),
+        call: Call::new(&binding, evaluation.request, evaluation.seed, evaluation.called).map(Box::new),
+        call_was_dropped: false,
+        verdict,
+        next: None,
+    }
+}

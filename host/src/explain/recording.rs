@@ -1,0 +1,144 @@
+//! One call of a guest, as a file: all that went in, what came out, and the component itself.
+
+use super::{history::Call, redact::Redactor};
+use crate::{
+    plan::{
+        charter::Charter,
+        contract::{Ask, Problem, Request, Response},
+        document::Grants,
+        limits::Limits,
+    },
+    sandbox::Transcript,
+    upgrade::archive,
+};
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::{io::Write, path::Path};
+
+const FORMAT: u64 = 1;
+const MAX_BYTES: u64 = 512 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Recording {
+    #[serde(rename = "windlassRecording")]
+    format: u64,
+    pub plugin: String,
+    pub digest: String,
+    /// What was left out for being secret.
+    pub withheld: Vec<String>,
+    pub grants: Grants,
+    pub limits: Limits,
+    pub request: Request,
+    /// 64 hex digits.
+    pub seed: String,
+    pub transcript: Transcript,
+    pub result: Result<Response, Problem>,
+    /// In base64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    component: Option<String>,
+}
+
+impl Recording {
+    pub async fn new(charter: &Charter, call: &Call, with_secrets: bool) -> Self {
+        let mut recording = Self {
+            format: FORMAT,
+            plugin: charter.identity.plugin.clone(),
+            digest: call.digest.to_string(),
+            withheld: vec![],
+            grants: charter.standing.grants.clone(),
+            limits: call.limits.clone(),
+            request: call.request.clone(),
+            seed: hex::encode(call.seed),
+            transcript: call.called.transcript.clone(),
+            result: call.called.result.clone(),
+            component: archive::fetch(&call.digest).await.ok().map(|wasm| STANDARD.encode(wasm)),
+        };
+        if !with_secrets {
+            recording.withhold(&Redactor::of_call(&call.request, &call.called));
+        }
+        recording
+    }
+
+    fn withhold(&mut self, redactor: &Redactor) {
+        self.withheld.extend(redactor.read.iter().map(|name| format!("the data of the Secret {name}")));
+        if redactor.returned {
+            self.withheld
+                .push("the Secret data that the guest returned, and the seed that it may have come from".into());
+            self.seed = hex::encode([0; 32]);
+        }
+        let Transcript { asks, http, logs } = &mut self.transcript;
+        for (ask, _) in &mut *asks {
+            if let Ask::Read { query } = ask {
+                *query = redactor.document(query);
+            }
+        }
+        let answers = asks.iter_mut().filter_map(|(_, answer)| answer.as_mut().ok()).flatten();
+        for document in answers.chain([&mut self.request.parent, &mut self.request.config]) {
+            *document = redactor.document(document).into();
+        }
+        for exchange in http {
+            let headers = exchange.headers.iter_mut().map(|(_, value)| value);
+            headers.chain([&mut exchange.url]).for_each(|text| *text = redactor.text(text));
+            exchange.failure = exchange.failure.as_ref().map(|problem| redactor.problem(problem));
+            for body in [&mut exchange.request_body.0, &mut exchange.body.0] {
+                if let Ok(text) = str::from_utf8(body) {
+                    *body = redactor.text(text).into();
+                }
+            }
+        }
+        logs.iter_mut().for_each(|line| line.message = redactor.text(&line.message));
+        self.result = redactor.result(&self.result);
+    }
+
+    pub fn seed(&self) -> Result<[u8; 32]> {
+        let mut seed = [0; 32];
+        hex::decode_to_slice(&self.seed, &mut seed).context("the recording's seed is not 64 hex digits")?;
+        Ok(seed)
+    }
+
+    /// The build that was recorded: from the file, or else from this machine's cache.
+    pub async fn component(&self) -> Result<Bytes> {
+        match &self.component {
+            Some(text) => Ok(STANDARD.decode(text).context("the recording's component is damaged")?.into()),
+            None => archive::fetch(&self.digest)
+                .await
+                .with_context(|| format!("the recording does not hold the component {}; pass --plugin", self.digest)),
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            ensure!(path.metadata()?.len() <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
+            Self::parse(&std::fs::read_to_string(path)?)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Header {
+            windlass_recording: u64,
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        match serde_json::from_str::<Header>(text).context("it is not a whole Windlass recording")?.windlass_recording {
+            FORMAT => Ok(serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?),
+            other => bail!("it is in recording format {other}, and this Windlass reads format {FORMAT}"),
+        }
+    }
+
+    /// Readable by its owner alone, and never left half written.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let write = || -> Result<()> {
+            ensure!(!path.exists() || path.is_file(), "it is not a regular file");
+            let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+            writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
+            file.persist(path)?;
+            Ok(())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}

@@ -1,0 +1,64 @@
+//! Text for a terminal.
+
+use anyhow::Result;
+use console::style;
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+use std::{fmt::Write as _, io::Write as _, time::Duration};
+
+/// One line that cannot move the cursor, whatever a guest or an object put in it.
+pub fn line(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().collect() } else { String::from(c) }).collect()
+}
+
+/// A coloured unified diff of two values as YAML. Null stands for nothing at all.
+pub fn difference(before: &Value, after: &Value) -> Result<String> {
+    let yaml = |value: &Value| if value.is_null() { Ok(String::new()) } else { serde_saphyr::to_string(value) };
+    let (before, after) = (yaml(before)?, yaml(after)?);
+    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&before, &after);
+    let mut text = String::new();
+    for (index, hunk) in diff.grouped_ops(3).iter().enumerate() {
+        if index > 0 {
+            writeln!(text, "    {}", style("...").dim())?;
+        }
+        for change in hunk.iter().flat_map(|op| diff.iter_changes(op)) {
+            let shown = style(format!("{} {}", change.tag(), line(change.value().trim_end_matches('\n'))));
+            let shown = match change.tag() {
+                ChangeTag::Delete => shown.red(),
+                ChangeTag::Insert => shown.green(),
+                ChangeTag::Equal => shown,
+            };
+            writeln!(text, "  {shown}")?;
+        }
+    }
+    Ok(text)
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Format {
+    pub fn print<T: serde::Serialize>(self, report: &T, as_text: impl FnOnce(&T) -> Result<String>) -> Result<()> {
+        let text = match self {
+            Self::Text => as_text(report)?,
+            Self::Json => format!("{}\n", serde_json::to_string_pretty(report)?),
+        };
+        match std::io::stdout().write_all(text.as_bytes()) {
+            // A pager that was closed early must not change the exit code.
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+            result => Ok(result?),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(super::line("a\u{1b}[2J\n\"é\""), "a\\u{1b}[2J\\n\"é\"");
+    }
+}

@@ -1,0 +1,183 @@
+//! What a version would change in the live cluster.
+
+mod preview;
+mod text;
+
+use super::{archive, gate::Gate, shadow::Shadow};
+use crate::{
+    host::Host,
+    plan::{
+        contract::Problem,
+        crd, json,
+        kind::KindName,
+        object::Key,
+        write::{Action, Write},
+    },
+    plugin::{crds, placement::Placement, record::Record, version::Version},
+};
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use indicatif::ProgressBar;
+use preview::Preview;
+use serde::Serialize;
+use serde_json::Value;
+use std::sync::Arc;
+
+const DRY_RUNS_AT_ONCE: usize = 16;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Diff {
+    summary: Summary,
+    /// CRDs that would be created or updated.
+    crds: Vec<String>,
+    changes: Vec<Change>,
+    failures: Vec<Failed>,
+    /// HTTP requests that the guest made and that were not sent.
+    skipped_requests: Vec<String>,
+    /// Why a host would hold this version.
+    holds: Vec<Problem>,
+    notes: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Summary {
+    parents: usize,
+    /// Left out of all other counts.
+    paused: usize,
+    creates: usize,
+    updates: usize,
+    recreates: usize,
+    deletes: usize,
+    statuses: usize,
+    failures: usize,
+}
+
+#[derive(Serialize)]
+struct Change {
+    action: Action,
+    #[serde(flatten)]
+    kind: KindName,
+    #[serde(flatten)]
+    key: Key,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subresource: Option<String>,
+    parent: String,
+    before: Value,
+    after: Value,
+}
+
+#[derive(Serialize)]
+struct Failed {
+    parent: String,
+    #[serde(flatten)]
+    problem: Problem,
+}
+
+impl Diff {
+    /// Sends the server nothing but reads and dry runs.
+    pub async fn run(host: &Host, plugin: &str, version: Arc<Version>, bar: &ProgressBar) -> Result<Self> {
+        let record = Record::load(host, plugin).await?;
+        let candidate = Placement::survey(host, plugin, &version, &record).await?;
+        let mut diff = Self::default();
+        let baseline = diff.place_last_good(host, plugin, &version, &record).await;
+        let id = version.release_id();
+        let gate = Gate::new(host, &candidate, baseline.as_ref(), record.releases.approved(&id))?;
+        let gate = Gate { stops_early: false, ..gate };
+        for definition in crds::survey(&host.api, plugin, &version.manifest.crds).await? {
+            diff.crds.extend(definition.is_due().then(|| crd::name(definition.wanted).to_owned()));
+        }
+        let unserved = candidate.unserved_parents();
+        diff.notes
+            .extend(unserved.iter().map(|kind| format!("The cluster does not serve {kind} yet, so it was not run")));
+
+        let mut shadows = vec![];
+        let keep = |shadow: Option<Shadow>, total| {
+            bar.set_length(total as u64);
+            bar.inc(1);
+            diff.summary.parents += usize::from(shadow.is_some());
+            match shadow {
+                Some(shadow) if shadow.subject.parent.marks.paused => diff.summary.paused += 1,
+                shadow => shadows.extend(shadow),
+            }
+        };
+        bar.set_message("Running the plugin");
+        let assessment = gate.run(keep).await?;
+        let is_gated = version.spec.upgrade.gate && !record.releases.is_last_good(&id);
+        diff.holds = record.releases.objections(&id).to_vec();
+        if let Some(last_good) = record.releases.last_good.as_ref().filter(|_| is_gated && diff.holds.is_empty()) {
+            diff.holds = gate.check_manifest(host, &candidate, last_good).await?;
+            diff.holds.extend(assessment.objections);
+        }
+
+        bar.set_message("Asking the server");
+        bar.set_length(shadows.len() as u64);
+        bar.reset();
+        shadows.sort_by(|a, b| a.subject.parent.key.cmp(&b.subject.parent.key));
+        let api = host.api.acting_as(version.spec.service_account.as_ref());
+        let mut previews = stream::iter(shadows).map(|shadow| Preview::of(&api, shadow)).buffered(DRY_RUNS_AT_ONCE);
+        let mut estimated = 0;
+        while let Some(preview) = previews.next().await {
+            bar.inc(1);
+            estimated += preview.estimated;
+            diff.add(preview);
+        }
+        if estimated > 0 {
+            diff.notes
+                .push(format!("The server allowed no dry run of {estimated} writes, so their diffs are estimates"));
+        }
+        Ok(diff)
+    }
+
+    async fn place_last_good(
+        &mut self,
+        host: &Host,
+        plugin: &str,
+        candidate: &Version,
+        record: &Record,
+    ) -> Option<Placement> {
+        let Some(release) = &record.releases.last_good else {
+            let namespace = &host.state_namespace;
+            self.notes.push(format!(
+                "No plugin named {plugin} has its state in namespace {namespace}, so this is a first install. \
+                 If that is wrong, pass --name or --state-namespace"
+            ));
+            return None;
+        };
+        let place = async {
+            let version = archive::restore(&host.sandbox, release, &candidate.spec, &[candidate]).await?;
+            Placement::survey(host, plugin, &version.into(), record).await
+        };
+        let note = format!("The running version, {release}, cannot be run here, so a host may rule differently");
+        place.await.inspect_err(|_| self.notes.push(note)).ok()
+    }
+
+    fn add(&mut self, Preview { changes, failure, skipped, .. }: Preview) {
+        for change in &changes {
+            *match change.action {
+                Action::Status => &mut self.summary.statuses,
+                Action::Recreate => &mut self.summary.recreates,
+                _ if change.after.is_null() => &mut self.summary.deletes,
+                _ if change.before.is_null() => &mut self.summary.creates,
+                _ => &mut self.summary.updates,
+            } += 1;
+        }
+        self.summary.failures += usize::from(failure.is_some());
+        self.changes.extend(changes);
+        self.failures.extend(failure);
+        self.skipped_requests.extend(skipped);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let unchanged = self.changes.is_empty() && self.crds.is_empty() && self.skipped_requests.is_empty();
+        unchanged && self.failures.is_empty() && self.holds.is_empty()
+    }
+}
+
+impl Change {
+    fn new(write: &Write, parent: &str, before: Value, after: Value) -> Self {
+        let Write { action, key, subresource, .. } = write;
+        let (kind, parent) = (write.kind.name.clone(), json::clip(parent, 512));
+        Self { action: *action, kind, key: key.clone(), subresource: subresource.clone(), parent, before, after }
+    }
+}

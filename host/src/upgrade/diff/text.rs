@@ -1,0 +1,44 @@
+//! A diff for people. The summary comes last, where a long one leaves the terminal.
+
+use super::{Change, Diff, Failed, Summary};
+use crate::show::{difference, line};
+use anyhow::Result;
+use console::style;
+use std::fmt::Write;
+
+impl Diff {
+    pub fn to_text(&self) -> Result<String> {
+        let mut text = String::new();
+        for name in &self.crds {
+            writeln!(text, "{}\n", style(format!("install CustomResourceDefinition {name}")).bold())?;
+        }
+        for Change { action, kind, key, parent, before, after, .. } in &self.changes {
+            let heading = style(line(&format!("{action} {} {key}", kind.kind))).bold();
+            writeln!(text, "{heading} {}", style(line(&format!("({parent})"))).dim())?;
+            match difference(before, after)?.as_str() {
+                "" => writeln!(text, "    (no visible change)\n")?,
+                lines => writeln!(text, "{lines}")?,
+            }
+        }
+        for Failed { parent, problem } in &self.failures {
+            writeln!(text, "{} {}", style("fails").red().bold(), line(&format!("{parent}: {problem}")))?;
+        }
+        for request in &self.skipped_requests {
+            writeln!(text, "{} {}", style("not sent").yellow().bold(), line(request))?;
+        }
+        for note in &self.notes {
+            writeln!(text, "{}.", line(note))?;
+        }
+        let Summary { parents, paused, creates, updates, recreates, deletes, statuses, failures } = self.summary;
+        let paused = if paused > 0 { format!(" ({paused} paused)") } else { String::new() };
+        writeln!(
+            text,
+            "{parents} parents{paused}: {creates} creates, {updates} updates, {recreates} recreates, \
+             {deletes} deletes, {statuses} statuses, {failures} failures"
+        )?;
+        for hold in &self.holds {
+            writeln!(text, "{} {}", style("A host would hold this version:").red().bold(), line(&hold.to_string()))?;
+        }
+        Ok(text)
+    }
+}

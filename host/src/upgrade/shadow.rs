@@ -1,0 +1,198 @@
+//! A pass that is planned from the cache and never carried out.
+
+use crate::{
+    controller::{
+        binding::{Binding, Family},
+        doubts::Probed,
+        evaluate::{Evaluation, Inputs, now_ms},
+    },
+    explain::redact::Redactor,
+    plan::{
+        contract::{Outcome, Phase, Problem},
+        lookup::Lookup,
+        object::Object,
+        status::{Report, Verdict},
+        verdict::{self, Lagging},
+        write::{Action, Method, Write},
+    },
+    sandbox::{Exchange, Http},
+};
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+const LIST_PATIENCE: Duration = Duration::from_secs(120);
+
+/// Two versions get the same time and seed, so that only their code makes them differ.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    now_ms: u64,
+    seed: [u8; 32],
+}
+
+impl Moment {
+    pub fn now() -> Self {
+        Self { now_ms: now_ms(), seed: rand::random() }
+    }
+}
+
+/// A parent and its children at one instant.
+#[derive(Clone)]
+pub struct Subject {
+    pub binding: Arc<Binding>,
+    pub parent: Arc<Object>,
+    pub phase: Phase,
+    pub family: Family,
+}
+
+pub struct Shadow {
+    pub subject: Subject,
+    /// Changes of ownership and marks. The plan is the one that would follow them.
+    pub first: Vec<Write>,
+    pub evaluation: Evaluation,
+}
+
+impl Subject {
+    /// `None` for an object that is none of the controller's business.
+    pub fn of(binding: &Arc<Binding>, parent: Arc<Object>) -> Option<Self> {
+        let family = binding.family(&parent, &Probed::default());
+        let phase = binding.phase(&parent, &family, false)?;
+        Some(Self { binding: binding.clone(), parent, phase, family })
+    }
+
+    pub async fn shadow(self, moment: Moment) -> Result<Shadow> {
+        let mut first = self.claims();
+        let mut evaluation = self.evaluate(&first, moment).await?;
+        // A change of marks goes alone, and would hide a recreate that comes right after it.
+        let planned = evaluation.plan.iter().flat_map(|plan| plan.children.iter().chain(&plan.deferred));
+        let marks: Vec<_> = planned.filter(|write| write.action == Action::Mark).cloned().collect();
+        if !marks.is_empty() {
+            first.extend(marks);
+            evaluation = self.evaluate(&first, moment).await?;
+        }
+        Ok(Shadow { subject: self, first, evaluation })
+    }
+
+    fn claims(&self) -> Vec<Write> {
+        let Self { binding, parent, phase, family } = self;
+        let charter = &binding.charter;
+        let mut writes = vec![];
+        if *phase == Phase::Active {
+            writes.extend(charter.set_finalizer(parent, charter.wants_finalizer()));
+        }
+        for ((kind, view), owned) in charter.children.iter().zip(&binding.children).zip(family) {
+            let selector = charter.adoption_selector(parent, kind);
+            let find = |labels| {
+                let reach = charter.reach(parent, &kind.kind, false);
+                view.find(&Lookup { labels, orphans: true, ..Lookup::new(&kind.kind, reach) })
+            };
+            let orphans = selector.clone().map(find).unwrap_or_default();
+            let claim = |object| charter.claim(parent, *phase, kind, selector.as_ref(), object);
+            writes.extend(owned.iter().chain(&orphans).filter_map(claim));
+        }
+        writes
+    }
+
+    fn family_after(&self, patches: &[Write]) -> Family {
+        let mut family = self.family.clone();
+        for (kind, children) in self.binding.charter.children.iter().zip(&mut family) {
+            for write in patches.iter().filter(|write| write.kind == kind.kind) {
+                children.retain(|child| child.key != write.key);
+                children.extend(patched(write).filter(|child| self.binding.charter.owns(&self.parent, kind, child)));
+            }
+            children.sort_by(|a, b| a.key.cmp(&b.key));
+        }
+        family
+    }
+
+    async fn evaluate(&self, after: &[Write], Moment { now_ms, seed }: Moment) -> Result<Evaluation> {
+        let http = match self.binding.program.as_ref().map(|program| &program.http) {
+            Some(Http::Live(outbound)) => Some(Http::ReadOnly(outbound.clone())),
+            _ => None,
+        };
+        let (started, mut watches) = (Instant::now(), vec![]);
+        loop {
+            let inputs = Inputs::new(self.parent.clone(), self.phase, self.family_after(after));
+            let mut evaluation = self.binding.evaluate(Inputs { now_ms, seed, http: http.clone(), ..inputs }).await;
+            if !evaluation.notes.premature {
+                return Ok(evaluation);
+            }
+            ensure!(started.elapsed() < LIST_PATIENCE, "a kind that the guest reads is still being listed");
+            watches.append(&mut evaluation.notes.subscriptions);
+        }
+    }
+}
+
+fn patched(write: &Write) -> Option<Arc<Object>> {
+    let before = write.before.as_ref()?;
+    let mut value = before.value();
+    json_patch::merge(&mut value, &write.body);
+    let object = Object::parse(&value.to_string(), &write.kind.name).ok()?;
+    Some(Object { managed: before.managed.clone(), ..object }.into())
+}
+
+impl Shadow {
+    /// Those of later waves included.
+    pub fn writes(&self) -> impl Iterator<Item = &Write> {
+        let planned = self.evaluation.plan.iter();
+        let planned = planned.flat_map(|plan| [&plan.children, &plan.prune, &plan.writes, &plan.deferred]);
+        self.first.iter().chain(planned.flatten())
+    }
+
+    /// The writes that destroy an object. The children of a parent that is being deleted go anyway.
+    pub fn deletes(&self) -> impl Iterator<Item = &Write> {
+        self.writes().filter(|write| {
+            let destroys = write.method == Method::Delete || write.subresource.as_deref() == Some("eviction");
+            destroys && !(self.subject.parent.terminating && write.action == Action::Delete)
+        })
+    }
+
+    /// The HTTP requests that were not sent, since they could change something.
+    pub fn skipped(&self) -> impl Iterator<Item = &Exchange> {
+        self.evaluation.called.transcript.http.iter().filter(|exchange| exchange.skipped())
+    }
+
+    /// `None` too when a request was skipped, since the guest may have failed for that alone.
+    pub fn failure(&self) -> Option<Problem> {
+        let problem = match &self.evaluation.plan {
+            _ if self.skipped().next().is_some() => return None,
+            Err(problem) => problem.clone(),
+            Ok(plan) => match (verdict::of_failures(&plan.failures), &plan.outcome) {
+                (Some(Verdict::Stalled(problem) | Verdict::Reconciling(problem)), _) => problem,
+                (_, Outcome::Retry(problem) | Outcome::Stalled(problem)) => problem.clone(),
+                _ => plan.failed_read.clone()?,
+            },
+        };
+        Some(self.redactor().problem(&problem))
+    }
+
+    /// `written` are the children that its writes would leave unhealthy.
+    pub fn verdict(&self, written: &[Lagging]) -> Verdict {
+        match &self.evaluation.plan {
+            Ok(plan) => plan.verdict(&plan.failures, written),
+            Err(problem) => verdict::of_problem(problem.clone()),
+        }
+    }
+
+    /// The status that it would write.
+    pub fn status(&self, written: &[Lagging]) -> Option<Value> {
+        let Subject { binding, parent, phase, .. } = &self.subject;
+        let report = Report {
+            status: self.evaluation.plan.as_ref().ok().and_then(|plan| plan.status.as_ref()),
+            verdict: &self.verdict(written),
+            generation: parent.generation,
+            now_ms: self.evaluation.request.now_ms,
+        };
+        binding.charter.next_status(parent, &report).filter(|_| *phase == Phase::Active)
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::of_call(&self.evaluation.request, &self.evaluation.called);
+        let secrets = self.writes().filter(|write| write.kind.name.is_secret());
+        secrets.filter_map(|write| write.before.as_ref()).for_each(|secret| redactor.learn(&secret.value()));
+        redactor
+    }
+}

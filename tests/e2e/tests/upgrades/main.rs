@@ -1,0 +1,9 @@
+//! `diff`, the gate, roll-outs, `explain` and `replay`.
+
+mod diff;
+mod explain;
+mod gate;
+mod memory;
+mod replay;
+mod rollout;
+mod site;

@@ -1,0 +1,133 @@
+//! Batches, and going back when parents that were healthy fail.
+
+use crate::site::*;
+use windlass_e2e::*;
+
+fn batches(host: &Host) -> Vec<u64> {
+    host.logs()
+        .iter()
+        .filter(|line| line["message"] == "rolling out")
+        .filter_map(|line| line["batch"].as_u64())
+        .collect()
+}
+
+/// Only the API server can tell that this version is bad, and only for one parent in ten.
+fn refused_for_some(text: &str) -> Value {
+    let invalid = child("ConfigMap", "bad", json!({"data": {"not a key!": ""}}));
+    version(json!({"children": [page("a", text), page("b", text), {"$if": "/parent/spec/tenth", "then": invalid}]}))
+}
+
+#[test]
+fn a_version_that_fails_for_real_is_stopped_undone_and_held() {
+    let mut sites = Sites::start("returned", 30, &saying("one"));
+
+    sites.offer(&refused_for_some("two"));
+
+    assert_mentions(sites.held_for("RolloutFailed"), &["of 30 parents failed", "ChildInvalid"]);
+    assert_eq!(batches(&sites.host), [1, 4, 16]);
+    let writes = sites.writes();
+    assert!(writes.contains(&"delete configmaps s000-b".into()), "{writes:?}");
+    assert!(!writes.iter().any(|write| (21..30).any(|index| write.contains(&format!("s{index:03}")))), "{writes:?}");
+    assert_eq!(sites.texts(), ["one"; 30]);
+    sites.ns.wait_for("upgrades.example.com/v1/Site", "s009", |site| has_condition(site, "Ready", "True"));
+
+    sites.host.restart();
+    sites.held_for("RolloutFailed");
+    assert_eq!(sites.writes(), NOTHING);
+
+    sites.rule("approve");
+    sites.wait_until_good(&refused_for_some("two"));
+    assert_eq!(sites.texts(), ["two"; 60]);
+    // The parents that it refuses were not healthy, so they do not stop the next version.
+    sites.roll_out(&refused_for_some("three"));
+}
+
+#[track_caller]
+fn make_available(ns: &Namespace, name: &str) {
+    let generation = &ns.get("Deployment", name)["metadata"]["generation"];
+    let status = json!({"status": {
+        "observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
+    }});
+    let path = format!("{}/{name}/status", ns.path("Deployment"));
+    ns.request("PATCH", &path, Some(("application/merge-patch+json", &status))).unwrap();
+}
+
+#[test]
+fn a_batch_waits_until_its_parents_are_ready_again_and_not_for_ever() {
+    let running = |image| version(json!({"children": [deployment(image)]}));
+    let sites = Sites::start("ready", 3, &running("one"));
+    let images = || -> Vec<Value> {
+        let image = |found: Value| found["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+        sites.ns.list("Deployment").into_iter().map(image).collect()
+    };
+    let settle = |names: &[&str]| {
+        for name in names {
+            make_available(&sites.ns, &format!("{name}-app"));
+            sites.ns.wait_for("upgrades.example.com/v1/Site", name, |site| has_condition(site, "Ready", "True"));
+        }
+    };
+    settle(&["s000", "s001", "s002"]);
+
+    sites.offer(&running("two"));
+    eventually("the first batch", || images() == ["two", "one", "one"]);
+    assert_eq!(sites.host.plugin("puppet")["upgrade"], json!({"stage": "rollout", "admitted": 1, "parents": 3}));
+    assert_eq!(sites.host.metrics().sum("windlass_plugin_upgrading", &[]), 1.0);
+    settle(&["s000"]);
+    eventually("the second batch", || images() == ["two"; 3]);
+    settle(&["s001", "s002"]);
+    sites.wait_until_good(&running("two"));
+
+    sites.offer(&with_policy(running("never-ready"), json!({"batchTimeout": "3s"})));
+    assert_mentions(sites.held_for("RolloutFailed"), &["1 of 3 parents did not recover in 3s", "s000"]);
+    eventually("the return", || images() == ["two"; 3]);
+    assert_eq!(sites.ns.get("Deployment", "s002-app")["metadata"]["generation"], 2);
+}
+
+fn slowly(spec: Value) -> Value {
+    with_policy(spec, json!({"firstBatch": 2, "pause": "1h"}))
+}
+
+#[test]
+fn half_way_each_parent_has_one_version_through_a_restart_until_a_rollback() {
+    let mut sites = Sites::start("half", 6, &saying("one"));
+    sites.offer(&slowly(saying("two")));
+    eventually("the first batch", || sites.texts() == ["two", "two", "one", "one", "one", "one"]);
+    assert_eq!([sites.text_served_to("s000"), sites.text_served_to("s005")], ["two", "one"]);
+    sites.host.terminate();
+    sites.host.take_writes();
+
+    sites.host.restart();
+    eventually("the next batch", || sites.texts() == ["two", "two", "two", "two", "one", "one"]);
+    let rewritten = sites.host.take_writes().into_iter().filter(|write| ["s000-a", "s001-a"].contains(&&*write.name));
+    assert_eq!(rewritten.count(), 0);
+
+    sites.rule("rollback");
+    sites.held_for("RolledBack");
+    eventually("the return", || sites.texts() == ["one"; 6]);
+}
+
+#[test]
+fn a_held_successor_ends_an_unfinished_roll_out() {
+    let sites = Sites::start("successor", 4, &saying("one"));
+    sites.offer(&slowly(saying("two")));
+    eventually("the first batch", || sites.texts() == ["two", "two", "one", "one"]);
+
+    sites.offer(&childless());
+
+    sites.held_for("TooManyDeletes");
+    eventually("the return", || sites.texts() == ["one"; 4]);
+}
+
+#[test]
+fn a_grant_that_is_revoked_half_way_is_lost_to_both_versions() {
+    let sites = Sites::start("revoked-half", 4, &reading_secrets(saying("one")));
+    sites.offer(&slowly(reading_secrets(saying("two"))));
+    eventually("the first batch", || sites.texts() == ["two", "two", "one", "one"]);
+
+    sites.offer(&merged(slowly(reading_secrets(saying("two"))), json!({"grants": {"rules": []}})));
+
+    sites.host.wait_for_plugin("puppet", |plugin| plugin["state"] == "failed");
+    sites.writes();
+    ["s000", "s003"].into_iter().for_each(|name| sites.edit(name, json!({"edit": "unanswered"})));
+    assert_eq!(sites.writes(), NOTHING);
+}
