@@ -22,7 +22,7 @@ use bytes::Bytes;
 use compile::CompileCache;
 use futures::future::BoxFuture;
 use journal::Journal;
-use scheduler::Scheduler;
+use scheduler::{Habit, Scheduler};
 use sha2::{Digest, Sha256};
 use state::{Inputs, State};
 use std::path::Path;
@@ -76,6 +76,7 @@ struct Shared {
 pub struct Guest {
     digest: Arc<str>,
     plugin: Arc<v1::Linked>,
+    habit: Arc<Habit>,
     slots: Arc<Semaphore>,
     shared: Arc<Shared>,
 }
@@ -113,6 +114,7 @@ impl Sandbox {
         Ok(Guest {
             digest: digest.into(),
             plugin: Arc::new(plugin),
+            habit: Arc::default(),
             slots: Arc::new(Semaphore::new(MAX_CALLS_PER_GUEST)),
             shared: self.shared.clone(),
         })
@@ -169,7 +171,7 @@ impl Guest {
             let _slot = slot;
             call.await
         };
-        let ended = tokio::time::timeout(timeout, self.shared.scheduler.run(call)).await;
+        let ended = tokio::time::timeout(timeout, self.shared.scheduler.run(&self.habit, call)).await;
         let (transcript, last_words) = journal.finish();
         let result = match ended {
             Ok(Some(result)) => result.map_err(|error| failure::explain(&error, &last_words)),

@@ -18,8 +18,16 @@ const TICK: Duration = Duration::from_millis(2);
 /// A guest yields at the second tick, because the first may come at once.
 pub const TICKS_PER_SLICE: u64 = 2;
 const FIRST_SLICE: Duration = TICK;
+const LONG_CALL: Duration = Duration::from_millis(20);
 /// Low enough to give way, and high enough to finish on a busy node.
 pub const NICENESS: i32 = 5;
+
+/// What one guest's calls have lately been like. While they run long they get no first slice, since many parents that
+/// start together would otherwise hold every fast thread for a slice each.
+#[derive(Default)]
+pub struct Habit {
+    runs_long: AtomicBool,
+}
 
 pub struct Scheduler {
     shared: Arc<Shared>,
@@ -52,14 +60,20 @@ impl Scheduler {
     }
 
     /// Runs a call that yields at least once a slice. `None` means that it panicked.
-    pub async fn run<T: Send + 'static>(&self, call: impl Future<Output = T> + Send + 'static) -> Option<T> {
+    pub async fn run<T: Send + 'static>(
+        &self,
+        habit: &Habit,
+        call: impl Future<Output = T> + Send + 'static,
+    ) -> Option<T> {
         let mut task = Task { call: Box::pin(call), used: Duration::ZERO };
-        let first = poll_fn(|context| match self.shared.ticking(&self.ticker, || task.poll(context)) {
-            Poll::Pending if task.used < FIRST_SLICE => Poll::Pending,
-            polled => Poll::Ready(polled),
-        });
-        if let Poll::Ready(output) = first.await {
-            return output;
+        if !habit.runs_long.load(Ordering::Relaxed) {
+            let first = poll_fn(|context| match self.shared.ticking(&self.ticker, || task.poll(context)) {
+                Poll::Pending if task.used < FIRST_SLICE => Poll::Pending,
+                polled => Poll::Ready(polled),
+            });
+            if let Poll::Ready(output) = first.await {
+                return output;
+            }
         }
         let signal = Arc::new(Signal(Notify::new()));
         loop {
@@ -68,10 +82,15 @@ impl Scheduler {
             let turn = SlowTurn { task, waker: signal.clone().into(), runtime, span, reply };
             self.shared.queue.lock().push(Box::new(turn));
             self.shared.queued.notify_one();
-            task = match replied.await.ok()? {
-                (_, Poll::Ready(output)) => return output,
-                (task, Poll::Pending) => task,
-            };
+            let polled;
+            (task, polled) = replied.await.ok()?;
+            let is_long = task.used > LONG_CALL;
+            if is_long || polled.is_ready() {
+                habit.runs_long.store(is_long, Ordering::Relaxed);
+            }
+            if let Poll::Ready(output) = polled {
+                return output;
+            }
             signal.0.notified().await;
         }
     }
@@ -182,5 +201,32 @@ struct Signal(Notify);
 impl Wake for Signal {
     fn wake(self: Arc<Self>) {
         self.0.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_guest_that_runs_long_starts_on_a_slow_thread_until_it_is_quick_again() {
+        let (scheduler, habit) = (Scheduler::start(&Engine::default()).unwrap(), Habit::default());
+        let is_slow = || thread::current().name() == Some("guest-slow");
+        let long = async move {
+            let at_first = is_slow();
+            thread::sleep(2 * LONG_CALL);
+            tokio::task::yield_now().await;
+            (at_first, is_slow())
+        };
+        assert_eq!(scheduler.run(&habit, long).await, Some((false, true)));
+
+        let quick = || scheduler.run(&habit, async move { is_slow() });
+        assert_eq!(quick().await, Some(true));
+        // On a busy machine even this call can count as long.
+        let mut tries = 0;
+        while quick().await == Some(true) {
+            tries += 1;
+            assert!(tries < 100, "it never returned to the caller's thread");
+        }
     }
 }

@@ -145,3 +145,12 @@ fn the_manual_s_further_sub_resource_works() {
         assert_eq!(writes.try_iter().filter(|form| !form.starts_with("Action=GetRole&")).collect::<String>(), expected);
     }
 }
+
+#[test]
+fn a_vault_in_use_is_looked_at_again_without_a_change() {
+    // One answer serves as the vault, its tags and its absent settings.
+    let body = r#"{"BackupVaultArn": "arn", "NumberOfRecoveryPoints": 1, "Tags": {"windlass.dev/owner-uid": "u"}}"#;
+    let _server = answering(200, None, body);
+    let output = finalize(vault(json!({})));
+    assert_eq!((output.reason(), output.requeue_after), ("InUse", Some(std::time::Duration::from_secs(60))));
+}

@@ -70,7 +70,7 @@ fn invalid_input_stalls_with_aws_s_message_until_the_spec_changes() {
 fn an_endpoint_that_hangs_holds_up_no_other_plugin() {
     let (ns, aws) = (Cluster::shared().namespace("slow"), Front::start());
     aws.inject("GetRole", Fault::Hang);
-    let _host = aws_host(&ns, &aws.url, &aws.url, 36_000).plugin("myapp").start();
+    let host = aws_host(&ns, &aws.url, &aws.url, 36_000).plugin("myapp").start();
     for index in 0..8 {
         let mut role = object(ROLE, &format!("{}-{index}", ns.name), json!({}), role_spec());
         role["metadata"]["name"] = format!("role-{index}").into();
@@ -83,4 +83,19 @@ fn an_endpoint_that_hangs_holds_up_no_other_plugin() {
     }));
     ns.wait_for("Deployment", "a-deployment", |_| true);
     assert_eq!(aws.calls().len(), 4, "the MyApp waited for a request to time out");
+
+    if cfg!(target_os = "linux") {
+        eventually("the sandbox's clock to stop while calls only wait", || {
+            let before = ticker_wake_ups(&host);
+            std::thread::sleep(Duration::from_millis(200));
+            ticker_wake_ups(&host) == before
+        });
+    }
+}
+
+fn ticker_wake_ups(host: &Host) -> String {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", host.process().id())).unwrap();
+    let mut threads = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
+    let ticker = threads.find(|status| status.contains("guest-ticker")).unwrap();
+    ticker.lines().find(|line| line.starts_with("voluntary_ctxt_switches")).unwrap().to_owned()
 }
