@@ -39,7 +39,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let offer = Offer::read(&args.plugin, args.document.as_deref())?;
     let sandbox = Sandbox::new(&paths::cache_dir()?)?;
     let version =
-        Version::load(&sandbox, offer).await.with_context(|| format!("cannot load {}", args.plugin.display()))?;
+        Version::inspect(&sandbox, offer).await.with_context(|| format!("cannot load {}", args.plugin.display()))?;
     let summary = Summary::new(&version);
     let roles = || document::name_of(&args.plugin).map(|name| roles::for_plugin(&name, &version, &args.release));
     let text = match args.output {

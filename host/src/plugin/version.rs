@@ -55,11 +55,23 @@ impl Version {
         Self::describe(sandbox.load(offer.wasm).await?, offer.spec).await
     }
 
+    /// For showing only. With no config it passes the schema, since people inspect a plugin before they configure it.
+    pub async fn inspect(sandbox: &Sandbox, offer: Offer) -> Result<Self> {
+        if !offer.spec.config.is_empty() {
+            return Self::load(sandbox, offer).await;
+        }
+        Self::unchecked(sandbox.load(offer.wasm).await?, offer.spec).await
+    }
+
     pub async fn describe(guest: Guest, spec: PluginSpec) -> Result<Self> {
-        let config = Value::Object(spec.config.clone());
-        let text: Arc<str> = config.to_string().into();
+        let version = Self::unchecked(guest, spec).await?;
+        version.manifest.check_config(&Value::Object(version.spec.config.clone()))?;
+        Ok(version)
+    }
+
+    async fn unchecked(guest: Guest, spec: PluginSpec) -> Result<Self> {
+        let text: Arc<str> = Value::Object(spec.config.clone()).to_string().into();
         let manifest = Manifest::parse(&guest.describe(&text, &spec.limits).await.context("describe failed")?)?;
-        manifest.check_config(&config)?;
         Ok(Self { guest, spec, config: text, manifest })
     }
 

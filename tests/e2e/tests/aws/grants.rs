@@ -54,3 +54,11 @@ fn a_secret_s_header_goes_only_to_its_origin_and_follows_the_secret() {
     assert!(other.calls().is_empty());
     assert!(!host.process().output().contains("first-token"));
 }
+
+#[test]
+fn the_plugin_can_be_inspected_without_a_region_but_does_not_run_without_one() {
+    assert!(windlass().arg("inspect").arg(guest("aws")).run().success().contains("backupvaults.aws.windlass.dev"));
+    let host = Cluster::shared().namespace("no-region").host().plugin("aws").document("aws", &json!({})).spawn();
+    let plugin = host.wait_for_plugin("aws", |plugin| plugin["state"] == "failed");
+    assert!(plugin["error"].as_str().unwrap().contains(r#""region" is a required property"#), "{plugin}");
+}
