@@ -1,7 +1,7 @@
 //! Surge and availability, checked after every change to a Pod while the host is killed again and again.
 
 use crate::fixtures::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use windlass_e2e::*;
 
 const REPLICAS: usize = 12;
@@ -31,7 +31,7 @@ impl Census {
             }
             self.most = self.most.max(self.count(is_active));
             self.fewest_ready = self.fewest_ready.min(self.count(is_ready));
-            let images: std::collections::BTreeSet<_> = self.pods.values().map(image_of).collect();
+            let images: BTreeSet<_> = self.pods.values().map(image_of).collect();
             self.most_images = self.most_images.max(images.len());
         }
     }
@@ -46,8 +46,8 @@ impl Census {
     }
 }
 
-/// Rolls forward, over a broken revision and back, and returns what was seen.
-fn roll_across_kills(kind: &str, strategy: Value) -> Census {
+/// Rolls forward, to a broken revision and back. `bounds` is the most Pods, and the fewest ready ones.
+fn roll_across_kills(kind: &str, strategy: Value, bounds: (usize, usize)) -> Census {
     let (ns, mut host) = hosted("bounds", &[&kind.to_lowercase(), "replicaset"]);
     let mut census = Census { watch: ns.watch("Pod"), pods: BTreeMap::new(), most: 0, fewest_ready: 0, most_images: 0 };
     ns.create(&workload(kind, REPLICAS as i64, strategy));
@@ -62,35 +62,34 @@ fn roll_across_kills(kind: &str, strategy: Value) -> Census {
     census.until_running("b");
 
     ns.patch(kind, "web", &with_image(BROKEN));
-    census.until_created(BROKEN, 1);
+    // A rollout that is stuck has used all its room.
+    census.until(|census| (census.count(is_active), census.count(is_ready)) == bounds);
     ns.patch(kind, "web", &with_image("a"));
     census.until_created("a", 4);
     host.restart();
     census.until_running("a");
     wait_until_running(&ns, kind, "a");
+    assert_eq!((census.most, census.fewest_ready), bounds);
     census
 }
 
 #[test]
 fn a_deployment_stays_within_surge_and_availability() {
-    let seen = roll_across_kills("Deployment", rolling(3, 2));
-    assert_eq!((seen.most, seen.fewest_ready), (REPLICAS + 3, REPLICAS - 2));
+    roll_across_kills("Deployment", rolling(3, 2), (REPLICAS + 3, REPLICAS - 2));
 }
 
 #[test]
 fn a_deployment_with_no_surge_never_has_a_pod_too_many() {
-    let seen = roll_across_kills("Deployment", rolling(0, "25%"));
-    assert_eq!((seen.most, seen.fewest_ready), (REPLICAS, REPLICAS - 3));
+    roll_across_kills("Deployment", rolling(0, "25%"), (REPLICAS, REPLICAS - 3));
 }
 
 #[test]
 fn a_rollout_with_none_unavailable_never_has_a_pod_too_few() {
-    let seen = roll_across_kills("Rollout", rolling("25%", 0));
-    assert_eq!((seen.most, seen.fewest_ready), (REPLICAS + 3, REPLICAS));
+    roll_across_kills("Rollout", rolling("25%", 0), (REPLICAS + 3, REPLICAS));
 }
 
 #[test]
 fn recreate_never_has_pods_of_two_revisions() {
-    let seen = roll_across_kills("Deployment", json!({"strategy": {"type": "Recreate"}}));
-    assert_eq!((seen.most, seen.most_images), (REPLICAS, 1));
+    let seen = roll_across_kills("Deployment", json!({"strategy": {"type": "Recreate"}}), (REPLICAS, 0));
+    assert_eq!(seen.most_images, 1);
 }

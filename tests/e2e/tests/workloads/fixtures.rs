@@ -133,3 +133,13 @@ pub fn wait_until_running(ns: &Api, kind: &str, image: &str) -> Value {
 pub fn force_delete(ns: &Api, pod: &str) {
     ns.delete_with("Pod", pod, &json!({"gracePeriodSeconds": 0})).unwrap();
 }
+
+#[track_caller]
+pub fn assert_restart_is_quiet(host: &mut Host, ns: &Namespace) {
+    host.wait_until_at_rest();
+    host.take_writes();
+    host.restart();
+    host.wait_until_at_rest();
+    let writes = host.take_writes().into_iter().filter(|write| write.namespace == ns.name);
+    assert_eq!(writes.map(|write| write.summary()).collect::<Vec<_>>(), [""; 0], "a restart is not quiet");
+}

@@ -23,7 +23,7 @@ fn release(ns: &Namespace, image: &str) {
 
 #[test]
 fn every_rollout_command_and_scale_work_from_deployment_to_scheduled_pod() {
-    let (ns, host) = hosted("kubectl", &["deployment", "replicaset", "scheduler"]);
+    let (ns, mut host) = hosted("kubectl", &["deployment", "replicaset", "scheduler"]);
     ns.kubectl(&["create", "deployment", "web", "--image=a", "--replicas=3"]);
     rolled_out(&ns);
     release(&ns, "b");
@@ -55,13 +55,7 @@ fn every_rollout_command_and_scale_work_from_deployment_to_scheduled_pod() {
     ns.wait_for_event("web", "ScalingReplicaSet");
 
     eventually("the old Pods to go", || ns.list("Pod").len() == 4);
-    let mut host = host;
-    host.wait_until_at_rest();
-    host.take_writes();
-    host.restart();
-    host.wait_until_at_rest();
-    let writes = host.take_writes().into_iter().filter(|write| write.namespace == ns.name);
-    assert_eq!(writes.map(|write| write.summary()).collect::<Vec<_>>(), [""; 0], "a restart is not quiet");
+    assert_restart_is_quiet(&mut host, &ns);
 }
 
 #[test]

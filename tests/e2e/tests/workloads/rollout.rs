@@ -189,12 +189,7 @@ fn switching_to_blue_green_and_pausing_replace_no_pod() {
     ns.patch("Rollout", "web", &json!({"spec": {"paused": false}}));
     wait_until_running(&ns, "Rollout", "b");
     eventually("the history to be pruned", || ns.list("ReplicaSet").len() == 1 && ns.list("Pod").len() == 2);
-    host.wait_until_at_rest();
-    host.take_writes();
-    host.restart();
-    host.wait_until_at_rest();
-    let writes = host.take_writes().into_iter().filter(|write| write.namespace == ns.name);
-    assert_eq!(writes.map(|write| write.summary()).collect::<Vec<_>>(), [""; 0], "a restart is not quiet");
+    assert_restart_is_quiet(&mut host, &ns);
 }
 
 #[test]
