@@ -124,7 +124,8 @@ impl Runner {
     async fn obey(&mut self, command: Command) {
         match command {
             Command::Offer(offer) => {
-                (self.offered, self.waiting, self.attempts, self.unloadable) = (true, None, 0, None);
+                (self.offered, self.attempts, self.unloadable) = (true, 0, None);
+                self.waiting.take_if(|_| !self.upgrading.is_unfinished());
                 match offer {
                     Ok(offer) => {
                         self.follow_access(&offer.spec).await;
@@ -285,7 +286,9 @@ impl Runner {
             } else {
                 "the plugin is not running"
             };
-            tracing::error!("cannot load the plugin, and {meanwhile}: {error}");
+            let is_held = status.hold.is_some() && self.unloadable.is_none();
+            let what = if is_held { "a version needs approval" } else { "cannot load the plugin" };
+            tracing::error!("{what}, and {meanwhile}: {error}");
         }
         let version = self.running.as_ref().map(|running| &running.version);
         status.version = version.map(|version| version.manifest.version.clone());

@@ -87,6 +87,11 @@ impl Upgrading {
         }
     }
 
+    /// Whether parents are split between versions, or a ruling has yet to take effect.
+    pub fn is_unfinished(&self) -> bool {
+        self.rollout.is_some() || self.unrecorded.is_some()
+    }
+
     pub fn govern(&self, bindings: &[Arc<Binding>]) {
         self.rollout.iter().for_each(|rollout| rollout.govern(bindings));
     }
@@ -110,7 +115,7 @@ fn describe(objections: &[Problem]) -> String {
 }
 
 impl Runner {
-    /// If the component does not load, the last good one stands in for it under the new document.
+    /// One that does not load changes nothing, except that after a restart the last good version stands in for it.
     pub async fn load(&mut self, offer: Offer) -> Option<Arc<Version>> {
         let (host, wasm, document) = (self.plugins.host.clone(), offer.wasm.clone(), offer.spec.clone());
         match Version::load(&host.sandbox, offer).await {
@@ -122,6 +127,9 @@ impl Runner {
             }
             Err(error) => {
                 self.unloadable = Some(format!("{error:#}"));
+                if self.latest.is_some() {
+                    return None;
+                }
                 let release = Record::load(&host, &self.name).await.ok()?.releases.last_good?;
                 self.restore(&release, &document).await.ok()
             }
@@ -449,8 +457,8 @@ impl Runner {
         let meanwhile = unserved.map(|why| format!(". Meanwhile {why:#}")).unwrap_or_default();
         let message = hold.message.replace(char::is_control, " ");
         let error = anyhow!("{release} is held until `windlass approve {name}`: {}: {message}{meanwhile}", hold.reason);
-        self.report(Some(error));
         self.slot.status.lock().hold = Some(hold);
+        self.report(Some(error));
     }
 
     /// Waives what the held version was held for. The gate then checks it again for anything else.

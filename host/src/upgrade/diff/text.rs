@@ -31,14 +31,21 @@ impl Diff {
         }
         let Summary { parents, paused, creates, updates, recreates, deletes, statuses, failures } = self.summary;
         let paused = if paused > 0 { format!(" ({paused} paused)") } else { String::new() };
+        let counts = [(creates, "create"), (updates, "update"), (recreates, "recreate"), (deletes, "delete")];
+        let counts = counts.into_iter().chain([(statuses, "status write"), (failures, "failure")]);
         writeln!(
             text,
-            "{parents} parents{paused}: {creates} creates, {updates} updates, {recreates} recreates, \
-             {deletes} deletes, {statuses} statuses, {failures} failures"
+            "{}{paused}: {}",
+            counted((parents, "parent")),
+            counts.map(counted).collect::<Vec<_>>().join(", ")
         )?;
         for hold in &self.holds {
             writeln!(text, "{} {}", style("A host would hold this version:").red().bold(), line(&hold.to_string()))?;
         }
         Ok(text)
     }
+}
+
+fn counted((count, noun): (usize, &str)) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

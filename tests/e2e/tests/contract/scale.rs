@@ -62,7 +62,7 @@ fn a_change_just_after_a_restart_goes_ahead_of_the_backlog() {
 
     // Every parent now needs a write, so the order of the writes shows the order of the queue.
     stage.host.kill();
-    stage.host.put_document("puppet", &spec(2));
+    stage.host.put_document("puppet", &merged(spec(2), json!({"upgrade": {"gate": false}})));
     let statuses = || -> Vec<String> {
         proxy
             .requests()

@@ -93,7 +93,11 @@ fn half_way_each_parent_has_one_version_through_a_restart_until_a_rollback() {
     sites.offer(&slowly(saying("two")));
     eventually("the first batch", || sites.texts() == ["two", "two", "one", "one", "one", "one"]);
     assert_eq!([sites.text_served_to("s000"), sites.text_served_to("s005")], ["two", "one"]);
+    sites.host.put_file("puppet.wasm", "not a component");
+    sites.host.wait_for_plugin("puppet", |plugin| plugin["error"].is_string());
+    assert_eq!([sites.text_served_to("s000"), sites.text_served_to("s005")], ["two", "one"]);
     sites.host.terminate();
+    sites.host.add_plugin("puppet");
     sites.host.take_writes();
 
     sites.host.restart();
