@@ -17,6 +17,7 @@ const TARGETS: &[(&str, &str, Option<&str>, f64)] = &[
     ("large-memory", "windlass", Some("controller-runtime"), 0.5),
     ("density-memory", "windlass", Some("controller-runtime"), 0.1),
     ("large-restart-writes", "windlass", None, 0.0),
+    ("large-shadow-requests", "windlass", None, 0.0),
     ("large-restart-time", "windlass", Some("controller-runtime"), 1.0),
     ("large-cpu-growth", "windlass", None, 1.2),
     ("large-memory-growth", "windlass", None, 1.2),

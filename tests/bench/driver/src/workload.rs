@@ -110,10 +110,18 @@ pub fn percentile(sorted: &[f64], percent: usize) -> f64 {
 
 /// Every write to these resources that the API server has answered, refused ones included.
 pub fn writes(cluster: &Cluster) -> f64 {
+    requests(cluster, &["POST", "PUT", "PATCH", "APPLY", "DELETE"])
+}
+
+pub fn reads(cluster: &Cluster) -> f64 {
+    requests(cluster, &["GET", "LIST"])
+}
+
+fn requests(cluster: &Cluster, verbs: &[&str]) -> f64 {
     let metrics = Metrics(cluster.kubectl(&["get", "--raw", "/metrics"]));
     let count = |resource| {
-        let of = |verb| metrics.sum("apiserver_request_total", &[("resource", resource), ("verb", verb)]);
-        ["POST", "PUT", "PATCH", "APPLY", "DELETE"].map(of).iter().sum::<f64>()
+        let of = |verb: &&str| metrics.sum("apiserver_request_total", &[("resource", resource), ("verb", verb)]);
+        verbs.iter().map(of).sum::<f64>()
     };
     ["myapps", "deployments", "services", "events"].map(count).iter().sum()
 }
@@ -132,4 +140,10 @@ pub fn clear(ns: &Namespace, kinds: &[&str]) {
 
 pub fn clear_myapps(ns: &Namespace) {
     clear(ns, &[KIND, "Deployment", "Service"]);
+}
+
+/// MyApp with a custom section added, whose name is eight digits.
+pub fn variant(number: u32) -> Vec<u8> {
+    let wasm = std::fs::read(guest("myapp")).expect("the guest is built");
+    [&wasm[..], &[0, 9, 8], format!("{number:08}").as_bytes()].concat()
 }

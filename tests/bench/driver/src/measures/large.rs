@@ -1,5 +1,5 @@
 use super::Bench;
-use crate::contender::Contender;
+use crate::contender::{Contender, Running};
 use crate::results::Results;
 use crate::{usage, workload};
 use std::time::{Duration, Instant};
@@ -51,6 +51,21 @@ pub fn run(bench: &Bench, results: &mut Results) {
             format!("Resident memory after a restart with {many} MyApps (MiB)"),
             usage::resident_mib(running.pid()),
         );
+        if let Running::Host(host) = &running {
+            let requests = || workload::reads(cluster) + workload::writes(cluster);
+            let before = requests();
+            host.put_file("myapp.wasm", workload::variant(0));
+            let seconds = host.wait_for_log("shadow run ended")["seconds"].as_f64().expect("it says how long it took");
+            add("large-shadow-time", format!("Shadow run of a new version on {many} MyApps (s)"), seconds);
+            host.wait_until_at_rest();
+            add(
+                "large-shadow-requests",
+                format!("Requests about the {many} MyApps in that upgrade"),
+                requests() - before,
+            );
+            // Or the next trial would begin with an upgrade back to the plain file.
+            ns.in_namespace(host.state_namespace()).delete("ConfigMap", "windlass.myapp");
+        }
         drop(running);
         workload::check_children(&ns, many, "nginx:latest");
         workload::clear_myapps(&ns);

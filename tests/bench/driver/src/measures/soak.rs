@@ -6,7 +6,7 @@ use crate::results::{Results, Spread};
 use crate::usage;
 use crate::workload::{self, GROUP, KIND};
 use std::time::{Duration, Instant};
-use windlass_e2e::{eventually, guest, json};
+use windlass_e2e::{eventually, json};
 
 const SAMPLES: usize = 120;
 const STEP: Duration = Duration::from_millis(100);
@@ -31,7 +31,7 @@ pub fn run(bench: &Bench, results: &mut Results) {
             steps += 1;
             if started.elapsed() >= SWAP_EVERY * swaps {
                 swaps += 1;
-                host.put_file("myapp.wasm", variant(swaps));
+                host.put_file("myapp.wasm", workload::variant(swaps));
             }
             std::thread::sleep((STEP * steps as u32).saturating_sub(started.elapsed()));
         }
@@ -57,10 +57,4 @@ pub fn run(bench: &Bench, results: &mut Results) {
     drop(host);
     ns.cluster.stop_controllers();
     workload::clear_myapps(&ns);
-}
-
-/// MyApp with a custom section added, whose name is eight digits.
-fn variant(number: u32) -> Vec<u8> {
-    let wasm = std::fs::read(guest("myapp")).expect("the guest is built");
-    [&wasm[..], &[0, 9, 8], format!("{number:08}").as_bytes()].concat()
 }
