@@ -1,5 +1,6 @@
 //! `diff`, the gate, roll-outs, `explain` and `replay`.
 
+mod compat;
 mod diff;
 mod explain;
 mod gate;

@@ -4,13 +4,6 @@ use crate::site::*;
 use std::fs;
 use windlass_e2e::*;
 
-fn myapp(name: &str) -> Value {
-    json!({
-        "apiVersion": "myapp.example.com/v1alpha1", "kind": "MyApp",
-        "metadata": {"name": name}, "spec": {"image": "nginx", "replicas": 1, "port": 80},
-    })
-}
-
 #[track_caller]
 fn wait_for_containers(ns: &Namespace, name: &str) {
     let is_named = |found: &Value| found["spec"]["template"]["spec"]["containers"][0]["name"] == name;

@@ -91,10 +91,7 @@ fn another_build_shows_how_it_differs() {
     let (ns, dir) = (Cluster::shared().namespace("build"), TempDir::new().unwrap());
     let (host, file, other) =
         (ns.host().plugin("myapp").start(), dir.path().join("pass.json"), dir.path().join("b.wasm"));
-    ns.create(&json!({
-        "apiVersion": "myapp.example.com/v1alpha1", "kind": "MyApp",
-        "metadata": {"name": "web"}, "spec": {"image": "nginx", "replicas": 1, "port": 80},
-    }));
+    ns.create(&myapp("web"));
     ns.wait_for("Deployment", "web-deployment", |_| true);
     record(&host, "myapp/web", &file, &[]);
     fs::write(&other, edited(&guest("myapp"), "app-container", "new")).unwrap();

@@ -82,7 +82,14 @@ pub fn site(index: usize) -> Value {
     merged(kind("Site"), json!({"metadata": metadata, "spec": {"tenth": index % 10 == 9}}))
 }
 
-pub fn write_document(path: &Path, spec: &Value) {
+pub fn myapp(name: &str) -> Value {
+    json!({
+        "apiVersion": "myapp.example.com/v1alpha1", "kind": "MyApp",
+        "metadata": {"name": name}, "spec": {"image": "nginx", "replicas": 1, "port": 80},
+    })
+}
+
+fn write_document(path: &Path, spec: &Value) {
     let document = json!({"apiVersion": "windlass.dev/v1alpha1", "kind": "Plugin", "spec": spec});
     std::fs::write(path, document.to_string()).unwrap();
 }
