@@ -14,11 +14,11 @@ fn the_published_schema_is_current() {
     let path =
         std::path::Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("wit/1.0.0/manifest.schema.json");
     let schema = schemars::schema_for!(Manifest).to_value();
-    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+    if std::env::var_os("WINDLASS_BLESS").is_some() {
         std::fs::write(&path, format!("{schema:#}\n")).unwrap();
     }
     let published: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-    assert!(published == schema, "run this test with UPDATE_SCHEMA=1 to write {}", path.display());
+    assert!(published == schema, "run this test with WINDLASS_BLESS=1 to write {}", path.display());
     assert!(jsonschema::is_valid(&published, &manifest(json!({}))));
     assert!(!jsonschema::is_valid(&published, &manifest(json!({"finaliser": true}))));
 }

@@ -44,3 +44,25 @@ fn the_tutorial_works_as_written() {
     let source = fs::read_to_string(dir.path().join("greeter/main.go")).unwrap().replace("Ahoy", "Hello");
     assert!(blocks(&tutorial).filter(|(language, _)| *language == "go").all(|(_, text)| source.contains(text)));
 }
+
+#[test]
+fn the_reference_has_every_command_and_flag() {
+    let reference = page("cli.md");
+    let help = |args: &[&str]| windlass().args(args).arg("--help").run().success();
+    let overview = help(&[]);
+    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<_> =
+        listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
+    assert!(commands.contains(&"render"));
+    let section = |title: &str| reference.split("\n## ").find(|section| section.starts_with(title)).unwrap_or_default();
+    for command in commands {
+        let own = section(&format!("{command}\n"));
+        assert!(own.contains(&format!("windlass {command}")), "docs/cli.md has no section for {command}");
+        let text = help(&[command]);
+        let flags = text.lines().filter(|line| line.trim_start().starts_with('-'));
+        for flag in flags.filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--"))) {
+            let documented = flag == "--help" || own.contains(flag) || section("Shared flags").contains(flag);
+            assert!(documented, "docs/cli.md lacks {command} {flag}");
+        }
+    }
+}
