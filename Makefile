@@ -68,10 +68,10 @@ test-unit: guests
 	$(MAKE) -C guest-sdk test
 
 # One suite or test: make test-e2e ARGS='--test host drift'
-test-e2e: guests sdk-guests tools
+test-e2e: guests sdk-guests tools deploy-tools
 	cargo test --locked --no-fail-fast $(E2E) $(ARGS)
 
-lint: lint-rust lint-sdks
+lint: lint-rust lint-sdks lint-deploy
 
 lint-sdks:
 	$(MAKE) -C guest-sdk lint
@@ -83,4 +83,5 @@ lint-rust:
 	cargo clippy --locked --all-targets $(E2E) -- -D warnings
 	cargo clippy --locked --all-targets $(GUESTS) -- -D warnings
 
+include deploy/deploy.mk
 include tests/bench/bench.mk

@@ -24,7 +24,9 @@ pub struct Repository {
 /// The client's messages carry a registry's whole answer, or nothing but a URL.
 pub fn explain(error: OciDistributionError) -> anyhow::Error {
     match error {
-        OciDistributionError::UnauthorizedError { .. } | OciDistributionError::AuthenticationFailure(_) => {
+        OciDistributionError::UnauthorizedError { .. }
+        | OciDistributionError::AuthenticationFailure(_)
+        | OciDistributionError::ServerError { code: 401 | 403, .. } => {
             anyhow!("the registry refused the credentials, or wants some")
         }
         OciDistributionError::RequestError(error) => {
