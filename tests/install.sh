@@ -19,7 +19,9 @@ CARGO_BUILD_BUILD_DIR=$(realpath -m "${CARGO_BUILD_BUILD_DIR:-${CARGO_TARGET_DIR
 export CARGO_BUILD_BUILD_DIR CARGO_INCREMENTAL=0
 sed -n '/^\[profile/,$p' Cargo.toml >"$scratch/profiles.toml"
 install_as() {
-  cargo install --debug --locked --config "$scratch/profiles.toml" --root "$scratch/$1" "${@:2}"
+  cargo install --debug --locked --config "$scratch/profiles.toml" --root "$scratch/$1" "${@:2}" 2>&1 |
+    tee "$scratch/log"
+  grep -q 'Compiling.* windlass ' "$scratch/log" || { echo "Cargo installed an earlier build" >&2; exit 1; }
 }
 
 scaffold() {
@@ -46,6 +48,8 @@ scaffold "$reference" "$scratch/expected"
 # A repository of its own, so that uncommitted changes are tested too.
 mkdir "$scratch/repository"
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -xC "$scratch/repository"
+# Cargo takes git sources for unchanged while their package's metadata is.
+sed -i "s/^description = \"/&$(date +%s) /" "$scratch/repository/host/Cargo.toml"
 git -C "$scratch/repository" init -q
 git -C "$scratch/repository" add -Af
 git -C "$scratch/repository" -c user.name=test -c user.email=test@example.com -c commit.gpgSign=false commit -qm Snapshot

@@ -71,13 +71,15 @@ async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
     metrics.cached_objects.set(objects as i64);
     metrics.history_bytes.set(plugins.host.history.bytes() as i64);
     let of_plugins = [&metrics.plugin_up, &metrics.plugin_refused, &metrics.plugin_held, &metrics.plugin_upgrading];
-    for family in [&metrics.queue_depth, &metrics.in_progress].into_iter().chain(of_plugins) {
+    for family in [&metrics.queue_depth, &metrics.in_progress, &metrics.concurrency].into_iter().chain(of_plugins) {
         family.clear();
     }
     for controller in plugins.controllers() {
         let (queued, running) = controller.load();
-        metrics.queue_depth.get_or_create(&controller.metrics().labels).set(queued as i64);
+        metrics.queue_depth.get_or_create(&controller.metrics().queue_labels).set(queued as i64);
         metrics.in_progress.get_or_create(&controller.metrics().labels).set(running as i64);
+        let concurrency = controller.binding().charter.spec.concurrency;
+        metrics.concurrency.get_or_create(&controller.metrics().labels).set(concurrency.into());
     }
     for status in plugins.statuses() {
         let labels = vec![("plugin", status.name.into())];

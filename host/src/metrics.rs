@@ -30,6 +30,7 @@ pub struct Metrics {
     // These are set at each scrape.
     pub queue_depth: Family<Labels, Gauge>,
     pub in_progress: Family<Labels, Gauge>,
+    pub concurrency: Family<Labels, Gauge>,
     pub plugin_up: Family<Labels, Gauge>,
     pub plugin_refused: Family<Labels, Gauge>,
     pub plugin_held: Family<Labels, Gauge>,
@@ -61,7 +62,13 @@ impl Metrics {
             queue_wait: add(r, "workqueue_queue_duration_seconds", "Wait between a trigger and its pass", seconds()),
             guest_time: add(r, "windlass_guest_time_seconds", "Length of a call into the sandbox", seconds()),
             queue_depth: add(r, "workqueue_depth", "Parents waiting for a pass", Family::default()),
-            in_progress: add(r, "windlass_passes_in_progress", "Parents in a pass", Family::default()),
+            in_progress: add(r, "controller_runtime_active_workers", "Parents in a pass", Family::default()),
+            concurrency: add(
+                r,
+                "controller_runtime_max_concurrent_reconciles",
+                "Most parents in a pass",
+                Family::default(),
+            ),
             plugin_up: add(r, "windlass_plugin_up", "Whether a version of the plugin is running", Family::default()),
             plugin_refused: add(
                 r,
@@ -87,15 +94,17 @@ impl Metrics {
     pub fn for_controller(&self, identity: &Identity) -> ControllerMetrics {
         let labels: Labels =
             vec![("plugin", identity.plugin.clone().into()), ("controller", identity.controller.clone().into())];
+        let queue_labels = labels.iter().cloned().chain([("name", identity.controller.clone().into())]).collect();
         let result = |result: &'static str| self.passes.get_or_create_owned(&with(&labels, [("result", result)]));
         ControllerMetrics {
             results: ["success", "requeue_after", "requeue", "error"].map(result),
             errors: self.errors.get_or_create_owned(&labels),
             writes: self.writes.clone(),
             pass_time: self.pass_time.get_or_create_owned(&labels),
-            queue_wait: self.queue_wait.get_or_create_owned(&labels),
+            queue_wait: self.queue_wait.get_or_create_owned(&queue_labels),
             guest_time: self.guest_time.get_or_create_owned(&labels),
             labels,
+            queue_labels,
         }
     }
 
@@ -113,6 +122,8 @@ fn with<const N: usize>(labels: &Labels, more: [(&'static str, &'static str); N]
 
 pub struct ControllerMetrics {
     pub labels: Labels,
+    /// Dashboards made for client-go select a queue by `name`.
+    pub queue_labels: Labels,
     results: [Counter; 4],
     errors: Counter,
     writes: Family<Labels, Counter>,

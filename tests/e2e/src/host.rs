@@ -292,7 +292,7 @@ impl Host {
             let metrics = self.metrics();
             assert!(metrics.has("windlass_watches", &[]), "not the host's metrics: {metrics:?}");
             let [queued, running, ended] =
-                ["workqueue_depth", "windlass_passes_in_progress", "controller_runtime_reconcile_total"]
+                ["workqueue_depth", "controller_runtime_active_workers", "controller_runtime_reconcile_total"]
                     .map(|name| metrics.sum(name, &[]));
             let upgrading = metrics.sum("windlass_plugin_upgrading", &[]) > 0.0;
             if !answered || upgrading || queued + running > 0.0 || last != Some(ended) {

@@ -27,6 +27,7 @@ fn a_resource_installs_upgrades_and_uninstalls_a_plugin() {
     site.wait_for_child("a", "2.0");
     site.store(other_puppet(), None);
     cluster().wait_for("Plugin", site.name(), |plugin| plugin["status"]["digest"] == digest_of(other_puppet()));
+    site.wait_until_ready();
 
     host.wait_until_at_rest();
     host.take_writes();

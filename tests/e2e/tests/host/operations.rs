@@ -31,7 +31,7 @@ fn metrics_agree_with_what_happened() {
     let (metrics, ours) = (host.metrics(), [("plugin", "puppet"), ("controller", "main")]);
     assert_eq!(metrics.sum("controller_runtime_reconcile_total", &[ours[0], ours[1], ("result", "success")]), 1.0);
     assert_eq!((metrics.sum("windlass_writes_total", &ours), writes.len()), (3.0, 3));
-    assert!(metrics.has("workqueue_depth", &ours) && metrics.has("windlass_passes_in_progress", &ours));
+    assert!(metrics.has("workqueue_depth", &ours) && metrics.has("controller_runtime_active_workers", &ours));
     let open = host.requests().iter().filter(|request| request.open).count();
     assert_eq!(metrics.sum("windlass_watches", &[]), open as f64);
 

@@ -121,7 +121,8 @@ fn a_plugin_that_uses_all_its_slots_does_not_starve_another() {
     }
     eventually("a backlog behind the running passes", || {
         let metrics = host.metrics();
-        let [running, queued] = ["windlass_passes_in_progress", "workqueue_depth"].map(|name| metrics.sum(name, &[]));
+        let [running, queued] =
+            ["controller_runtime_active_workers", "workqueue_depth"].map(|name| metrics.sum(name, &[]));
         running >= 8.0 && queued >= 16.0
     });
 

@@ -42,7 +42,7 @@ pub fn run_beside_a_runaway(bench: &Bench, results: &mut Results) {
                 ns.create(&parent);
             }
             eventually("the runaway to fill its slots", || {
-                host.metrics().sum("windlass_passes_in_progress", &[]) >= workload::CONCURRENCY as f64
+                host.metrics().sum("controller_runtime_active_workers", &[]) >= workload::CONCURRENCY as f64
             });
         }
         let title = "A healthy plugin's p99, at 50 changes a second (ms)";
