@@ -176,6 +176,40 @@ spec:
                 x-kubernetes-validations:
                 - message: needs either oci or configMap
                   rule: has(self.oci) != has(self.configMap)
+              upgrade:
+                properties:
+                  batchTimeout:
+                    description: >-
+                      How long a batch may go without progress before its unsettled parents count as
+                      failing.
+                    type: string
+                  firstBatch:
+                    description: Parents in the first batch. Each batch is four times the last.
+                    minimum: 1
+                    type: integer
+                  freeDeletes:
+                    description: This many deletes, or detached parents, pass whatever their share.
+                    minimum: 0
+                    type: integer
+                  gate:
+                    description: With `false`, a new version takes over all parents at once, unchecked.
+                    type: boolean
+                  maxDeletedPercent:
+                    description: >-
+                      The share of any one kind's children that may be deleted or recreated, and of
+                      parents that may be detached.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  maxFailingPercent:
+                    description: The share of parents that may newly fail, in the shadow run and in the roll-out.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  pause:
+                    description: How long a batch is watched after it has settled.
+                    type: string
+                type: object
             required:
             - source
             type: object
