@@ -56,10 +56,11 @@ fn the_charts_account_and_the_printed_role_are_enough_for_myapp() {
         .success();
     let plugin = cluster().wait_for("Plugin", "myapp", |plugin| has_condition(plugin, "Ready", "True"));
     assert_eq!(plugin["status"]["parents"], json!({"total": 1, "ready": 0}));
-    let earlier = cluster().requests_by(ACCOUNT).len();
     // The admission plugin refuses owners of a new kind until it refreshes its kinds, every 30 seconds.
     let service = ns.wait_for("Service", "my-awesome-app-service", |_| true);
     assert_eq!(service["metadata"]["ownerReferences"][0]["blockOwnerDeletion"], true);
+    ns.wait_for("Deployment", "my-awesome-app-deployment", |_| true);
+    let earlier = cluster().requests_by(ACCOUNT).len();
     ns.patch("MyApp", "my-awesome-app", &json!({"spec": {"replicas": 5}}));
     ns.wait_for("Deployment", "my-awesome-app-deployment", |child| child["spec"]["replicas"] == 5);
     cluster().delete("Plugin", "myapp");

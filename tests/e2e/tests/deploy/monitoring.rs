@@ -37,7 +37,8 @@ fn the_dashboard_and_the_alerts_are_valid_and_use_only_metrics_that_exist() {
     let mut convert = cluster().kubectl_command();
     let objects = convert.args(["annotate", "--local", "-f-", "-o=json", "a=b"]).run_with_input(&rendered).success();
     let objects: Vec<Value> = serde_json::Deserializer::from_str(&objects).into_iter().map(Result::unwrap).collect();
-    let [service, monitor, alerts] = &objects[..] else { panic!("{objects:?}") };
+    let [service, monitor, alerts] = ["Service", "ServiceMonitor", "PrometheusRule"]
+        .map(|kind| objects.iter().find(|object| object["kind"] == kind).unwrap());
     assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
     assert_eq!(monitor["metadata"]["labels"]["team"], "a");
     let mut rules = alerts["spec"]["groups"][0]["rules"].as_array().unwrap().clone();
