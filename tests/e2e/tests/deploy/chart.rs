@@ -133,6 +133,10 @@ fn a_confined_release_runs_a_plugin_that_uses_every_kind_of_access() {
     site.ns.wait_until_gone("Show", "a");
     assert!(far.find("Secret", "child").is_none());
 
+    // The aggregated rules are another manager's, and an upgrade must leave them in place.
+    helm(cluster(), "upgrade", "tenant").args(["-n", &home.name, "--reset-then-reuse-values"]).run().success();
+    assert!(may(&account, name, "list", "limitranges"));
+
     let refused: Vec<_> = cluster().requests_by(&account).into_iter().filter(|request| request.code == 403).collect();
     assert!(refused.is_empty(), "{refused:?}");
     assert!(!may(&account, "default", "list", "secrets"));
