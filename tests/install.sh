@@ -48,12 +48,14 @@ scaffold "$reference" "$scratch/expected"
 # A repository of its own, so that uncommitted changes are tested too.
 mkdir "$scratch/repository"
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -xC "$scratch/repository"
-# Cargo takes git sources for unchanged while their package's metadata is.
-sed -i "s/^description = \"/&$(date +%s) /" "$scratch/repository/host/Cargo.toml"
+# Cargo never looks for changes in its git checkouts, so a shared build folder would give it an earlier build.
+# The variable makes it compile every time, and the profile setting below keeps this apart from the checkout's build.
+echo 'const _: &str = env!("WINDLASS_SNAPSHOT");' >>"$scratch/repository/host/src/lib.rs"
+export WINDLASS_SNAPSHOT=$EPOCHREALTIME
 git -C "$scratch/repository" init -q
 git -C "$scratch/repository" add -Af
 git -C "$scratch/repository" -c user.name=test -c user.email=test@example.com -c commit.gpgSign=false commit -qm Snapshot
-install_as git --git "file://$scratch/repository" windlass
+install_as git --git "file://$scratch/repository" windlass --config profile.dev.package.windlass.codegen-units=255
 rm -rf "$scratch/repository"
 check git
 
