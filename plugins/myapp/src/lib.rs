@@ -52,10 +52,11 @@ fn reconcile(app: &Object<MyApp>, context: &Context) -> Result<Response> {
             "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
         },
     });
+    let http = json!({"name": "http", "port": port, "targetPort": port});
     let service = json!({
         "apiVersion": "v1", "kind": "Service",
         "metadata": {"name": format!("{}-service", app.name()), "labels": labels},
-        "spec": {"type": "ClusterIP", "selector": labels, "ports": [{"name": "http", "port": port, "targetPort": port}]},
+        "spec": {"type": "ClusterIP", "selector": labels, "ports": [http]},
     });
     let ready = context.child::<Deployment>(&name)?.and_then(|observed| observed.status?.ready_replicas);
     Ok(Response::new().child(deployment).child(service).status(Status { ready_replicas: ready.unwrap_or(0) }))

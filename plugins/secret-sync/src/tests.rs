@@ -22,7 +22,8 @@ fn secret(namespace: &str, allowed: Option<&str>) -> Value {
 }
 
 fn sync() -> Value {
-    json!({"spec": {"source": {"namespace": "ops", "name": "pull"}, "namespaceSelector": {"matchLabels": {"pull": "yes"}}}})
+    let selector = json!({"matchLabels": {"pull": "yes"}});
+    json!({"spec": {"source": {"namespace": "ops", "name": "pull"}, "namespaceSelector": selector}})
 }
 
 fn run(fake: Fake) -> Output {

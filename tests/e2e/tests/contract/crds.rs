@@ -113,7 +113,10 @@ fn a_child_kind_is_followed_as_it_appears_changes_and_vanishes() {
     let group = "late.example.com";
     let widget = json!({"apiVersion": format!("{group}/v1"), "kind": "Widget"});
     let stage = Stage::start("late-kind", &puppet(json!({"children": [kind("ConfigMap"), widget], "finalizer": true})));
-    let wants = |spec| json!({"children": [merged(widget.clone(), json!({"metadata": {"name": "w"}, "spec": spec})), config_map("c", "1")]});
+    let wants = |spec| {
+        let child = merged(widget.clone(), json!({"metadata": {"name": "w"}, "spec": spec}));
+        json!({"children": [child, config_map("c", "1")]})
+    };
     let others_work = |value: &str| {
         stage.show("other", json!({"children": [config_map("other", value)]}));
         stage.wait_for_reason("other", "Reconciled");

@@ -138,11 +138,12 @@ fn other_writes_create_merge_and_delete_but_never_reach_a_namesake() {
     stage.delete("ConfigMap", "gone");
     stage.delete("ConfigMap", "replaced");
     let namesake = stage.apply(&config_map("replaced", "1"));
+    let made = kind_with("ConfigMap", json!({"name": "made"}));
     let change = json!({"data": {"more": "2"}});
     stage.show(
         "a",
         json!({"writes": [
-            {"target": kind_with("ConfigMap", json!({"name": "made"})), "verb": "create", "body": config_map("made", "1")},
+            {"target": made, "verb": "create", "body": config_map("made", "1")},
             {"target": merged_into, "verb": "merge", "body": change},
             {"target": doomed, "verb": "delete"},
             {"target": replaced, "verb": "merge", "body": change},

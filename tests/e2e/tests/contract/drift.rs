@@ -137,7 +137,10 @@ fn a_renamed_string_data_key_leaves_no_old_key() {
 #[test]
 fn yielded_replicas_are_never_reset() {
     let mut stage = Stage::start("yielded", &managing(&["Deployment"]));
-    let script = |image, replicas| json!({"children": [{"object": workload("Deployment", "d", image, replicas), "yielded": ["/spec/replicas"]}]});
+    let script = |image, replicas| {
+        let deployment = workload("Deployment", "d", image, replicas);
+        json!({"children": [{"object": deployment, "yielded": ["/spec/replicas"]}]})
+    };
     let image = |deployment: &Value| deployment["spec"]["template"]["spec"]["containers"][0]["image"].clone();
     let watch = stage.watch("Deployment");
     stage.settle("a", script("one", 3));

@@ -44,7 +44,8 @@ fn a_lagging_watch_causes_no_second_generated_child() {
 #[test]
 fn a_lagging_watch_shows_no_ghost_of_a_deleted_child() {
     let (stage, proxy) = Stage::proxied("delete-lag", &managing(&["ConfigMap"]));
-    let script = |children| json!({"reads": {"own": {"children": kind("ConfigMap")}}, "children": children, "status": {"own": names_in("own")}});
+    let reads = json!({"own": {"children": kind("ConfigMap")}});
+    let script = |children| json!({"reads": reads, "children": children, "status": {"own": names_in("own")}});
     // Both the create and the delete happen behind the watch's back, which then replays them.
     let lag = proxy.hold_events("configmaps");
     stage.settle("a", script(json!([config_map("c", "1")])));

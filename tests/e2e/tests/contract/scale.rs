@@ -27,9 +27,11 @@ fn a_900_kib_child_works_and_unrelated_secrets_are_not_cached() {
     let mut stage = Stage::custom(ns, &granted(spec, json!({"rules": [rule("", "secrets", &["get"])]})), |host| host);
 
     let script = |bytes: usize| {
+        let one = kind_with("Secret", json!({"name": "unrelated-7"}));
+        let big = object("ConfigMap", "big", json!({"data": {"key": {"$text": bytes}}}));
         json!({
-            "reads": {"one": kind_with("Secret", json!({"name": "unrelated-7"})), "own": {"children": kind("ConfigMap")}},
-            "children": [object("ConfigMap", "big", json!({"data": {"key": {"$text": bytes}}})), object("Secret", "own", json!({}))],
+            "reads": {"one": one, "own": {"children": kind("ConfigMap")}},
+            "children": [big, object("Secret", "own", json!({}))],
             "status": {"one": names_in("one")},
         })
     };

@@ -91,7 +91,8 @@ pub fn foreign_crd(group: &str, kind: &str, spec_fields: Value) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": spec_fields}}});
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
-    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    let names = json!({"kind": kind, "plural": plural});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
     object("CustomResourceDefinition", &format!("{plural}.{group}"), json!({"spec": spec}))
 }
 
@@ -130,9 +131,10 @@ pub fn granted(spec: Value, grants: Value) -> Value {
 pub fn herd(count: usize) -> Value {
     let kept = json!({"object": object("ConfigMap", "${/item/metadata/name}", json!({})), "update": "keep"});
     let new = kind_with("ConfigMap", json!({"metadata": {"generateName": "herd-", "labels": {"app": "herd"}}}));
+    let missing = json!({"$times": count, "minus": {"$count": "/reads/own"}, "as": new});
     json!({
         "reads": {"own": {"children": kind("ConfigMap")}},
-        "children": [{"$each": "/reads/own", "as": kept}, {"$times": count, "minus": {"$count": "/reads/own"}, "as": new}],
+        "children": [{"$each": "/reads/own", "as": kept}, missing],
         "status": {"own": names_in("own")},
     })
 }
