@@ -9,6 +9,7 @@ for_every_language!(
     text_and_64_bit_integers_survive,
     a_large_parent_survives,
     two_thousand_objects_of_3_kb_go_in_and_out,
+    two_thousand_children_of_3_kb_are_observed_and_kept,
     reads_follow_the_cluster,
     every_child_option_reaches_the_host,
     waves_wait_and_rejected_writes_come_back,
@@ -134,10 +135,12 @@ fn a_large_parent_survives(language: &'static str) {
     assert!(result["text"] == text && parent.data(language)["text"] == text);
 }
 
+/// About 3 KB of data.
+fn filler(index: usize) -> Value {
+    (0..30).map(|key| (format!("key-{key}"), Value::from(format!("{index:04}é").repeat(15)))).collect()
+}
+
 fn two_thousand_objects_of_3_kb_go_in_and_out(language: &'static str) {
-    fn filler(index: usize) -> Value {
-        (0..30).map(|key| (format!("key-{key}"), Value::from(format!("{index:04}é").repeat(15)))).collect()
-    }
     static FILLED: LazyLock<Namespace> = LazyLock::new(|| {
         let ns = Cluster::shared().namespace("bulk");
         for index in 0..2000 {
@@ -149,6 +152,25 @@ fn two_thousand_objects_of_3_kb_go_in_and_out(language: &'static str) {
     parent.ask(json!({"case": "bulk", "text": "1999"}));
     parent.wait_for_result(json!({"count": 2000}));
     assert_eq!(parent.data(&format!("{language}-1999")), filler(1999));
+}
+
+/// Offline, where children cost no requests.
+fn two_thousand_children_of_3_kb_are_observed_and_kept(language: &'static str) {
+    let (api_version, spec) = ("conformance.example.com/v1", json!({"case": "children", "args": {"keep": true}}));
+    let parent =
+        json!({"apiVersion": api_version, "kind": "Plain", "metadata": {"name": "a", "uid": "1"}, "spec": spec});
+    let children = (0..2000).map(|index| {
+        let mut child = config_map(&format!("{index:04}"), filler(index));
+        child["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": api_version, "kind": "Plain", "name": "a", "uid": "1", "controller": true}]);
+        child
+    });
+    let input = json!({"apiVersion": "v1", "kind": "List", "items": children.chain([parent]).collect::<Vec<_>>()});
+    let mut render = windlass();
+    render.arg("render").arg(guest_in(language, "conformance")).args(["-o=json", "-f=-"]);
+    let rendered = render.run_with_input(&input.to_string()).json();
+    let names = rendered["items"].as_array().unwrap().iter().map(name_of);
+    assert!(names.eq((0..2000).map(|index| format!("{index:04}"))), "{:.500}", rendered.to_string());
 }
 
 fn reads_follow_the_cluster(language: &'static str) {
