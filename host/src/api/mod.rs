@@ -7,8 +7,9 @@ pub mod rejection;
 
 use crate::plan::{
     document::ServiceAccount,
+    json,
     kind::Kind,
-    object::{Key, Object},
+    object::{Key, Object, Scanned},
     selector::LabelSelector,
     write::Method,
 };
@@ -107,7 +108,7 @@ impl Selection {
 }
 
 pub struct Page {
-    pub objects: Vec<Object>,
+    pub objects: Vec<Arc<Object>>,
     pub version: String,
     /// The token for the next page, if there is one.
     pub next: Option<String>,
@@ -204,7 +205,12 @@ impl Api {
         let list: List = serde_json::from_slice(&body).map_err(ApiError::no_answer)?;
         let text = |field: &str| list.metadata[field].as_str().filter(|text| !text.is_empty()).map(String::from);
         Ok(Page {
-            objects: list.items.iter().flatten().filter_map(|item| parse_item(&selection.kind, item)).collect(),
+            objects: list
+                .items
+                .iter()
+                .flatten()
+                .filter_map(|item| parse_item(&selection.kind, item, |_| None))
+                .collect(),
             version: text("resourceVersion").unwrap_or_default(),
             next: text("continue"),
         })
@@ -228,12 +234,14 @@ impl Api {
 
 /// JSON that is also the same YAML: an apply is parsed as YAML, which refuses or folds these characters.
 fn encode(body: &Value) -> Vec<u8> {
-    let text = body.to_string();
+    let bytes = json::to_bytes(body);
+    if bytes.iter().all(|byte| *byte < 0x7f) {
+        return bytes;
+    }
+    let text = String::from_utf8_lossy(&bytes);
     let is_special =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if !text.contains(is_special) {
-        return text.into_bytes();
-    }
+
     let escape = |c: char| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     text.chars().map(escape).collect::<String>().into_bytes()
 }
@@ -242,7 +250,13 @@ pub fn parse_object(kind: &Kind, body: &[u8]) -> Result<Object, ApiError> {
     Object::parse(str::from_utf8(body).map_err(ApiError::no_answer)?, &kind.name).map_err(ApiError::no_answer)
 }
 
-pub fn parse_item(kind: &Kind, item: &RawValue) -> Option<Object> {
+/// `known` may supply an object that is in memory already, which saves most of the work.
+pub fn parse_item(
+    kind: &Kind,
+    item: &RawValue,
+    known: impl FnOnce(&Scanned) -> Option<Arc<Object>>,
+) -> Option<Arc<Object>> {
     let warn = |error: &serde_json::Error| tracing::warn!(kind = %kind.name, category = ?error.classify(), "skipped an object with unreadable metadata");
-    Object::parse(item.get(), &kind.name).inspect_err(warn).ok()
+    let scanned = Scanned::new(item.get()).inspect_err(warn).ok()?;
+    known(&scanned).or_else(|| scanned.into_object(&kind.name).inspect_err(warn).ok().map(Arc::new))
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     api::{self, Api, ApiError, Selection, rejection::Rejection},
-    plan::{contract::Problem, lookup::not_served},
+    plan::{contract::Problem, lookup::not_served, object::Object},
 };
 use bytes::BytesMut;
 use http_body_util::BodyExt;
@@ -133,7 +133,7 @@ impl Feed {
                 bytes += object.json.len();
                 // Unchanged objects are shared with the store, or a relist would double its memory.
                 let known = watch.store.read().get(&object.key).filter(|known| is_same(known, &object)).cloned();
-                let object = known.unwrap_or_else(|| object.into());
+                let object = known.unwrap_or(object);
                 listed.insert(object.key.clone(), object);
             }
             Self::check_size(&watch, bytes)?;
@@ -192,16 +192,18 @@ impl Feed {
                 return Err(ApiError::Rejected(Rejection::parse(code, event.object.get().as_bytes()).into()).into());
             }
             "BOOKMARK" => None,
-            _ => api::parse_item(&self.selection.kind, event.object),
+            // Most events are echoes of the host's own writes.
+            _ => api::parse_item(&self.selection.kind, event.object, |scanned| {
+                let same = |known: &&Arc<Object>| known.version != 0 && known.version == scanned.version();
+                watch.store.read().get(&scanned.key()).filter(same).cloned()
+            }),
         };
         match object.as_ref().map_or(0, |object| object.version) {
             0 => tree()["metadata"]["resourceVersion"].as_str().unwrap_or(version).to_owned().clone_into(version),
             number => *version = number.to_string(),
         }
         match object {
-            Some(object) => {
-                watch.update(Origin::Watch, |store| store.observe(object.into(), event.r#type == "DELETED"))
-            }
+            Some(object) => watch.update(Origin::Watch, |store| store.observe(object, event.r#type == "DELETED")),
             None => watch.store.write().advance(version.parse().unwrap_or(0)),
         }
         let bytes = watch.store.read().bytes();

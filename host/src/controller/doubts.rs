@@ -82,7 +82,7 @@ async fn list(api: &Api, cache: &Cache, selection: &Selection) -> Result<(), Api
     let mut token = None;
     loop {
         let page = api.list(selection, token.as_deref()).await?;
-        page.objects.into_iter().for_each(|object| cache.learn(&selection.kind.name, &object.into(), false));
+        page.objects.into_iter().for_each(|object| cache.learn(&selection.kind.name, &object, false));
         token = page.next;
         if token.is_none() {
             return Ok(());

@@ -121,6 +121,7 @@ impl Executor<'_> {
             kind: String,
         }
         let is_object = match (write.method, write.subresource.as_deref()) {
+            (_, Some("status")) => true,
             (Method::Delete, _) | (_, Some(_)) => {
                 serde_json::from_slice(&body).is_ok_and(|typed: Typed| typed.kind == write.kind.name.kind)
             }

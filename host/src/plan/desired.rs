@@ -182,6 +182,9 @@ impl Desired<'_> {
 
     /// A Secret's values stay out, since anyone who can list metadata sees the hash.
     pub fn hash(&self) -> String {
+        if self.yielded.is_empty() && !self.kind.kind.name.is_secret() {
+            return json::hash_sorted(&self.content);
+        }
         let mut content = self.enforced();
         if self.kind.kind.name.is_secret() {
             let data = content.get_mut("data").and_then(Value::as_object_mut);

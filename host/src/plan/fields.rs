@@ -9,11 +9,14 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use std::{
     collections::HashSet,
-    sync::{Arc, LazyLock},
+    hash::{Hash, Hasher},
+    sync::{Arc, LazyLock, OnceLock},
 };
 
 /// Stands in for the controller's UID, which is all that differs between most siblings' entries.
 const OWNER_UID: &str = "$owner-uid";
+/// A tree is about twenty times the size of its text.
+const WIDELY_SHARED: usize = 32;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,13 +29,29 @@ pub struct RawEntry<'a> {
     fields_v1: Option<&'a RawValue>,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug)]
 pub struct Entry {
     pub manager: Box<str>,
     pub applied: bool,
     pub subresource: Option<Box<str>>,
     api_version: Box<str>,
     fields: Box<str>,
+    /// Kept only for an entry that many objects share.
+    tree: OnceLock<Arc<Value>>,
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Entry {}
+
+impl Hash for Entry {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
 }
 
 #[derive(Default)]
@@ -53,6 +72,7 @@ impl Entry {
             api_version: raw.api_version.unwrap_or_default(),
             fields: owner_uid
                 .map_or_else(|| fields.into(), |uid| fields.replace(&uid_key(uid), &uid_key(OWNER_UID)).into()),
+            tree: OnceLock::new(),
         };
         let mut shared = SHARED.lock();
         if let Some(found) = shared.entries.get(&entry) {
@@ -67,8 +87,13 @@ impl Entry {
         entry
     }
 
-    pub fn tree(&self) -> Value {
-        serde_json::from_str(&self.fields).unwrap_or_default()
+    fn identity(&self) -> impl Eq + Hash {
+        (&self.manager, self.applied, &self.subresource, &self.api_version, &self.fields)
+    }
+
+    pub fn tree(self: &Arc<Self>) -> Arc<Value> {
+        let parse = || Arc::new(serde_json::from_str(&self.fields).unwrap_or_default());
+        if Arc::strong_count(self) > WIDELY_SHARED { self.tree.get_or_init(parse).clone() } else { parse() }
     }
 
     fn is_status(&self) -> bool {
@@ -97,13 +122,13 @@ fn has_key(item: &Value, key: &Value) -> bool {
 
 /// One manager's applied fields on an object, beside everyone else's.
 pub struct Ledger {
-    ours: Value,
-    others: Vec<(Arc<Entry>, Value)>,
+    ours: Arc<Value>,
+    others: Vec<(Arc<Entry>, Arc<Value>)>,
 }
 
 impl Ledger {
     pub fn new(object: &Object, manager: &str, subresource: Option<&str>) -> Self {
-        let mut ledger = Self { ours: json::empty_object(), others: vec![] };
+        let mut ledger = Self { ours: json::empty_object().into(), others: vec![] };
         for entry in &object.managed {
             if entry.applied && &*entry.manager == manager && entry.subresource.as_deref() == subresource {
                 ledger.ours = entry.tree();
@@ -120,7 +145,7 @@ impl Ledger {
 
     /// Whether every desired field is still ours. `lenient` also accepts one that another writer added to.
     pub fn covers(&self, desired: &Value, live: &Value, lenient: bool) -> bool {
-        let others: Vec<_> = self.others.iter().map(|(_, tree)| tree).collect();
+        let others: Vec<_> = self.others.iter().map(|(_, tree)| &**tree).collect();
         Coverage { lenient }.members(desired, &self.ours, &others, live)
     }
 
@@ -174,10 +199,10 @@ impl Ledger {
         if !self.others.iter().any(|(entry, tree)| foldable(entry) && has_edits(tree)) {
             return None;
         }
-        let mut ours = self.ours.clone();
+        let mut ours = Value::clone(&self.ours);
         let mut entries = vec![];
         for entry in object.managed.iter().filter(|entry| !(entry.applied && &*entry.manager == manager)) {
-            let mut tree = entry.tree();
+            let mut tree = Arc::unwrap_or_clone(entry.tree());
             if foldable(entry) {
                 let metadata = json::take(&mut tree, "f:metadata");
                 json::overlay(&mut ours, tree);
@@ -205,8 +230,10 @@ struct Coverage {
 
 impl Coverage {
     fn members(&self, desired: &Value, ours: &Value, others: &[&Value], live: &Value) -> bool {
+        let mut name = String::with_capacity(64);
         json::members(desired).all(|(key, value)| {
-            let name = format!("f:{key}");
+            name.clear();
+            name.extend(["f:", key]);
             let others: Vec<_> = others.iter().filter_map(|tree| tree.get(&name)).collect();
             self.value(value, ours.get(&name), &others, &live[key])
         })

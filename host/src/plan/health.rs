@@ -1,6 +1,10 @@
 //! Whether a child has reached its desired state, by the rules of kstatus.
 
-use super::{json, kind::KindName, object::Object};
+use super::{
+    json::{self, raw},
+    kind::KindName,
+    object::Object,
+};
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -9,6 +13,17 @@ pub enum Health {
     Healthy,
     Progressing(String),
     Failed(String),
+}
+
+/// What the rules read of a spec. The rest, such as a Pod template, is not worth parsing.
+#[derive(Default, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: Value,
+    update_strategy: Value,
+    r#type: Value,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: Value,
 }
 
 pub fn condition<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
@@ -34,12 +49,11 @@ impl Health {
         if kind.api_version == "v1" && matches!(&*kind.kind, "ConfigMap" | "Secret") {
             return Self::Healthy;
         }
-        Self::of_tree(kind, &object.value())
-    }
-
-    pub fn of_tree(kind: &KindName, object: &Value) -> Self {
-        let (spec, status) = (&object["spec"], &object["status"]);
-        let generation = object["metadata"]["generation"].as_i64();
+        let members = raw::members(&object.json);
+        let part = |key| members.get(key).map_or("", |part| part.get());
+        let status = &serde_json::from_str::<Value>(part("status")).unwrap_or_default();
+        let spec = &serde_json::from_str::<Spec>(part("spec")).unwrap_or_default();
+        let generation = object.generation;
         if status["observedGeneration"].as_i64().zip(generation).is_some_and(|(seen, current)| seen < current) {
             return Self::Progressing("its controller has not seen the latest spec".into());
         }
@@ -49,7 +63,7 @@ impl Health {
         if let Some(stalled) = when_true(status, "Stalled") {
             return Self::Failed(explain(stalled));
         }
-        let wanted = spec["replicas"].as_i64().unwrap_or(1);
+        let wanted = spec.replicas.as_i64().unwrap_or(1);
         match (kind.group(), &*kind.kind) {
             ("apps", "Deployment") => match condition(status, "Progressing") {
                 Some(progress) if progress["reason"] == "ProgressDeadlineExceeded" => Self::Failed(explain(progress)),
@@ -72,9 +86,7 @@ impl Health {
             },
             // A claim may stay Pending until a Pod of a later wave uses it.
             ("", "PersistentVolumeClaim") if status["phase"] == "Lost" => Self::Failed("its volume is lost".into()),
-            ("", "Service") => {
-                unless(spec["type"] != "LoadBalancer" || spec["clusterIP"].is_string(), "has no address")
-            }
+            ("", "Service") => unless(spec.r#type != "LoadBalancer" || spec.cluster_ip.is_string(), "has no address"),
             _ => match condition(status, "Ready") {
                 Some(ready) if ready["status"] != "True" => Self::Progressing(explain(ready)),
                 _ => Self::Healthy,
@@ -98,8 +110,8 @@ fn counts(status: &Value, wanted: i64, total: &str, stages: &[&str]) -> Health {
     }
 }
 
-fn stateful_set(spec: &Value, status: &Value, wanted: i64) -> Health {
-    let strategy = &spec["updateStrategy"];
+fn stateful_set(spec: &Spec, status: &Value, wanted: i64) -> Health {
+    let strategy = &spec.update_strategy;
     let held_back = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
     let updated = status["updatedReplicas"].as_i64().unwrap_or(0);
     match counts(status, wanted, "replicas", &["readyReplicas"]) {

@@ -1,10 +1,15 @@
 //! An observed object, kept as JSON text plus the few fields that every pass needs.
 
-use super::{fields::Entry, kind::KindName, ownership::Marks};
+use super::{
+    fields::{Entry, RawEntry},
+    json::raw::{self, Members, Text},
+    kind::KindName,
+    ownership::Marks,
+};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 /// The namespace is empty at cluster scope.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -79,61 +84,100 @@ impl Memo {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Metadata<'a> {
-    name: Arc<str>,
-    namespace: Option<Arc<str>>,
-    uid: Option<Box<str>>,
-    resource_version: Option<String>,
+    #[serde(borrow)]
+    name: Text<'a>,
+    namespace: Option<Text<'a>>,
+    uid: Option<Text<'a>>,
+    resource_version: Option<Text<'a>>,
     generation: Option<i64>,
-    deletion_timestamp: Option<String>,
-    labels: Option<BTreeMap<Box<str>, Box<str>>>,
-    annotations: Option<BTreeMap<String, String>>,
+    deletion_timestamp: Option<Text<'a>>,
+    labels: Option<Members<'a, Text<'a>>>,
+    annotations: Option<Members<'a, Text<'a>>>,
     finalizers: Option<Box<[Box<str>]>>,
     owner_references: Option<Vec<OwnerReference>>,
-    #[serde(borrow)]
-    managed_fields: Option<Vec<super::fields::RawEntry<'a>>>,
+    managed_fields: Option<&'a RawValue>,
 }
 
-type Members<'a> = BTreeMap<String, &'a RawValue>;
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<'a> {
+    api_version: Option<IgnoredAny>,
+    kind: Option<IgnoredAny>,
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+}
 
-impl Object {
-    /// `kind` is needed because the items of a list of built-in objects do not carry theirs.
-    pub fn parse(text: &str, kind: &KindName) -> serde_json::Result<Self> {
-        let mut top: Members = serde_json::from_str(text)?;
-        let raw_metadata = top.remove("metadata").map_or("{}", RawValue::get);
-        let metadata: Metadata = serde_json::from_str(raw_metadata)?;
-        let mut visible: Members = serde_json::from_str(raw_metadata)?;
-        visible.remove("managedFields");
-        top.remove("apiVersion");
-        top.remove("kind");
+/// An object's text after one pass over it. That is enough to tell whether it is known already.
+pub struct Scanned<'a> {
+    text: &'a str,
+    envelope: Envelope<'a>,
+}
 
-        #[derive(Serialize)]
-        struct Visible<'a> {
-            #[serde(flatten)]
-            kind: &'a KindName,
-            metadata: Members<'a>,
-            #[serde(flatten)]
-            rest: Members<'a>,
+impl<'a> Scanned<'a> {
+    pub fn new(text: &'a str) -> serde_json::Result<Self> {
+        let text = text.trim();
+        // A struct can also be read from a list.
+        if !text.starts_with('{') {
+            return Err(serde::de::Error::custom("not a JSON object"));
         }
-        let mut json = Vec::with_capacity(text.len() + 64);
-        serde_json::to_writer(&mut json, &Visible { kind, metadata: visible, rest: top })?;
+        Ok(Self { text, envelope: serde_json::from_str(text)? })
+    }
+
+    pub fn key(&self) -> Key {
+        let Metadata { namespace, name, .. } = &self.envelope.metadata;
+        Key::new(namespace.as_ref().map_or("", |namespace| &namespace.0), &name.0)
+    }
+
+    pub fn version(&self) -> u64 {
+        self.envelope.metadata.resource_version.as_ref().and_then(|version| version.0.parse().ok()).unwrap_or(0)
+    }
+
+    /// `kind` is needed because the items of a list of built-in objects do not carry theirs.
+    pub fn into_object(self, kind: &KindName) -> serde_json::Result<Object> {
+        let (key, version) = (self.key(), self.version());
+        let Envelope { api_version, kind: own_kind, metadata } = self.envelope;
+        let managed = metadata.managed_fields.map(RawValue::get);
+        let members = &self.text[1..];
+        let parts = managed.and_then(|managed| raw::around(members, "managedFields", managed));
+        let mut json = String::with_capacity(self.text.len());
+        json.push('{');
+        for (name, found, value) in [("apiVersion", api_version, &kind.api_version), ("kind", own_kind, &kind.kind)] {
+            if found.is_none() {
+                json.extend(["\"", name, "\":", &serde_json::to_string(value)?, ","]);
+            }
+        }
+        json.extend(parts.unwrap_or([members, ""]));
 
         let controller = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         let owner_uid = controller.as_ref().map(|owner| &*owner.uid);
-        let managed = metadata.managed_fields.into_iter().flatten().map(|raw| Entry::share(raw, owner_uid)).collect();
-        Ok(Self {
-            key: Key { namespace: metadata.namespace.unwrap_or_default(), name: metadata.name },
-            uid: metadata.uid.unwrap_or_default(),
-            version: metadata.resource_version.and_then(|version| version.parse().ok()).unwrap_or(0),
+        let entries: Vec<RawEntry> = managed.map_or(Ok(vec![]), serde_json::from_str)?;
+        let annotations = metadata.annotations.unwrap_or_default();
+        Ok(Object {
+            key,
+            uid: metadata.uid.unwrap_or_default().0.into(),
+            version,
             generation: metadata.generation,
             terminating: metadata.deletion_timestamp.is_some(),
-            labels: metadata.labels.into_iter().flatten().collect(),
+            labels: metadata
+                .labels
+                .unwrap_or_default()
+                .0
+                .into_iter()
+                .map(|(name, value)| (name.0.into(), value.0.into()))
+                .collect(),
             finalizers: metadata.finalizers.unwrap_or_default(),
-            marks: Marks::read(&metadata.annotations.unwrap_or_default(), owner_uid),
+            marks: Marks::read(|name| annotations.get(name).map(|value| &*value.0), owner_uid),
+            managed: entries.into_iter().map(|entry| Entry::share(entry, owner_uid)).collect(),
             controller,
-            managed,
-            json: String::from_utf8_lossy(&json).into(),
+            json: json.into(),
             memo: Memo::default(),
         })
+    }
+}
+
+impl Object {
+    pub fn parse(text: &str, kind: &KindName) -> serde_json::Result<Self> {
+        Scanned::new(text)?.into_object(kind)
     }
 
     /// The object as a tree. One nested too deeply to parse reads as null, which matches nothing.
@@ -143,7 +187,7 @@ impl Object {
 
     /// Whether the status shows that no controller has seen the current spec, or it is being deleted.
     pub fn is_unseen(&self) -> bool {
-        let observed = super::selector::field(&self.json, "status.observedGeneration");
+        let observed = raw::at(&self.json, "status.observedGeneration");
         self.terminating || observed.is_some_and(|observed| observed.parse().ok() != self.generation)
     }
 

@@ -9,7 +9,7 @@ use super::{
     object::{Key, Object},
 };
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 /// Narrows watches. It never justifies a write.
 pub const PLUGIN_LABEL: &str = "windlass.dev/plugin";
@@ -37,8 +37,7 @@ pub struct Marks {
 
 impl Marks {
     /// `controller` is the UID in the object's controller reference.
-    pub fn read(annotations: &BTreeMap<String, String>, controller: Option<&str>) -> Self {
-        let get = |key| annotations.get(key).map(String::as_str);
+    pub fn read<'a>(get: impl Fn(&str) -> Option<&'a str>, controller: Option<&str>) -> Self {
         let parent = get(PARENT).and_then(|text| {
             let (namespace, rest) = text.split_once('/')?;
             let (name, seal) = rest.split_once('/')?;

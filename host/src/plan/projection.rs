@@ -1,17 +1,19 @@
 //! Cuts an object down to the fields that a manifest lists.
 
-use super::{json, object::Object};
+use super::{
+    json::{self, raw},
+    object::Object,
+};
 use serde_json::value::RawValue;
 use std::{collections::BTreeMap, sync::Arc};
 
-const ALWAYS: [&str; 9] = [
+const ALWAYS: [&str; 8] = [
     "/apiVersion",
     "/kind",
     "/metadata/name",
     "/metadata/namespace",
     "/metadata/uid",
     "/metadata/labels",
-    "/metadata/generation",
     "/metadata/creationTimestamp",
     "/metadata/deletionTimestamp",
 ];
@@ -79,8 +81,10 @@ fn write(wanted: &[&Projection], text: &str, out: &mut String) {
     if wanted.iter().any(|node| node.is_everything()) {
         out.push_str(text);
     } else if text.starts_with('{') {
-        let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
-        let parts = members.iter().filter_map(|(key, value)| Some((Some(key), branches(key)?, *value)));
+        // Sorted, since a list and a watch may order the same object's members differently.
+        let mut members = raw::members(text).0;
+        members.sort_by(|(a, _), (b, _)| a.cmp(b));
+        let parts = members.iter().filter_map(|(key, value)| Some((Some(&*key.0), branches(&key.0)?, *value)));
         write_all(parts, ['{', '}'], out);
     } else if text.starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
@@ -92,7 +96,7 @@ fn write(wanted: &[&Projection], text: &str, out: &mut String) {
 }
 
 fn write_all<'a>(
-    parts: impl Iterator<Item = (Option<&'a String>, Vec<&'a Projection>, &'a RawValue)>,
+    parts: impl Iterator<Item = (Option<&'a str>, Vec<&'a Projection>, &'a RawValue)>,
     [open, close]: [char; 2],
     out: &mut String,
 ) {
@@ -102,7 +106,7 @@ fn write_all<'a>(
             out.push(',');
         }
         if let Some(key) = key {
-            out.push_str(&serde_json::Value::from(key.as_str()).to_string());
+            out.push_str(&serde_json::Value::from(key).to_string());
             out.push(':');
         }
         write(&wanted, value.get(), out);

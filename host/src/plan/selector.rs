@@ -3,7 +3,7 @@
 use super::object::Object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use std::{collections::BTreeMap, sync::Arc};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -147,10 +147,7 @@ impl Term {
     }
 }
 
-/// The value at a dotted path, found without building the object's tree.
-pub fn field(json: &str, path: &str) -> Option<String> {
-    let found = path.split('.').try_fold(json, |text, key| {
-        serde_json::from_str::<BTreeMap<String, &RawValue>>(text).ok()?.get(key).map(|value| value.get())
-    })?;
+fn field(json: &str, path: &str) -> Option<String> {
+    let found = super::json::raw::at(json, path)?;
     serde_json::from_str::<Option<String>>(found).unwrap_or_else(|_| Some(found.into()))
 }

@@ -4,7 +4,7 @@ use super::{
     charter::Charter,
     contract::Problem,
     health::condition,
-    json,
+    json::{self, raw},
     manifest::StatusOwner,
     object::Object,
     ownership::Role,
@@ -50,7 +50,7 @@ impl Charter {
     /// The whole status that the parent should have, or `None` if it already has it.
     pub fn next_status(&self, parent: &Object, report: &Report) -> Option<Value> {
         let current =
-            || json::take(&mut parent.value(), "status").filter(Value::is_object).unwrap_or_else(json::empty_object);
+            || Some(raw::tree_at(&parent.json, "status")).filter(Value::is_object).unwrap_or_else(json::empty_object);
         let (status, current) = match self.spec.status_owner() {
             StatusOwner::None => return None,
             StatusOwner::Guest => (report.status?.clone(), current()),
@@ -145,28 +145,27 @@ pub fn timestamp(unix_ms: u64) -> String {
 
 /// The parts of a status that other writers set.
 struct Foreign {
-    ours: Value,
-    theirs: Value,
+    ours: Vec<Arc<Value>>,
+    theirs: Vec<Arc<Value>>,
 }
 
 impl Foreign {
     fn new(parent: &Object, manager: &str) -> Self {
-        let mut foreign = Self { ours: Value::Null, theirs: Value::Null };
-        for entry in parent.managed.iter().filter(|entry| entry.subresource.as_deref() == Some("status")) {
-            let side = if &*entry.manager == manager { &mut foreign.ours } else { &mut foreign.theirs };
-            json::overlay(side, json::take(&mut entry.tree(), "f:status").unwrap_or_else(json::empty_object));
-        }
-        foreign
+        let entries = parent.managed.iter().filter(|entry| entry.subresource.as_deref() == Some("status"));
+        let trees = |ours: bool| {
+            entries.clone().filter(|entry| (&*entry.manager == manager) == ours).map(|entry| entry.tree()).collect()
+        };
+        Self { ours: trees(true), theirs: trees(false) }
     }
 
     fn has_field(&self, key: &str) -> bool {
-        let name = format!("f:{key}");
-        self.theirs.get(&name).is_some() && self.ours.get(&name).is_none()
+        let owns = |tree: &Arc<Value>| tree["f:status"].get(format!("f:{key}")).is_some();
+        self.theirs.iter().any(owns) && !self.ours.iter().any(owns)
     }
 
     /// Where the schema does not key conditions by type nobody owns one, and all are kept.
     fn has_condition(&self, condition: &Value) -> bool {
         let name = format!("k:{}", json!({"type": condition["type"]}));
-        self.ours["f:conditions"][&name].get(".").is_none()
+        self.ours.iter().all(|tree| tree["f:status"]["f:conditions"][&name].get(".").is_none())
     }
 }

@@ -10,7 +10,7 @@ fn project(pointers: &[&str]) -> Value {
 
 #[test]
 fn identity_always_comes_and_the_version_does_not() {
-    let metadata = json!({"name": "one", "namespace": "home", "uid": "u1", "generation": 2});
+    let metadata = json!({"name": "one", "namespace": "home", "uid": "u1"});
     assert_eq!(project(&[]), json!({"apiVersion": "example.com/v1", "kind": "Show", "metadata": metadata}));
 }
 

@@ -1,5 +1,7 @@
 //! Comparisons and edits on JSON trees.
 
+pub mod raw;
+
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
@@ -34,7 +36,19 @@ pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
 /// The same for equal values, whatever the order of their keys.
 pub fn hash(mut value: Value) -> String {
     value.sort_all_objects();
-    short_hash(value.to_string())
+    hash_sorted(&value)
+}
+
+/// For a value whose keys are sorted already, as [`parse_object`] leaves them.
+pub fn hash_sorted(value: &Value) -> String {
+    short_hash(to_bytes(value))
+}
+
+pub fn to_bytes(value: &Value) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(1024);
+    // Neither a Value nor a Vec can make this fail.
+    let _ = serde_json::to_writer(&mut bytes, value);
+    bytes
 }
 
 pub fn items(value: &Value) -> &[Value] {
