@@ -112,24 +112,22 @@ impl Pass<'_> {
             self.memory.status_complaint = Some(complaint);
             return;
         }
-        let hash = json::hash(status.clone());
-        if self.memory.altered_status.as_ref() == Some(&(hash.clone(), self.parent.version)) {
+        let digest = || json::hash(status.clone());
+        if self.memory.altered_status.as_ref().is_some_and(|last| last.1 == self.parent.version && last.0 == digest()) {
             return;
         }
-        let sent: Vec<_> = json::members(&status).map(|(field, _)| field.clone()).collect();
-        let done = self.executor().one(charter.status_write(&self.parent, status)).await;
+        let done = self.executor().one(charter.status_write(&self.parent, &status)).await;
         if let Effect::Stored(parent) = &done.effect {
             self.parent = parent.clone();
             // Defaults and pruning make it differ for good, and sending it again would change nothing.
-            let altered = charter.next_status(parent, report).is_some();
-            self.memory.altered_status = altered.then_some((hash, parent.version));
+            let stored = json::raw::tree_at(&parent.json, "status");
+            let altered = stored != status && charter.next_status(parent, report).is_some();
+            self.memory.altered_status = altered.then(|| (digest(), parent.version));
             self.memory.status_complaint = None;
             if altered && !kind.is_built_in() {
-                let stored = parent.value();
-                let dropped: Vec<_> = sent
-                    .iter()
-                    .filter(|field| stored["status"].get(field).is_none())
-                    .map(|field| format!("status.{field}"))
+                let dropped: Vec<_> = json::members(&status)
+                    .filter(|(field, _)| stored.get(field).is_none())
+                    .map(|(field, _)| format!("status.{field}"))
                     .collect();
                 let complaint =
                     || format!("the server dropped {}; add to the schema in the CRD of {kind}", dropped.join(", "));
@@ -222,8 +220,18 @@ impl Pass<'_> {
                 Action::Mark if write.kind == self.binding.charter.parent && write.key == self.turn.key => false,
                 Action::Recreate | Action::Delete | Action::Mark => true,
                 Action::Write if write.kind == self.binding.charter.parent && write.key == self.turn.key => true,
-                _ => self.notes.kinds.contains(&write.kind.name),
+                _ => self.notes.reads.contains(&write.kind.name) || self.changes_children_seen(done),
             }
+    }
+
+    fn changes_children_seen(&self, Done { write, effect }: &Done) -> bool {
+        let mut seen = self.notes.children.iter().map(|index| &self.binding.charter.children[*index]);
+        seen.find(|seen| seen.kind == write.kind).is_some_and(|seen| match (&write.before, effect) {
+            (Some(before), Effect::Stored(after)) if matches!(write.action, Action::Update | Action::Repair) => {
+                seen.projection.of(before) != seen.projection.of(after)
+            }
+            _ => true,
+        })
     }
 
     fn schedule(mut self, ending: Option<Ending>, slowdown: Option<Duration>) -> Next {

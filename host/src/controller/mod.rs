@@ -1,5 +1,6 @@
 //! A running controller: triggers fill its queue, and a dispatcher starts a pass for each turn.
 
+mod absorb;
 pub mod binding;
 mod conclude;
 pub mod denials;

@@ -22,8 +22,11 @@ const SYNC_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Notes {
-    /// Kinds that the guest looked at, as children or by `read`.
-    pub kinds: BTreeSet<KindName>,
+    /// The charter's child kinds that the guest asked for, by index.
+    pub children: BTreeSet<usize>,
+    /// Kinds that it reads and watches.
+    pub reads: BTreeSet<KindName>,
+    pub saw_secret: bool,
     pub saw_rejected_writes: bool,
     pub failure: Option<Problem>,
     /// A watch was still loading, so the response rests on nothing.
@@ -47,19 +50,20 @@ impl Reader {
         let Some(spec) = charter.spec.children.iter().find(|spec| spec.kind_name() == name) else {
             return Err(not_granted(json::clip(&format!("{name} is not in the manifest's children"), 512)));
         };
-        let Some((kind, children)) = charter.children.iter().zip(&self.family).find(|(kind, _)| kind.kind.name == name)
-        else {
+        let Some(index) = charter.children.iter().position(|kind| kind.kind.name == name) else {
             return if spec.optional || self.phase != Phase::Active { Ok(vec![]) } else { Err(not_served(&name)) };
         };
-        self.notes.lock().kinds.insert(name);
-        Ok(kind.projection.of_all(children))
+        self.notes.lock().children.insert(index);
+        self.notes.lock().saw_secret |= name.is_secret();
+        Ok(charter.children[index].projection.of_all(&self.family[index]))
     }
 
     async fn read(&self, query: &str) -> Answer {
         let read = self.binding.charter.parse_read(&self.parent, query, self.phase != Phase::Active)?;
         let Some(lookup) = read.lookup.map(Arc::new) else { return Ok(vec![]) };
-        if read.watch || lookup.kind.name.is_secret() {
-            self.notes.lock().kinds.insert(lookup.kind.name.clone());
+        self.notes.lock().saw_secret |= lookup.kind.name.is_secret();
+        if read.watch {
+            self.notes.lock().reads.insert(lookup.kind.name.clone());
         }
         Ok(lookup.projection.of_all(&self.find(&lookup, read.watch).await?))
     }

@@ -102,7 +102,7 @@ impl Pass {
         let Some(parent) = self.current(cluster).filter(|parent| parent.generation == generation) else { return };
         let report = Report { status, verdict: &ending.verdict, generation, now_ms: cluster.now_ms };
         let Some(sent) = self.charter.next_status(&parent, &report) else { return };
-        let refused = self.send(cluster, [self.charter.status_write(&parent, sent.clone())]);
+        let refused = self.send(cluster, [self.charter.status_write(&parent, &sent)]);
         if let Some(verdict) = verdict::of_failures(&refused) {
             ending.verdict = verdict;
             return ending.failures.extend(refused);

@@ -243,7 +243,10 @@ impl Coverage {
         let owned_below = || others.iter().any(|node| json::members(node).any(|(name, _)| name != "."));
         let covered = match (ours, desired) {
             // The server records nothing for an empty keyed list, nor for an object that holds only those.
-            (None, Value::Array(items)) => items.is_empty() && (json::is_empty(live) || owned_below()),
+            // Items that nobody owns come from admission, and no apply would remove them.
+            (None, Value::Array(items)) => {
+                items.is_empty() && (json::is_empty(live) || others.is_empty() || owned_below())
+            }
             (None, Value::Object(_)) => {
                 (!json::is_empty(desired) || live.is_object()) && self.members(desired, &Value::Null, others, live)
             }

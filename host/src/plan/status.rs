@@ -64,7 +64,7 @@ impl Charter {
     }
 
     /// A custom resource's status ignores the UID, so the version keeps it off a namesake.
-    pub fn status_write(&self, parent: &Arc<Object>, status: Value) -> Write {
+    pub fn status_write(&self, parent: &Arc<Object>, status: &Value) -> Write {
         let patch = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": parent.version.to_string()},
             {"op": "add", "path": "/status", "value": status},

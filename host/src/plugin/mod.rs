@@ -1,5 +1,6 @@
 //! Plugins: where they come from, and which version of each is running.
 
+mod assessing;
 pub mod crds;
 pub mod document;
 pub mod folder;
@@ -8,6 +9,7 @@ pub mod placement;
 pub mod record;
 pub mod resource;
 pub mod roles;
+mod rulings;
 mod runner;
 mod secrets;
 mod sharing;

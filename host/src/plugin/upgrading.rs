@@ -2,6 +2,7 @@
 
 use super::{
     State,
+    assessing::{Assessed, assess},
     placement::Placement,
     record::Record,
     runner::Runner,
@@ -10,22 +11,16 @@ use super::{
 use crate::{
     api::ApiError,
     controller::binding::Binding,
-    host::Host,
     plan::{contract::Problem, document::PluginSpec},
     upgrade::{
-        archive,
-        gate::{Assessment, Gate},
-        reason,
+        archive, reason,
         releases::{Release, Releases},
         rollout::Rollout,
     },
 };
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
@@ -55,12 +50,6 @@ pub enum News {
     RolledOut(Arc<Version>, Result<(), Problem>),
     /// Another replica has held, approved or rolled back.
     Overruled,
-}
-
-pub struct Assessed {
-    assessment: Assessment,
-    /// Keeps the watches open until the controllers have them.
-    _gate: Gate,
 }
 
 #[derive(Default)]
@@ -110,7 +99,7 @@ fn stance(releases: &Releases, id: &str) -> Option<Option<String>> {
     (!releases.objections(id).is_empty()).then(|| releases.last_good.as_ref().map(|release| release.id.clone()))
 }
 
-fn describe(objections: &[Problem]) -> String {
+pub fn describe(objections: &[Problem]) -> String {
     objections.iter().map(|objection| &*objection.message).collect::<Vec<_>>().join("; ")
 }
 
@@ -166,7 +155,7 @@ impl Runner {
         (status.state, status.version, status.digest, status.error) = (State::Loading, None, None, None);
     }
 
-    async fn restore(&self, release: &Release, document: &PluginSpec) -> Result<Arc<Version>> {
+    pub async fn restore(&self, release: &Release, document: &PluginSpec) -> Result<Arc<Version>> {
         let loaded: Vec<_> =
             [&self.upgrading.last_good, &self.latest].into_iter().flatten().map(|one| &**one).collect();
         Ok(archive::restore(&self.plugins.host.sandbox, release, document, &loaded).await?.into())
@@ -259,7 +248,7 @@ impl Runner {
     }
 
     /// The record, with what only this runner knew.
-    async fn updated_record(&mut self) -> Result<Record> {
+    pub async fn updated_record(&mut self) -> Result<Record> {
         let host = &self.plugins.host;
         let mut record = Record::load(host, &self.name).await?;
         let serving = self.upgrading.last_good.as_deref().filter(|_| self.running.is_some());
@@ -413,7 +402,7 @@ impl Runner {
         self.reconsider().await;
     }
 
-    async fn reconsider(&mut self) {
+    pub async fn reconsider(&mut self) {
         self.waiting = self.latest.clone();
         self.try_waiting().await;
     }
@@ -460,55 +449,4 @@ impl Runner {
         self.slot.status.lock().hold = Some(hold);
         self.report(Some(error));
     }
-
-    /// Waives what the held version was held for. The gate then checks it again for anything else.
-    pub async fn approve(&mut self) -> Result<String> {
-        let version = self.latest.clone().context("no version of it has loaded")?;
-        let (release, mut record) = (Release::of(&version), self.updated_record().await?);
-        let objections = record.releases.objections(&release.id).to_vec();
-        ensure!(!objections.is_empty(), "no version of {} is held", self.name);
-        record.update(&self.plugins.host, &self.name, |record| record.releases.approve(&release.id)).await?;
-        tracing::info!(version = release.version, digest = release.digest, "approved");
-        self.reconsider().await;
-        Ok(format!("Approved {} {release}, although {}.", self.name, describe(&objections)))
-    }
-
-    pub async fn roll_back(&mut self) -> Result<String> {
-        let document = self.latest.as_ref().context("no version of it has loaded")?.spec.clone();
-        let (host, mut record) = (self.plugins.host.clone(), self.updated_record().await?);
-        let (from, to) = record.releases.way_back().with_context(|| format!("{} has no earlier version", self.name))?;
-        let (from, to) = (from.to_owned(), to.clone());
-        let check = async { Placement::survey(&host, &self.name, &self.restore(&to, &document).await?, &record).await };
-        check.await.with_context(|| format!("cannot go back to {to}"))?;
-        record.update(&host, &self.name, |record| record.releases.roll_back(&from)).await?;
-        tracing::info!(version = to.version, digest = to.digest, "rolled back");
-        self.reconsider().await;
-        Ok(format!("{} is back on {to}. The version that it left is held until it is approved.", self.name))
-    }
-}
-
-async fn assess(
-    host: &Host,
-    mut candidate: Placement,
-    baseline: Option<Placement>,
-    last_good: &Release,
-    waived: std::collections::BTreeSet<String>,
-) -> Result<Assessed> {
-    let mut gate = Gate::new(host, &candidate, baseline.as_ref(), waived.clone())?;
-    let objections = gate.check_manifest(host, &candidate, last_good).await?;
-    // Nothing can be run on a kind that is not served, so a CRD that adds one has to go in first.
-    if !candidate.awaited().is_empty() {
-        if !objections.is_empty() {
-            return Ok(Assessed { assessment: Assessment { parents: 0, objections, seats: vec![] }, _gate: gate });
-        }
-        candidate.install(host, waived.contains(reason::BREAKS_CRD)).await?;
-        gate = Gate::new(host, &candidate, baseline.as_ref(), waived)?;
-    }
-    let started = Instant::now();
-    let mut assessment = gate.run(|_, _| {}).await?;
-    assessment.objections.splice(..0, objections);
-    let (plugin, seconds) = (candidate.standing.plugin, started.elapsed().as_secs_f64());
-    tracing::info!(parents = assessment.parents, seconds, objections = assessment.objections.len(), "shadow run ended");
-    host.metrics.shadow_time.get_or_create(&vec![("plugin", plugin.into())]).set(seconds);
-    Ok(Assessed { assessment, _gate: gate })
 }

@@ -72,7 +72,7 @@ impl Preview {
             let mut sides = [json!({"status": shadow.subject.parent.value()["status"]}), json!({"status": status})];
             sides.iter_mut().for_each(|side| redactor.strings(side));
             let [before, after] = sides;
-            changes.push(Change::new(&charter.status_write(&shadow.subject.parent, status), &parent, before, after));
+            changes.push(Change::new(&charter.status_write(&shadow.subject.parent, &status), &parent, before, after));
         }
         let skipped = shadow.skipped().map(|one| redactor.text(&format!("{} {}", one.method, without_query(&one.url))));
         let skipped = skipped.collect();

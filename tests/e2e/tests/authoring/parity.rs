@@ -137,3 +137,20 @@ fn the_simulated_cluster_takes_the_same_writes_as_a_real_one() {
     let last = result.rsplit("objects:\n").next().unwrap();
     assert_eq!(as_kubectl_reads(&last.replacen('-', " ", 1))["data"], kept);
 }
+
+#[test]
+fn an_empty_list_that_admission_fills_holds_no_wave_back() {
+    let pods = json!({"apiVersion": "v1", "kind": "Pod"});
+    let pod_spec = json!({"containers": [{"name": "a", "image": "a", "volumeMounts": []}], "volumes": []});
+    let pod = with(pods.clone(), json!({"metadata": {"name": "a"}, "spec": pod_spec}));
+    let ns = Cluster::shared().namespace("admitted");
+    ns.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}));
+    let _host =
+        ns.host().plugin("puppet").document("puppet", &spec(json!({"children": [config_maps(), pods]}))).start();
+    ns.create(&show("a", json!({"children": [pod, {"object": config_map("later", json!({})), "wave": 1}]})));
+    assert!(ns.wait_for("Pod", "a", |_| true)["spec"]["volumes"][0]["projected"].is_object());
+
+    ns.patch("Pod", "a/status", &json!({"status": {"phase": "Succeeded"}}));
+
+    ns.wait_for("ConfigMap", "later", |_| true);
+}

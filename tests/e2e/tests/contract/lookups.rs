@@ -129,3 +129,27 @@ fn a_projection_gives_only_the_fields_asked_for() {
     assert_eq!((metadata.get("annotations"), metadata.get("managedFields")), (None, None));
     assert_eq!(status["map"]["data"], json!({"key": "1"}));
 }
+
+#[test]
+fn the_hosts_own_update_starts_a_pass_only_if_the_guest_can_see_it() {
+    let maps = kind_with("ConfigMap", json!({"fields": ["/data/seen"]}));
+    let stage = Stage::start("project-own", &puppet(json!({"children": [maps]})));
+    let passes_for = |seen: &str, unseen: &str| {
+        let before = stage.host.passes();
+        stage.settle(
+            "a",
+            json!({
+                "reads": {"own": {"children": kind("ConfigMap")}},
+                "children": [object("ConfigMap", "c", json!({"data": {"seen": seen, "unseen": unseen}}))],
+                "status": {"seen": {"$get": "/reads/own/0/data/seen"}},
+            }),
+        );
+        stage.wait_for_status("a", "seen", json!(seen));
+        stage.host.wait_until_at_rest();
+        stage.host.passes() - before
+    };
+    passes_for("1", "1");
+
+    assert_eq!(passes_for("1", "2"), 1);
+    assert_eq!(passes_for("2", "2"), 2);
+}

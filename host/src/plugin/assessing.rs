@@ -1,0 +1,45 @@
+//! Takes a candidate through the gate, in the background of its runner.
+
+use super::placement::Placement;
+use crate::{
+    host::Host,
+    upgrade::{
+        gate::{Assessment, Gate},
+        reason,
+        releases::Release,
+    },
+};
+use anyhow::Result;
+use std::{collections::BTreeSet, time::Instant};
+
+pub struct Assessed {
+    pub assessment: Assessment,
+    /// Keeps the watches open until the controllers have them.
+    _gate: Gate,
+}
+
+pub async fn assess(
+    host: &Host,
+    mut candidate: Placement,
+    baseline: Option<Placement>,
+    last_good: &Release,
+    waived: BTreeSet<String>,
+) -> Result<Assessed> {
+    let mut gate = Gate::new(host, &candidate, baseline.as_ref(), waived.clone())?;
+    let objections = gate.check_manifest(host, &candidate, last_good).await?;
+    // Nothing can be run on a kind that is not served, so a CRD that adds one has to go in first.
+    if !candidate.awaited().is_empty() {
+        if !objections.is_empty() {
+            return Ok(Assessed { assessment: Assessment { parents: 0, objections, seats: vec![] }, _gate: gate });
+        }
+        candidate.install(host, waived.contains(reason::BREAKS_CRD)).await?;
+        gate = Gate::new(host, &candidate, baseline.as_ref(), waived)?;
+    }
+    let started = Instant::now();
+    let mut assessment = gate.run(|_, _| {}).await?;
+    assessment.objections.splice(..0, objections);
+    let (plugin, seconds) = (candidate.standing.plugin, started.elapsed().as_secs_f64());
+    tracing::info!(parents = assessment.parents, seconds, objections = assessment.objections.len(), "shadow run ended");
+    host.metrics.shadow_time.get_or_create(&vec![("plugin", plugin.into())]).set(seconds);
+    Ok(Assessed { assessment, _gate: gate })
+}
