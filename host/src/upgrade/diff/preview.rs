@@ -12,6 +12,7 @@ use crate::{
         health::Health,
         json,
         manifest::StatusOwner,
+        object::Object,
         ownership::{HASH, Identity},
         write::{Action, Method, Write},
     },
@@ -53,7 +54,8 @@ impl Preview {
             let health = match &stored {
                 _ if write.action == Action::Recreate => Health::Progressing("being replaced".into()),
                 Some(stored) if write.action != Action::Write && write.action != Action::Finalizer => {
-                    Health::of_tree(&write.kind.name, stored)
+                    Object::parse(&stored.to_string(), &write.kind.name)
+                        .map_or(Health::Healthy, |stored| Health::of(&write.kind.name, &stored))
                 }
                 _ => Health::Healthy,
             };
