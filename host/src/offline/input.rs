@@ -185,7 +185,7 @@ mod tests {
             let error = parse("f", &text).err().unwrap().to_string();
             assert!(error.starts_with(start), "{error}");
         }
-        let error = parse("f.json", "{\n// note\n\"a\": 1,\n\"b\": 2}").err().unwrap().to_string();
+        let error = parse("f.json", "{\n\"a\": [1},\n\"b\": 2}").err().unwrap().to_string();
         assert!(error.starts_with("f.json:2: "), "{error}");
     }
 
