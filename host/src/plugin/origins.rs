@@ -1,6 +1,7 @@
 //! Which source each name belongs to. A file always has precedence over a Plugin resource.
 
 use super::{Plugins, runner::Command, version::Offer};
+use crate::plan::document::PluginSpec;
 use anyhow::Result;
 use std::sync::Arc;
 
@@ -21,6 +22,14 @@ impl Plugins {
         if origin == Origin::File || origins.get(name) != Some(&Origin::File) {
             origins.insert(name.into(), origin);
             self.send(name, Command::Offer(offer));
+        }
+    }
+
+    /// A document whose code could not be had still says what the versions that are there may do.
+    pub fn regrant(self: &Arc<Self>, origin: Origin, name: &str, document: &PluginSpec) {
+        let origins = self.origins.lock();
+        if origins.get(name) == Some(&origin) {
+            self.send(name, Command::Regrant(document.clone()));
         }
     }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     controller::{Controller, Share, binding::Binding},
-    plan::{kind::Kinds, manifest::StatusOwner},
+    plan::{document::PluginSpec, kind::Kinds, manifest::StatusOwner},
     replicas::{Shards, Ticket},
 };
 use anyhow::Result;
@@ -24,9 +24,9 @@ use tokio::{
 const SOON: Duration = Duration::from_secs(2);
 const SELDOM: Duration = Duration::from_secs(30);
 
-#[expect(clippy::large_enum_variant, reason = "commands are rare")]
 pub enum Command {
     Offer(Result<Offer>),
+    Regrant(PluginSpec),
     /// The source no longer has it. It stops, and nothing is deleted.
     Withdraw,
     /// Answered once the earlier commands are done.
@@ -139,9 +139,15 @@ impl Runner {
                     Err(error) => self.unloadable = Some(format!("{error:#}")),
                 }
                 if self.unloadable.is_some() {
+                    // An earlier version that lost a grant may have it back.
+                    if self.running.is_none() {
+                        self.waiting = self.latest.clone();
+                        self.try_waiting().await;
+                    }
                     self.report(None);
                 }
             }
+            Command::Regrant(document) => self.follow_access(&document).await,
             Command::Approve(reply) => drop(reply.send(self.approve().await)),
             Command::RollBack(reply) => drop(reply.send(self.roll_back().await)),
             Command::Settle(reply) => drop(reply.send(())),

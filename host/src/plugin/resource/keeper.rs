@@ -170,7 +170,9 @@ impl Keeper {
         (attempt.generation, attempt.map_version, attempt.resolved) = (plugin.generation, map_version, None);
         let offer = async {
             let wanted = wanted?;
-            let (wasm, resolved) = source::fetch(context, &wanted, attempt.map.as_ref()).await?;
+            let fetched = source::fetch(context, &wanted, attempt.map.as_ref()).await;
+            let (wasm, resolved) =
+                fetched.inspect_err(|_| context.plugins.regrant(Origin::Resource, name, &wanted.spec))?;
             attempt.resolved = resolved;
             anyhow::Ok(Offer { wasm, spec: wanted.spec })
         }

@@ -148,3 +148,21 @@ fn replicas_report_a_plugin_that_none_can_load_and_uninstall_a_sharded_one() {
     }
     assert!(parents.iter().all(|name| finalizers(&site.ns.get("ConfigMap", name)).is_empty()));
 }
+
+#[test]
+fn grants_follow_the_resource_while_its_code_cannot_be_fetched() {
+    let site = Site::new("regrant");
+    let host = site.host().start();
+    site.apply(&site.store(&guest("puppet"), None), "1.0");
+    let grants = site.wait_until_ready()["spec"]["grants"].take();
+    site.ns.delete("ConfigMap", "code");
+    site.wait_for_problem("SourceFailed", "does not exist");
+
+    cluster().patch("Plugin", site.name(), &json!({"spec": {"grants": null}}));
+    eventually("the plugin to stop", || host.plugin(site.name())["state"] == "failed");
+    assert!(host.plugin(site.name())["digest"].is_null());
+
+    cluster().patch("Plugin", site.name(), &json!({"spec": {"grants": grants}}));
+    site.create_parent("a");
+    site.wait_for_child("a", "1.0");
+}
