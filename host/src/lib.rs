@@ -18,6 +18,7 @@ mod plan;
 mod plugin;
 mod project;
 mod replicas;
+mod runtime;
 mod sandbox;
 mod show;
 mod traces;

@@ -39,6 +39,8 @@ impl Connection {
         }
         // The client would repeat any verb, and a repeated create by generateName makes two objects.
         config.default_retry = false;
+        // Each request and watch has its own deadline, and these would set a timer for every read and write.
+        (config.read_timeout, config.write_timeout) = (None, None);
         Ok(Api {
             client: config.try_into().context("cannot set up the Kubernetes client")?,
             impersonated: None,

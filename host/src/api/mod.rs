@@ -114,6 +114,24 @@ pub struct Page {
     pub next: Option<String>,
 }
 
+impl Page {
+    fn parse(kind: &Kind, body: &[u8]) -> Result<Self, ApiError> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: Value,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let list: List = serde_json::from_slice(body).map_err(ApiError::no_answer)?;
+        let text = |field: &str| list.metadata[field].as_str().filter(|text| !text.is_empty()).map(String::from);
+        Ok(Self {
+            objects: list.items.iter().flatten().filter_map(|item| parse_item(kind, item, |_| None)).collect(),
+            version: text("resourceVersion").unwrap_or_default(),
+            next: text("continue"),
+        })
+    }
+}
+
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
@@ -193,27 +211,10 @@ impl Api {
 
     /// One page of a consistent list. An item that cannot be parsed is left out, with a warning.
     pub async fn list(&self, selection: &Selection, token: Option<&str>) -> Result<Page, ApiError> {
-        #[derive(Deserialize)]
-        struct List<'a> {
-            metadata: Value,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
         let resume = token.map(|token| format!("&continue={}", escape(token))).unwrap_or_default();
         let body =
             self.exchange(http::Method::GET, &selection.path(&format!("limit={PAGE_SIZE}{resume}")), None).await?;
-        let list: List = serde_json::from_slice(&body).map_err(ApiError::no_answer)?;
-        let text = |field: &str| list.metadata[field].as_str().filter(|text| !text.is_empty()).map(String::from);
-        Ok(Page {
-            objects: list
-                .items
-                .iter()
-                .flatten()
-                .filter_map(|item| parse_item(&selection.kind, item, |_| None))
-                .collect(),
-            version: text("resourceVersion").unwrap_or_default(),
-            next: text("continue"),
-        })
+        crate::runtime::crunch(body.len(), || Page::parse(&selection.kind, &body)).await
     }
 
     /// `path` may already have a query.

@@ -81,14 +81,15 @@ impl Store {
             Some(new) => self.objects.insert(key.clone(), new.clone()),
             None => Some(self.objects.remove(key)?),
         };
-        if let Some(old) = &old {
-            self.owners.remove(&(index_key(&self.kind, old), key.clone()));
-            self.bytes -= old.json.len();
+        let [was, is] = [&old, &new].map(|side| Some((index_key(&self.kind, side.as_ref()?), key.clone())));
+        if was != is {
+            if let Some(was) = &was {
+                self.owners.remove(was);
+            }
+            self.owners.extend(is);
         }
-        if let Some(new) = &new {
-            self.owners.insert((index_key(&self.kind, new), key.clone()));
-            self.bytes += new.json.len();
-        }
+        self.bytes -= old.as_ref().map_or(0, |old| old.json.len());
+        self.bytes += new.as_ref().map_or(0, |new| new.json.len());
         Some(Change { old, new })
     }
 

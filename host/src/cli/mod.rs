@@ -20,7 +20,7 @@ mod tool;
 mod uninstall;
 
 use clap::Parser;
-use std::process::ExitCode;
+use std::{num::NonZero, process::ExitCode};
 
 /// A Kubernetes controller host for sandboxed WebAssembly reconcilers.
 #[derive(Parser)]
@@ -102,7 +102,8 @@ pub fn main() -> ExitCode {
     // Fails only when a provider is already installed.
     #[expect(deprecated, reason = "the post-quantum provider needs a C toolchain and minutes more to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let threads = if let Command::Run(args) = &command { args.threads } else { NonZero::<usize>::MIN };
+    let result = crate::runtime::start(threads).map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(command.run());
         runtime.shutdown_background();
         result

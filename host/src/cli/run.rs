@@ -5,7 +5,7 @@ use crate::{
     plugin::resource,
     traces::Traces,
 };
-use std::{path::PathBuf, process::ExitCode};
+use std::{num::NonZero, path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +23,9 @@ pub struct Args {
     /// Send a trace of each pass to this OTLP/HTTP collector, such as http://localhost:4318
     #[arg(long, value_name = "URL")]
     otlp_endpoint: Option<url::Url>,
+    /// Threads for watches, requests and short passes. Long calls and large responses have threads of their own
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub threads: NonZero<usize>,
     #[command(flatten)]
     cluster: ClusterOptions,
     #[command(flatten, next_help_heading = "Plugin resources")]

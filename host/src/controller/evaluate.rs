@@ -15,6 +15,7 @@ use crate::{
         lookup::Lookup,
         object::{Key, Object},
     },
+    runtime::crunch,
     sandbox::{Call, Called, Http, Transcript},
 };
 use parking_lot::Mutex;
@@ -110,7 +111,8 @@ impl Binding {
                 Seen { reader: &reader, probed: &inputs.probed, targets: fetch_targets(&reader, response).await? };
             let failed_read = reader.notes.lock().failure.clone();
             let situation = Situation { parent: &reader.parent, phase, orphaning: inputs.orphaning, failed_read };
-            plan::plan(&self.charter, &situation, response, &seen)
+            let observed: usize = reader.family.iter().flatten().map(|child| child.json.len()).sum();
+            crunch(observed + response.json_bytes(), || plan::plan(&self.charter, &situation, response, &seen)).await
         };
         let plan = plan.await;
         let notes = std::mem::take(&mut *reader.notes.lock());

@@ -111,6 +111,14 @@ pub struct Response {
     pub options: Option<String>,
 }
 
+impl Response {
+    /// The size of the documents that the planner must parse.
+    pub fn json_bytes(&self) -> usize {
+        let children = self.children.iter().flatten().map(|child| &child.object);
+        children.chain(self.writes.iter().map(|write| &write.body)).chain(&self.status).map(String::len).sum()
+    }
+}
+
 /// One call of the `cluster` interface.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
