@@ -13,7 +13,9 @@ export function beginCall(): void {
 function show(value: unknown): string {
   if (value instanceof Error) return `${String(value)}\n${value.stack ?? ""}`.trimEnd();
   try {
-    return typeof value === "object" ? JSON.stringify(value) : String(value as string | number | undefined);
+    if (typeof value === "object") return JSON.stringify(value);
+    // eslint-disable-next-line @typescript-eslint/no-base-to-string -- `unknown` is not narrowed by the line above
+    return String(value);
   } catch {
     return `[${typeof value}]`;
   }
