@@ -6,7 +6,7 @@ use crate::contender::{self, Contender, Running};
 use crate::results::Results;
 use crate::usage;
 use crate::workload::{self, GROUP};
-use windlass_e2e::{Namespace, eventually, guest};
+use windlass_e2e::{Namespace, Run, eventually, guest, windlass};
 
 const PARENTS: usize = 20;
 
@@ -19,7 +19,14 @@ pub fn run(bench: &Bench, results: &mut Results) {
         });
         Running::Host(Box::new(host.start()))
     };
-    // Installs the CRDs for both sides, and fills the compile cache.
+    // Compiling them all takes longer than a host is given to start.
+    workload::in_parallel(2, 0..groups.len(), |index| {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        let wasm = folder.path().join("myapp.wasm");
+        std::fs::write(&wasm, plugin_for(&groups[index])).expect("the folder is writable");
+        windlass().arg("inspect").arg(wasm).run().success();
+    });
+    // Installs the CRDs for both sides.
     drop(start_host(&bench.cluster().namespace("density")));
 
     for contender in bench.interleave(bench.contenders(&[Contender::Windlass, Contender::ControllerRuntime])) {
