@@ -1,6 +1,7 @@
 //! Plugins: where they come from, and which version of each is running.
 
 mod assessing;
+mod command;
 pub mod crds;
 pub mod document;
 pub mod folder;
@@ -25,8 +26,9 @@ use crate::{
     plan::{kind::KindName, manifest::is_dns_label},
 };
 use anyhow::{Context, Result, bail, ensure};
+use command::Command;
 use parking_lot::Mutex;
-use runner::{Command, Runner};
+use runner::Runner;
 use serde::Serialize;
 use std::{
     collections::BTreeMap,

@@ -1,6 +1,6 @@
 //! Which source each name belongs to. A file always has precedence over a Plugin resource.
 
-use super::{Plugins, runner::Command, version::Offer};
+use super::{Plugins, command::Command, version::Offer};
 use crate::plan::document::PluginSpec;
 use anyhow::Result;
 use std::sync::Arc;

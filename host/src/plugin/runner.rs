@@ -2,42 +2,28 @@
 
 use super::{
     Plugins, Slot, State,
+    command::{Command, without_superseded},
     placement::Placement,
     record::Record,
     sharing::grant_changed,
     upgrading::Upgrading,
-    version::{Offer, Version},
+    version::Version,
 };
 use crate::{
     controller::{Controller, Share, binding::Binding},
-    plan::{document::PluginSpec, kind::Kinds, manifest::StatusOwner},
+    plan::{kind::Kinds, manifest::StatusOwner},
     replicas::{Shards, Ticket},
 };
 use anyhow::Result;
 use futures::future::join_all;
 use std::{sync::Arc, time::Duration};
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::mpsc,
     time::{Instant, sleep_until},
 };
 
 const SOON: Duration = Duration::from_secs(2);
 const SELDOM: Duration = Duration::from_secs(30);
-
-pub enum Command {
-    Offer(Result<Offer>),
-    Regrant(PluginSpec),
-    /// The source no longer has it. It stops, and nothing is deleted.
-    Withdraw,
-    /// Answered once the earlier commands are done.
-    Settle(oneshot::Sender<()>),
-    Approve(oneshot::Sender<Result<String>>),
-    RollBack(oneshot::Sender<Result<String>>),
-    Uninstall {
-        patience: Duration,
-        reply: oneshot::Sender<Result<()>>,
-    },
-}
 
 pub struct Runner {
     pub plugins: Arc<Plugins>,
@@ -91,8 +77,13 @@ impl Runner {
         let serve = async {
             loop {
                 let review_at = Instant::now() + self.review_interval();
+                let mut received = vec![];
                 tokio::select! {
-                    Some(command) = commands.recv() => self.obey(command).await,
+                    1.. = commands.recv_many(&mut received, usize::MAX) => {
+                        for command in without_superseded(received) {
+                            self.obey(command).await;
+                        }
+                    }
                     () = grant_changed(&mut self.ticket) => self.follow_grant().await,
                     news = self.upgrading.news() => self.hear(news).await,
                     () = sleep_until(review_at) => self.review().await,
