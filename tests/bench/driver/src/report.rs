@@ -20,6 +20,7 @@ const TARGETS: &[(&str, &str, Option<&str>, f64)] = &[
     ("large-shadow-requests", "windlass", None, 0.0),
     ("large-restart-time", "windlass", Some("controller-runtime"), 1.0),
     ("large-cpu-growth", "windlass", None, 1.2),
+    ("large-cpu-growth-update", "windlass", None, 1.2),
     ("large-memory-growth", "windlass", None, 1.2),
     ("call-time", "rust", Some("native"), 2.5),
     ("rollout-time", "windlass", Some("kube-controller-manager"), 1.25),

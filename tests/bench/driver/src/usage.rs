@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::time::Duration;
+use windlass_e2e::Cluster;
 
 /// User and system time of all its threads, and of the children that it has waited for.
 pub fn cpu_ms(pid: u32) -> f64 {
@@ -9,6 +10,10 @@ pub fn cpu_ms(pid: u32) -> f64 {
     let fields = stat.rsplit_once(')').expect("the name is in brackets").1.split_whitespace();
     let ticks: f64 = fields.skip(11).take(4).map(|ticks| ticks.parse::<f64>().expect("a number")).sum();
     ticks * 1000.0 / rustix::param::clock_ticks_per_second() as f64
+}
+
+pub fn server_cpu_ms(cluster: &Cluster) -> f64 {
+    cpu_ms(cluster.pid("kube-apiserver")) + cpu_ms(cluster.pid("etcd"))
 }
 
 pub fn resident_mib(pid: u32) -> f64 {

@@ -43,6 +43,11 @@ pub fn update(ns: &Namespace, indexes: Range<usize>) {
     in_parallel(4, indexes, |index| drop(ns.patch(KIND, &format!("app{index}"), &patch)));
 }
 
+pub fn scale(ns: &Namespace, indexes: Range<usize>, replicas: usize) {
+    let patch = json!({"spec": {"replicas": replicas}});
+    in_parallel(4, indexes, |index| drop(ns.patch(KIND, &format!("app{index}"), &patch)));
+}
+
 /// Runs `cause`, and returns its result once `count` MyApps have a new status for their current generation.
 pub fn converge<T>(ns: &Namespace, count: usize, cause: impl FnOnce() -> T) -> (T, Duration) {
     let (changes, started) = (ns.watch(KIND), Instant::now());

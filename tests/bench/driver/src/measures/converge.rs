@@ -3,6 +3,7 @@
 use super::Bench;
 use crate::contender::Contender;
 use crate::results::Results;
+use crate::usage;
 use crate::workload::{self, CONCURRENCY, KIND};
 use windlass_e2e::{Namespace, json, name_of, uid_of};
 
@@ -15,13 +16,21 @@ pub fn run(bench: &Bench, results: &mut Results) {
         let ns = bench.cluster().namespace("converge");
         workload::create(&ns, 0..apps);
         let contender = contenders.iter().find(|contender| contender.to_string() == subject);
+        let server_cpu = usage::server_cpu_ms(bench.cluster());
         let (running, elapsed) = workload::converge(&ns, apps, || {
             if contender.is_none() {
                 send_only_the_writes(&ns);
             }
             contender.map(|contender| contender.spawn(&ns))
         });
-        results.add("converge-time", &format!("Time to converge {apps} MyApps (s)"), subject, elapsed.as_secs_f64());
+        results.add("converge-time", &format!("Time to converge {apps} MyApps (s)"), &subject, elapsed.as_secs_f64());
+        let title = format!("API server and etcd CPU to converge {apps} MyApps (s)");
+        results.add(
+            "converge-server-cpu",
+            &title,
+            subject,
+            (usage::server_cpu_ms(bench.cluster()) - server_cpu) / 1000.0,
+        );
         drop(running);
         workload::check_children(&ns, apps, "nginx:latest");
         workload::clear_myapps(&ns);

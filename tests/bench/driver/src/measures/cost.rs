@@ -5,7 +5,7 @@ use crate::{usage, workload};
 
 pub fn run(bench: &Bench, results: &mut Results) {
     let (cluster, apps) = (bench.cluster(), bench.scaled(1000));
-    let server_cpu = || usage::cpu_ms(cluster.pid("kube-apiserver")) + usage::cpu_ms(cluster.pid("etcd"));
+    let server_cpu = || usage::server_cpu_ms(cluster);
     for contender in bench.interleave(bench.contenders(&Contender::ALL)) {
         let ns = cluster.namespace("cost");
         let running = contender.spawn(&ns);
