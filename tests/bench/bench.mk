@@ -32,7 +32,7 @@ lint: lint-bench
 lint-bench: $(BENCH)/venv/installed
 	cargo fmt --manifest-path tests/bench/Cargo.toml --all --check
 	cargo clippy --all-targets $(BENCH_CARGO) -- -D warnings
-	test -z "$$(gofmt -l $(GO_PEER) | tee /dev/stderr)"
+	test -z "$$(gofmt -l $(GO_PEER) | tee -a /dev/stderr)"
 	go vet -C $(GO_PEER) .
 	$(BENCH)/venv/bin/ruff format --check $(KOPF_PEER)
 	$(BENCH)/venv/bin/ruff check $(KOPF_PEER)

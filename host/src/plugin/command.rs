@@ -21,18 +21,16 @@ pub enum Command {
     },
 }
 
-/// Leaves out each offer that the next command replaces, or files that come faster than they compile would pile up.
-pub fn without_superseded(commands: Vec<Command>) -> impl Iterator<Item = Command> {
-    let mut commands = commands.into_iter().peekable();
-    std::iter::from_fn(move || {
-        let mut command = commands.next()?;
-        while matches!(command, Command::Offer(_))
-            && let Some(newer) = commands.next_if(|next| matches!(next, Command::Offer(Ok(_))))
-        {
-            command = newer;
+/// Leaves out each offer that a later one replaces, or files that come faster than they compile would pile up.
+pub fn without_superseded(commands: Vec<Command>) -> Vec<Command> {
+    let mut kept = Vec::new();
+    for command in commands {
+        if matches!(command, Command::Offer(Ok(_))) {
+            while kept.pop_if(|earlier| matches!(earlier, Command::Offer(_))).is_some() {}
         }
-        Some(command)
-    })
+        kept.push(command);
+    }
+    kept
 }
 
 #[cfg(test)]
@@ -50,7 +48,7 @@ mod tests {
             Command::Offer(Err(error)) => error.to_string(),
             _ => "withdraw".into(),
         };
-        without_superseded(names.iter().map(command).collect()).map(name).collect()
+        without_superseded(names.iter().map(command).collect()).into_iter().map(name).collect()
     }
 
     #[test]
