@@ -38,7 +38,10 @@ impl Contender {
     pub fn spawn(self, ns: &Namespace) -> Running {
         match self {
             Self::Windlass => Running::Host(Box::new(ns.host().state_namespace("default").plugin("myapp").spawn())),
-            Self::ControllerRuntime => controller_runtime(ns, crate::workload::GROUP),
+            Self::ControllerRuntime => {
+                let free = TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr()).expect("a free port");
+                controller_runtime(ns, crate::workload::GROUP, Some(free))
+            }
             Self::KubeRs => peer(ns, Command::new(sibling("peer-kube-rs")).arg(&ns.name), None),
             Self::Kopf => {
                 let mut kopf = Command::new(sibling("../venv/bin/kopf"));
@@ -49,11 +52,11 @@ impl Contender {
     }
 }
 
-pub fn controller_runtime(ns: &Namespace, group: &str) -> Running {
-    let metrics = TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr()).expect("a free port");
+pub fn controller_runtime(ns: &Namespace, group: &str, metrics: Option<SocketAddr>) -> Running {
+    let address = metrics.map_or("127.0.0.1:0".into(), |address| address.to_string());
     let mut command = Command::new(sibling("../controller-runtime"));
-    command.args(["--namespace", &ns.name, "--group", group, "--metrics-addr", &metrics.to_string()]);
-    peer(ns, &mut command, Some(metrics))
+    command.args(["--namespace", &ns.name, "--group", group, "--metrics-addr", &address]);
+    peer(ns, &mut command, metrics)
 }
 
 fn peer(ns: &Namespace, command: &mut Command, metrics: Option<SocketAddr>) -> Running {

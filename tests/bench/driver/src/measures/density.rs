@@ -33,7 +33,8 @@ pub fn run(bench: &Bench, results: &mut Results) {
         let ns = bench.cluster().namespace("density");
         let running = match contender {
             Contender::Windlass => vec![start_host(&ns)],
-            _ => groups.iter().map(|group| contender::controller_runtime(&ns, group)).collect(),
+            // Each picks its own port, since among so many two would be offered the same free one.
+            _ => groups.iter().map(|group| contender::controller_runtime(&ns, group, None)).collect(),
         };
         workload::in_parallel(4, 0..groups.len() * PARENTS, |index| {
             ns.create(&workload::myapp(&groups[index / PARENTS], &format!("app{index}")));
