@@ -30,6 +30,7 @@
 //! | Waiting | [`eventually`], [`Api::wait_for`], [`Host::wait_until_at_rest`] |
 //! | Counting requests | [`Host::take_writes`], [`Host::take_requests`], from the audit log |
 //! | Faults | [`Cluster::proxy`] with [`HostBuilder::proxy`]; [`Host::kill`]; [`Cluster::restart_api_server`] |
+//! | A scripted plugin | [`stage`] |
 //! | Other commands | [`windlass`], [`tool`], [`Run`] |
 //!
 //! The garbage collector notices a new CRD only after half a minute: call
@@ -47,6 +48,7 @@ mod object;
 mod paths;
 mod process;
 mod proxy;
+pub mod stage;
 mod wait;
 
 pub use api::{Api, ApiError, Watch};

@@ -1,6 +1,6 @@
 //! Adoption and release by the parent's selector.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 fn adopting() -> Value {
     let spec = puppet(json!({"children": [kind_with("ConfigMap", json!({"adopt": "/spec/selector"}))]}));

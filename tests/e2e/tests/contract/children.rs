@@ -1,6 +1,6 @@
 //! Update modes, waves, retention and slow start.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 fn with_mode(update: &str, object: Value) -> Value {
     json!({"object": object, "update": update})

@@ -1,6 +1,6 @@
 //! Whose a CRD is, and kinds that come and go while the host runs.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 const CRD: &str = "CustomResourceDefinition";
 

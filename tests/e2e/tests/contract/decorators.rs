@@ -1,6 +1,6 @@
 //! Controllers of kinds that the plugin does not own, and writes to things that are not children.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 /// Two controllers of Services, `by-label` and `by-annotation`. Each adds an annotation and a ConfigMap.
 pub fn decorators(finalizer: bool) -> Value {

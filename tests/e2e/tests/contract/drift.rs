@@ -1,7 +1,7 @@
 //! Telling a child that drifted from one that the server or another writer only added to.
 
 use crate::decorators::target;
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 #[test]
 fn a_recreate_pod_survives_the_servers_normalising_and_defaulting() {

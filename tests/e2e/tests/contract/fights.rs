@@ -1,8 +1,8 @@
 //! When the host holds back: a rival writer, and the pause annotation.
 
 use crate::decorators::target;
-use crate::stage::*;
 use std::time::Duration;
+use windlass_e2e::stage::*;
 
 /// Undoes each of the host's writes to the ConfigMap `prize` until the Show `a` reports the fight.
 fn fight(stage: &Stage) -> String {

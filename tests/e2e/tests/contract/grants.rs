@@ -1,7 +1,7 @@
 //! A plugin does no more than it was granted.
 
 use crate::decorators::target;
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 /// Each access that needs a grant: a name, the controller that asks for it, and words of the grant.
 fn gated_accesses() -> Vec<(&'static str, Value, &'static [&'static str])> {

@@ -1,7 +1,7 @@
 //! Watches that lag or go silent, and answers that are lost.
 
-use crate::stage::*;
 use std::time::Duration;
+use windlass_e2e::stage::*;
 
 #[test]
 fn the_guest_sees_its_own_status_while_the_watch_lags() {

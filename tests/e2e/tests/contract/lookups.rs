@@ -1,6 +1,6 @@
 //! `cluster.read`, and what makes a parent run again.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 fn finding(query: Value) -> Value {
     json!({"reads": {"found": kind_with("ConfigMap", query)}, "status": {"found": names_in("found")}})

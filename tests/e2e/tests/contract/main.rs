@@ -16,6 +16,5 @@ mod refusals;
 mod scale;
 mod secret_sync;
 mod service_per_pod;
-mod stage;
 mod uninstall;
 mod webapp;

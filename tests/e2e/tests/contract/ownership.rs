@@ -1,6 +1,6 @@
 //! Whose child an object is, wherever it lives and whatever becomes of its parent.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 #[test]
 fn the_second_parent_to_want_a_child_reports_a_conflict_and_writes_nothing() {

@@ -1,7 +1,7 @@
 //! Children that the API server will not accept.
 
-use crate::stage::*;
 use std::time::Duration;
+use windlass_e2e::stage::*;
 
 #[test]
 fn an_invalid_child_is_named_with_the_servers_reason_and_not_hammered() {

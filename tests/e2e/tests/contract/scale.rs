@@ -1,6 +1,6 @@
 //! Many objects. `WINDLASS_FULL_SCALE=1` runs these with 20,000 Secrets and 5,000 parents, which takes minutes.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 fn sized(quick: usize, full: usize) -> usize {
     if std::env::var_os("WINDLASS_FULL_SCALE").is_some() { full } else { quick }

@@ -1,7 +1,7 @@
 //! The bundled `secret-sync` plugin.
 
-use crate::stage::*;
 use parking_lot::{Mutex, MutexGuard};
+use windlass_e2e::stage::*;
 
 const ALLOW: &str = "sync.windlass.dev/allow-namespaces";
 

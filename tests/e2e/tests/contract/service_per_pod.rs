@@ -1,6 +1,6 @@
 //! The bundled `service-per-pod` plugin.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 #[test]
 fn services_follow_an_annotated_stateful_set() {

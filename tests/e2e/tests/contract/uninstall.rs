@@ -1,7 +1,7 @@
 //! Leaving no finalizer behind.
 
 use crate::decorators::{decorated, decorators};
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 #[test]
 fn uninstalling_a_decorator_releases_its_finalizers_and_keeps_every_object() {

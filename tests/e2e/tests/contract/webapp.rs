@@ -1,6 +1,6 @@
 //! The bundled `webapp` plugin.
 
-use crate::stage::*;
+use windlass_e2e::stage::*;
 
 fn start() -> Stage {
     let ns = cluster().namespace("webapp");

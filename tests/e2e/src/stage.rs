@@ -1,8 +1,9 @@
-//! A namespace with a host of its own, and short ways to write objects and scripts.
+//! For suites that drive `tests/guests/puppet`: a namespace with a host of its own, and short ways to write objects
+//! and scripts.
 
+pub use crate::*;
 use std::ops::Deref;
 use std::sync::LazyLock;
-pub use windlass_e2e::*;
 
 pub const SHOW_VERSION: &str = "puppet.example.com/v1";
 
@@ -15,7 +16,8 @@ pub fn cluster() -> &'static Cluster {
         for plugin in host.plugins() {
             assert_eq!(plugin["state"], "running", "{plugin}");
         }
-        cluster.start_controllers("garbagecollector,namespace");
+        cluster
+            .start_controllers("garbagecollector,namespace,resourcequota,ttl-after-finished,clusterrole-aggregation");
         cluster
     });
     &CLUSTER
