@@ -30,6 +30,7 @@
 //! | Waiting | [`eventually`], [`Api::wait_for`], [`Host::wait_until_at_rest`] |
 //! | Counting requests | [`Host::take_writes`], [`Host::take_requests`], from the audit log |
 //! | Faults | [`Cluster::proxy`] with [`HostBuilder::proxy`]; [`Host::kill`]; [`Cluster::restart_api_server`] |
+//! | Admission | [`Webhook`] |
 //! | A scripted plugin | [`stage`] |
 //! | Other commands | [`windlass`], [`tool`], [`Run`] |
 //!
@@ -50,6 +51,7 @@ mod process;
 mod proxy;
 pub mod stage;
 mod wait;
+mod webhook;
 
 pub use api::{Api, ApiError, Watch};
 pub use audit::AuditedRequest;
@@ -64,3 +66,4 @@ pub use proxy::{Fault, ProxiedRequest, Proxy, Rule};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use wait::{DEADLINE, Outcome, eventually, eventually_within};
+pub use webhook::Webhook;
