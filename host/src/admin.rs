@@ -66,12 +66,16 @@ async fn statuses(State(plugins): State<Arc<Plugins>>) -> Json<Vec<PluginStatus>
 
 async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
     let metrics = &plugins.host.metrics;
-    let (watches, objects) = plugins.host.cache.size();
+    let (watches, failing, objects) = plugins.host.cache.size();
     metrics.watches.set(watches as i64);
+    metrics.failing_watches.set(failing as i64);
     metrics.cached_objects.set(objects as i64);
     metrics.history_bytes.set(plugins.host.history.bytes() as i64);
     let of_plugins = [&metrics.plugin_up, &metrics.plugin_refused, &metrics.plugin_held, &metrics.plugin_upgrading];
-    for family in [&metrics.queue_depth, &metrics.in_progress, &metrics.concurrency].into_iter().chain(of_plugins) {
+    for family in [&metrics.queue_depth, &metrics.in_progress, &metrics.concurrency, &metrics.failing_parents]
+        .into_iter()
+        .chain(of_plugins)
+    {
         family.clear();
     }
     for controller in plugins.controllers() {
@@ -80,6 +84,10 @@ async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
         metrics.in_progress.get_or_create(&controller.metrics().labels).set(running as i64);
         let concurrency = controller.binding().charter.spec.concurrency;
         metrics.concurrency.get_or_create(&controller.metrics().labels).set(concurrency.into());
+        for (reason, count) in controller.failing_parents() {
+            let labels = [&controller.metrics().labels[..], &[("reason", reason.into())]].concat();
+            metrics.failing_parents.get_or_create(&labels).set(count);
+        }
     }
     for status in plugins.statuses() {
         let labels = vec![("plugin", status.name.into())];

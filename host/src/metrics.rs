@@ -2,7 +2,7 @@
 
 use crate::{
     execute::{Done, Effect},
-    plan::{contract::Verb, ownership::Identity, write::Class},
+    plan::{contract::Verb, failure::Class, ownership::Identity},
 };
 use prometheus_client::{
     metrics::{
@@ -31,12 +31,14 @@ pub struct Metrics {
     pub queue_depth: Family<Labels, Gauge>,
     pub in_progress: Family<Labels, Gauge>,
     pub concurrency: Family<Labels, Gauge>,
+    pub failing_parents: Family<Labels, Gauge>,
     pub plugin_up: Family<Labels, Gauge>,
     pub plugin_refused: Family<Labels, Gauge>,
     pub plugin_held: Family<Labels, Gauge>,
     pub plugin_upgrading: Family<Labels, Gauge>,
     pub history_bytes: Gauge,
     pub watches: Gauge,
+    pub failing_watches: Gauge,
     pub cached_objects: Gauge,
 }
 
@@ -69,6 +71,12 @@ impl Metrics {
                 "Most parents in a pass",
                 Family::default(),
             ),
+            failing_parents: add(
+                r,
+                "windlass_failing_parents",
+                "Parents whose last pass reported a failure",
+                Family::default(),
+            ),
             plugin_up: add(r, "windlass_plugin_up", "Whether a version of the plugin is running", Family::default()),
             plugin_refused: add(
                 r,
@@ -86,6 +94,7 @@ impl Metrics {
             shadow_time: add(r, "windlass_shadow_run_seconds", "Length of the last shadow run", Family::default()),
             history_bytes: add(r, "windlass_history_bytes", "Size of the passes kept for explain", Gauge::default()),
             watches: add(r, "windlass_watches", "Open watches", Gauge::default()),
+            failing_watches: add(r, "windlass_failing_watches", "Watches that keep failing", Gauge::default()),
             cached_objects: add(r, "windlass_cached_objects", "Objects held by all watches", Gauge::default()),
             registry,
         }
@@ -145,6 +154,10 @@ impl ControllerMetrics {
         self.errors.inc_by(failed.into());
     }
 
+    pub fn count_error(&self) {
+        self.errors.inc();
+    }
+
     pub fn count_write(&self, done: &Done) {
         let verb = match done.write.verb() {
             _ if done.write.action == crate::plan::write::Action::Status => "status",
@@ -154,6 +167,7 @@ impl ControllerMetrics {
             Verb::Delete => "delete",
         };
         let result = match &done.effect {
+            Effect::NotSent(_) => return,
             Effect::Failed(failure) if failure.class == Class::Stale => "stale",
             Effect::Failed(_) => "error",
             _ => "success",

@@ -35,3 +35,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Parents of {{ $labels.plugin }}/{{ $labels.controller }} wait over 30 s for a pass.
+      - alert: WindlassParentsFailing
+        expr: sum by (plugin, controller, reason) (windlass_failing_parents{job="windlass"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Parents of {{ $labels.plugin }}/{{ $labels.controller }} fail with {{ $labels.reason }}. See their Events.
+      - alert: WindlassWatchesFailing
+        expr: max(windlass_failing_watches{job="windlass"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Windlass cannot watch some kinds, so it does not see their changes. See its log.

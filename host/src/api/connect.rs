@@ -45,6 +45,7 @@ impl Connection {
             client: config.try_into().context("cannot set up the Kubernetes client")?,
             impersonated: None,
             fence: Default::default(),
+            traffic: None,
         })
     }
 }

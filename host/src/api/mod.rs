@@ -4,9 +4,12 @@ pub mod connect;
 pub mod discovery;
 mod fence;
 pub mod rejection;
+pub mod traffic;
 
 use crate::plan::{
+    contract::Problem,
     document::ServiceAccount,
+    failure::Class,
     json,
     kind::Kind,
     object::{Key, Object, Scanned},
@@ -14,13 +17,15 @@ use crate::plan::{
     write::Method,
 };
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rejection::Rejection;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::{fmt::Write, sync::Arc, time::Duration};
+use traffic::Traffic;
 
 /// A little over the server's own limit, after which a request can no longer take effect.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -36,14 +41,31 @@ pub enum ApiError {
     NoAnswer(String),
     #[error("not sent, since this replica's lease has run out")]
     Fenced,
+    #[error("not sent, since the API server asked for a pause")]
+    Withheld,
 }
 
 impl ApiError {
+    pub fn rejection(&self) -> Option<&Rejection> {
+        if let Self::Rejected(rejection) = self { Some(rejection) } else { None }
+    }
+
     pub fn code(&self) -> Option<u16> {
+        self.rejection().map(|rejection| rejection.code)
+    }
+
+    pub fn class(&self) -> Class {
         match self {
-            Self::Rejected(rejection) => Some(rejection.code),
-            Self::NoAnswer(_) | Self::Fenced => None,
+            Self::Rejected(rejection) => rejection.class(),
+            Self::NoAnswer(_) => Class::Unreachable,
+            Self::Fenced => Class::Stale,
+            Self::Withheld => Class::Throttled,
         }
+    }
+
+    /// `what` is as in "cannot list Pods".
+    pub fn read_problem(&self, what: impl std::fmt::Display) -> Problem {
+        self.class().read_problem(&format!("{what}: {self}"))
     }
 
     pub fn no_answer(error: impl Into<anyhow::Error>) -> Self {
@@ -137,6 +159,7 @@ pub struct Api {
     client: kube::Client,
     impersonated: Option<Arc<str>>,
     fence: Arc<fence::Fence>,
+    traffic: Option<Arc<Traffic>>,
 }
 
 impl Api {
@@ -151,6 +174,10 @@ impl Api {
     /// For the writes that keep the fence open.
     pub fn unfenced(&self) -> Self {
         Self { fence: Arc::default(), ..self.clone() }
+    }
+
+    pub fn within(&self, traffic: &Arc<Traffic>) -> Self {
+        Self { traffic: Some(traffic.clone()), ..self.clone() }
     }
 
     pub fn acting_as(&self, account: Option<&ServiceAccount>) -> Self {
@@ -176,9 +203,16 @@ impl Api {
         if response.status().is_success() {
             return Ok(response.into_body());
         }
-        let code = response.status().as_u16();
-        let body = response.into_body().collect_bytes().await.unwrap_or_default();
-        Err(ApiError::Rejected(Rejection::parse(code, &body).into()))
+        let (head, mut body) = response.into_parts();
+        let mut text = vec![];
+        while text.len() < rejection::MAX_BYTES
+            && let Some(Ok(frame)) = body.frame().await
+        {
+            text.extend_from_slice(&frame.into_data().unwrap_or_default());
+        }
+        let rejection = Rejection::parse(head.status.as_u16(), &text).with_retry_after(head.headers.get(RETRY_AFTER));
+        self.traffic.iter().for_each(|traffic| traffic.note(&rejection));
+        Err(ApiError::Rejected(rejection.into()))
     }
 
     async fn exchange(
@@ -187,6 +221,7 @@ impl Api {
         path: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<Bytes, ApiError> {
+        let _in_flight = self.traffic.as_ref().map(|traffic| traffic.begin(&method, path)).transpose()?;
         let exchange =
             async { self.start(method, path, body).await?.collect_bytes().await.map_err(ApiError::no_answer) };
         tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(ApiError::no_answer)?
@@ -215,6 +250,19 @@ impl Api {
         let body =
             self.exchange(http::Method::GET, &selection.path(&format!("limit={PAGE_SIZE}{resume}")), None).await?;
         crate::runtime::crunch(body.len(), || Page::parse(&selection.kind, &body)).await
+    }
+
+    /// Shows `each` every object of a selection.
+    pub async fn scan(&self, selection: &Selection, mut each: impl FnMut(Arc<Object>)) -> Result<(), ApiError> {
+        let mut token = None;
+        loop {
+            let page = self.list(selection, token.as_deref()).await?;
+            page.objects.into_iter().for_each(&mut each);
+            token = page.next;
+            if token.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     /// `path` may already have a query.

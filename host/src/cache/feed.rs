@@ -1,13 +1,14 @@
 //! Keeps one watch current: a paged list, then events, and a new list whenever they cannot be resumed.
 
 use super::{
+    budget::MAX_BYTES,
     store::{Store, is_same},
     subscribers::Origin,
     watch::{SyncState, Watch},
 };
 use crate::{
     api::{self, Api, ApiError, Selection, rejection::Rejection},
-    plan::{contract::Problem, lookup::not_served, object::Object},
+    plan::{limits, lookup::not_served, object::Object},
 };
 use bytes::BytesMut;
 use http_body_util::BodyExt;
@@ -23,8 +24,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-/// The most JSON that one watch may hold for guests' reads alone.
-const MAX_READ_BYTES: usize = 256 << 20;
+/// Failures in a row that are more than a hiccup.
+const HICCUPS: u32 = 3;
+/// How long a store goes on serving while the server answers other requests and not its lists.
+const STALENESS: Duration = Duration::from_secs(10);
 
 pub struct Feed {
     pub api: Api,
@@ -38,7 +41,7 @@ pub struct Feed {
 enum Interruption {
     #[error(transparent)]
     Api(#[from] ApiError),
-    #[error("the objects exceed {} MiB; read fewer, by name, namespace or label", MAX_READ_BYTES >> 20)]
+    #[error("the plugin's reads would hold over {} MiB; read fewer objects, by name, namespace or label", MAX_BYTES >> 20)]
     TooLarge,
     #[error("the watch is no longer used")]
     Unused,
@@ -47,7 +50,7 @@ enum Interruption {
 impl Feed {
     pub async fn run(self) {
         let mut version = None;
-        let mut failures = 0;
+        let (mut failures, mut shut_out_since) = (0, None);
         let Ok(relist) = self.watch().map(|watch| watch.relist.clone()) else { return };
         loop {
             let started = Instant::now();
@@ -66,18 +69,31 @@ impl Feed {
                 failures = 0;
             }
             let Err(interruption) = result else {
+                shut_out_since = None;
                 // A server that closes every watch at once must not be asked in a tight loop.
                 if following {
                     tokio::time::sleep_until(started + Duration::from_millis(200)).await;
                 }
                 continue;
             };
-            let resumable = matches!(&interruption, Interruption::Api(error) if matches!(error.code(), None | Some(429 | 502 | 503)));
             failures += 1;
-            let pause = self.report(&interruption, failures);
-            version = version.filter(|_| resumable);
-            sleep(pause.mul_f64(rand::random_range(0.8..1.2))).await;
+            let is_shut_out = failures > HICCUPS && self.is_server_up().await;
+            shut_out_since = is_shut_out.then(|| shut_out_since.unwrap_or(started));
+            let is_stale = shut_out_since.is_some_and(|since| since.elapsed() >= STALENESS);
+            let pause = self.report(&interruption, failures, is_stale).mul_f64(rand::random_range(0.8..1.2));
+            let error = if let Interruption::Api(error) = &interruption { Some(error) } else { None };
+            let resumable = error.is_some_and(|error| matches!(error.code(), None | Some(429 | 502 | 503)));
+            let asked = error.and_then(|error| error.rejection()?.retry_after());
+            version = version.filter(|_| resumable && !is_stale && (!is_shut_out || asked.is_some()));
+            tokio::select! {
+                () = sleep(pause.max(asked.unwrap_or_default())) => {}
+                () = relist.notified(), if error.is_none() => {}
+            }
         }
+    }
+
+    async fn is_server_up(&self) -> bool {
+        matches!(timeout(STALENESS, self.api.read("/version")).await, Ok(Ok(_)))
     }
 
     fn watch(&self) -> Result<Arc<Watch>, Interruption> {
@@ -85,45 +101,47 @@ impl Feed {
     }
 
     /// Returns how long to wait. A synced store keeps serving through an outage, but not once it is shut out.
-    fn report(&self, interruption: &Interruption, failures: u32) -> Duration {
+    fn report(&self, interruption: &Interruption, failures: u32, is_stale: bool) -> Duration {
         let pause = Duration::from_millis(50 << failures.min(6));
         let Ok(watch) = self.watch() else { return pause };
         let kind = &self.selection.kind.name;
-        let failed = Problem::new("ReadFailed", format!("cannot watch {kind}: {interruption}"));
+        let failed = match interruption {
+            Interruption::Api(error) => error.read_problem(format_args!("cannot watch {kind}")),
+            _ => limits::exceeded(format!("cannot watch {kind}: {interruption}")),
+        };
+        watch.is_failing.store(failures > HICCUPS, Ordering::Relaxed);
         let loading = *watch.state.borrow() == SyncState::Loading;
         let (problem, pause) = match interruption {
             Interruption::Api(error) if error.code() == Some(404) => {
                 self.kind_vanished.send_replace(());
                 (not_served(kind), pause)
             }
-            Interruption::Api(error) if error.code() == Some(403) && failures > 3 => (failed, pause),
-            Interruption::Api(_) if loading && failures > 3 => (failed, pause),
-            Interruption::TooLarge => (failed, Duration::from_secs(300)),
-            _ if failures == 4 => {
+            Interruption::Api(error) if error.code() == Some(403) && failures > HICCUPS => (failed, pause),
+            Interruption::Api(_) if is_stale || (loading && failures > HICCUPS) => (failed, pause),
+            Interruption::TooLarge => (failed, Duration::from_secs(60)),
+            _ if failures == HICCUPS + 1 => {
                 tracing::warn!("{}", failed.message);
                 return pause;
             }
             _ => return pause,
         };
-        if watch.state.send_replace(SyncState::Failed(problem.clone())) != SyncState::Failed(problem.clone()) {
+        if *watch.state.borrow() != SyncState::Failed(problem.clone()) {
             tracing::warn!("{}", problem.message);
         }
+        watch.set_state(SyncState::Failed(problem));
         if matches!(interruption, Interruption::TooLarge) {
             *watch.store.write() = Store::new(kind.clone());
         }
         pause
     }
 
-    fn check_size(watch: &Watch, bytes: usize) -> Result<(), Interruption> {
-        if bytes > MAX_READ_BYTES && watch.reads_only.load(Ordering::Relaxed) {
-            Err(Interruption::TooLarge)
-        } else {
-            Ok(())
-        }
+    fn check_size(watch: &Watch, objects: usize, bytes: usize) -> Result<(), Interruption> {
+        if watch.weigh(objects, bytes) { Ok(()) } else { Err(Interruption::TooLarge) }
     }
 
     async fn list(&self) -> Result<String, Interruption> {
         let began = std::time::Instant::now();
+        Self::check_size(&*self.watch()?, 0, 0)?;
         self.watch()?.store.write().begin_list();
         let (mut listed, mut bytes, mut token) = (BTreeMap::new(), 0, None);
         loop {
@@ -136,11 +154,11 @@ impl Feed {
                 let object = known.unwrap_or(object);
                 listed.insert(object.key.clone(), object);
             }
-            Self::check_size(&watch, bytes)?;
+            Self::check_size(&watch, listed.len(), bytes)?;
             token = page.next;
             if token.is_none() {
-                watch.update(Origin::Watch, |store| store.replace(listed, page.version.parse().unwrap_or(0)));
-                watch.state.send_replace(SyncState::Synced);
+                watch.update(Origin::List, |store| store.replace(listed, page.version.parse().unwrap_or(0)));
+                watch.set_state(SyncState::Synced);
                 watch.listed.send_replace(Some(began));
                 return Ok(page.version);
             }
@@ -158,6 +176,7 @@ impl Feed {
             return Ok(());
         };
         let mut body = body?;
+        self.watch()?.is_failing.store(false, Ordering::Relaxed);
         let mut buffer = BytesMut::new();
         while let Ok(Some(frame)) = timeout(self.idle_timeout, body.frame()).await {
             let Ok(data) = frame.map_err(ApiError::no_answer)?.into_data() else { continue };
@@ -206,7 +225,9 @@ impl Feed {
             Some(object) => watch.update(Origin::Watch, |store| store.observe(object, event.r#type == "DELETED")),
             None => watch.store.write().advance(version.parse().unwrap_or(0)),
         }
-        let bytes = watch.store.read().bytes();
-        Self::check_size(&watch, bytes)
+        let store = watch.store.read();
+        let (objects, bytes) = (store.len(), store.bytes());
+        drop(store);
+        Self::check_size(&watch, objects, bytes)
     }
 }

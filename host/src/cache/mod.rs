@@ -1,5 +1,6 @@
 //! Shared watches, started on demand and stopped when the last view of them is dropped.
 
+mod budget;
 mod feed;
 mod store;
 mod subscribers;
@@ -21,6 +22,7 @@ use crate::{
         selector::LabelSelector,
     },
 };
+use budget::{Budget, Charge};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::{
@@ -44,6 +46,8 @@ pub struct Cache {
     /// Empty for the whole cluster.
     namespaces: Vec<String>,
     watches: Mutex<HashMap<KindName, Vec<Weak<Watch>>>>,
+    /// By plugin.
+    budgets: Mutex<HashMap<String, Budget>>,
     kind_vanished: tokio::sync::watch::Sender<()>,
 }
 
@@ -62,6 +66,7 @@ impl Cache {
             source,
             namespaces: vec![],
             watches: Mutex::default(),
+            budgets: Mutex::default(),
             kind_vanished: tokio::sync::watch::Sender::new(()),
         }
     }
@@ -89,30 +94,50 @@ impl Cache {
     pub fn view(&self, kind: &Arc<Kind>, labels: &LabelSelector) -> View {
         let open = |namespace| {
             let selection = Selection::new(kind, namespace, labels.clone());
-            let watch = self.open(&kind.name, |running| {
+            let watch = self.open(&kind.name, None, |running| {
                 running.iter().find(|watch| watch.selection == selection).cloned().ok_or(selection)
             });
-            watch.reads_only.store(false, Ordering::Relaxed);
+            if watch.charge.lock().take().is_some() && matches!(*watch.state.borrow(), SyncState::Failed(_)) {
+                watch.relist.notify_one();
+            }
             watch
         };
         View(self.scopes(kind).into_iter().map(open).collect())
     }
 
-    /// A view that can answer a lookup, on watches that are already running where there are any.
-    pub fn view_for(&self, lookup: &Lookup) -> View {
+    /// A view that can answer a lookup, on watches that are already running where there are any. New ones count
+    /// against the plugin, if the read is a guest's.
+    pub fn view_for(&self, lookup: &Lookup, plugin: Option<&str>) -> View {
+        let budget = plugin.map(|plugin| self.budgets.lock().entry(plugin.into()).or_default().clone());
+        let budget = budget.as_ref();
         let namespaces = match &lookup.reach {
             Reach::Everywhere => self.scopes(&lookup.kind),
             Reach::Only(namespaces) => namespaces.iter().map(|namespace| &**namespace).collect(),
         };
         let mut watches: Vec<_> = namespaces
             .into_iter()
-            .map(|namespace| self.open(&lookup.kind.name, |running| self.choose(running, lookup, namespace)))
+            .map(|namespace| {
+                self.open(&lookup.kind.name, budget, |running| self.choose(running, lookup, namespace, budget))
+            })
             .collect();
         watches.dedup_by(|a, b| Arc::ptr_eq(a, b));
         View(watches)
     }
 
-    fn choose(&self, running: &[Arc<Watch>], lookup: &Lookup, namespace: &str) -> Result<Arc<Watch>, Selection> {
+    fn choose(
+        &self,
+        running: &[Arc<Watch>],
+        lookup: &Lookup,
+        namespace: &str,
+        budget: Option<&Budget>,
+    ) -> Result<Arc<Watch>, Selection> {
+        let is_over_anothers_budget = |watch: &&Arc<Watch>| {
+            watch
+                .charge
+                .lock()
+                .as_ref()
+                .is_some_and(|charge| charge.is_refused && !budget.is_some_and(|budget| charge.is_to(budget)))
+        };
         let covers = |watch: &&Arc<Watch>| {
             let Selection { kind, namespace: within, name, labels } = &watch.selection;
             *kind == lookup.kind
@@ -125,35 +150,46 @@ impl Cache {
             let Selection { namespace, name, labels, .. } = &watch.selection;
             (*watch.state.borrow() == SyncState::Synced, name.is_none() && labels.is_empty(), namespace.is_empty())
         };
-        running.iter().filter(covers).max_by_key(rank).cloned().ok_or_else(|| match &lookup.name {
-            _ if running.len() >= MAX_NARROW_WATCHES => {
-                let neighbours = running.iter().filter(|watch| &*watch.selection.namespace == namespace).count();
-                let local = !self.namespaces.is_empty() || neighbours >= MAX_NARROW_WATCHES / 2;
-                Selection::new(&lookup.kind, if local { namespace } else { "" }, LabelSelector::default())
-            }
-            Some(name) => Selection {
-                name: Some(name.clone()),
-                ..Selection::new(&lookup.kind, namespace, LabelSelector::default())
-            },
-            None => Selection::new(&lookup.kind, namespace, lookup.labels.clone()),
-        })
+        running
+            .iter()
+            .filter(covers)
+            .filter(|watch| !is_over_anothers_budget(watch))
+            .max_by_key(rank)
+            .cloned()
+            .ok_or_else(|| match &lookup.name {
+                _ if running.len() >= MAX_NARROW_WATCHES => {
+                    let neighbours = running.iter().filter(|watch| &*watch.selection.namespace == namespace).count();
+                    let local = !self.namespaces.is_empty() || neighbours >= MAX_NARROW_WATCHES / 2;
+                    Selection::new(&lookup.kind, if local { namespace } else { "" }, LabelSelector::default())
+                }
+                Some(name) => Selection {
+                    name: Some(name.clone()),
+                    ..Selection::new(&lookup.kind, namespace, LabelSelector::default())
+                },
+                None => Selection::new(&lookup.kind, namespace, lookup.labels.clone()),
+            })
     }
 
     /// `choose` picks a running watch, or says which to start.
-    fn open(&self, kind: &KindName, choose: impl FnOnce(&[Arc<Watch>]) -> Result<Arc<Watch>, Selection>) -> Arc<Watch> {
+    fn open(
+        &self,
+        kind: &KindName,
+        budget: Option<&Budget>,
+        choose: impl FnOnce(&[Arc<Watch>]) -> Result<Arc<Watch>, Selection>,
+    ) -> Arc<Watch> {
         let mut watches = self.watches.lock();
         let of_kind = watches.entry(kind.clone()).or_default();
         of_kind.retain(|watch| watch.strong_count() > 0);
         let running: Vec<_> = of_kind.iter().filter_map(Weak::upgrade).collect();
         choose(&running).unwrap_or_else(|selection| {
-            let watch = self.start(selection);
+            let watch = self.start(selection, budget.map(Charge::new));
             of_kind.push(Arc::downgrade(&watch));
             watch
         })
     }
 
-    fn start(&self, selection: Selection) -> Arc<Watch> {
-        let watch = Arc::new(Watch::new(selection.clone()));
+    fn start(&self, selection: Selection, charge: Option<Charge>) -> Arc<Watch> {
+        let watch = Arc::new(Watch::new(selection.clone(), charge));
         match &self.source {
             Source::Live { api, idle_timeout } => {
                 let (api, kind_vanished) = (api.clone(), self.kind_vanished.clone());
@@ -203,9 +239,10 @@ impl Cache {
         futures::future::join_all(watches.iter().map(|watch| watch.listed_after(now))).await;
     }
 
-    /// How many watches run, and how many objects they hold.
-    pub fn size(&self) -> (usize, usize) {
+    /// How many watches run, how many of them are failing, and how many objects they hold.
+    pub fn size(&self) -> (usize, usize, usize) {
         let watches: Vec<_> = self.watches.lock().values().flatten().filter_map(Weak::upgrade).collect();
-        (watches.len(), watches.iter().map(|watch| watch.store.read().len()).sum())
+        let failing = watches.iter().filter(|watch| watch.is_failing.load(Ordering::Relaxed)).count();
+        (watches.len(), failing, watches.iter().map(|watch| watch.store.read().len()).sum())
     }
 }

@@ -8,6 +8,8 @@ use std::{hash::BuildHasher, sync::Arc};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Watch,
+    /// A list after a gap, so an object that is gone may have changed before it went.
+    List,
     /// The host's own write, or a live read.
     Host,
 }
@@ -15,6 +17,9 @@ pub enum Origin {
 /// Called with the watch's lock released. It must not block.
 pub trait Listener: Send + Sync {
     fn changed(&self, kind: &KindName, change: &Change, origin: Origin);
+
+    /// The watch has failed, or has recovered.
+    fn interrupted(&self) {}
 }
 
 /// `None` hears of everything.
@@ -65,6 +70,10 @@ impl Subscribers {
             self.0.remove(&slot);
         }
         removed
+    }
+
+    pub fn all(&self) -> Vec<Arc<dyn Listener>> {
+        self.0.values().flat_map(HashMap::values).flat_map(HashMap::values).cloned().collect()
     }
 
     pub fn interested_in(&self, change: &Change) -> Vec<Arc<dyn Listener>> {

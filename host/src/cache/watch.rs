@@ -1,11 +1,12 @@
 //! One store, its subscribers, and whether it can be trusted yet.
 
 use super::{
+    budget::Charge,
     store::{Change, Store},
     subscribers::{Origin, Subscribers},
 };
 use crate::{api::Selection, plan::contract::Problem};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use std::{
     sync::{Arc, OnceLock, atomic::AtomicBool},
     time::Instant,
@@ -27,8 +28,10 @@ pub struct Watch {
     pub store: RwLock<Store>,
     pub subscribers: RwLock<Subscribers>,
     pub state: watch::Sender<SyncState>,
-    /// Only guests' reads use it, so its size is limited.
-    pub reads_only: AtomicBool,
+    /// Set while only guests' reads use it: what it costs the plugin that started it.
+    pub charge: Mutex<Option<Charge>>,
+    /// Its last few requests failed.
+    pub is_failing: AtomicBool,
     pub feed: OnceLock<AbortHandle>,
     /// When the last complete list began.
     pub listed: watch::Sender<Option<Instant>>,
@@ -37,13 +40,14 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(selection: Selection) -> Self {
+    pub fn new(selection: Selection, charge: Option<Charge>) -> Self {
         Self {
             store: RwLock::new(Store::new(selection.kind.name.clone())),
             selection,
             subscribers: RwLock::default(),
             state: watch::Sender::new(SyncState::Loading),
-            reads_only: AtomicBool::new(true),
+            charge: Mutex::new(charge),
+            is_failing: AtomicBool::new(false),
             feed: OnceLock::new(),
             listed: watch::Sender::new(None),
             relist: Arc::default(),
@@ -62,6 +66,25 @@ impl Watch {
                 listener.changed(&self.selection.kind.name, &change, origin);
             }
         }
+    }
+
+    /// Whoever relies on it must look again when it fails or recovers, since no change will say so.
+    pub fn set_state(&self, state: SyncState) {
+        let is_news = match (self.state.send_replace(state.clone()), state) {
+            // The plugin is bound again for that.
+            (_, SyncState::Failed(problem)) if problem.reason == "KindNotServed" => false,
+            (SyncState::Synced, SyncState::Failed(_)) | (SyncState::Failed(_), SyncState::Synced) => true,
+            _ => false,
+        };
+        if is_news {
+            let listeners = self.subscribers.read().all();
+            listeners.iter().for_each(|listener| listener.interrupted());
+        }
+    }
+
+    /// Notes how much it holds. Returns whether its plugin can afford that.
+    pub fn weigh(&self, objects: usize, bytes: usize) -> bool {
+        self.charge.lock().as_mut().is_none_or(|charge| charge.set(objects, bytes))
     }
 
     /// Waits for a list that began after `since`. A watch that has failed serves nothing, and will list anyway.

@@ -7,29 +7,52 @@ use super::{
 use crate::{
     api::Selection,
     execute::{Done, Effect},
+    explain::redact::Redactor,
     plan::{
+        failure::{Class, Failure},
+        json,
         object::Object,
         ownership::PLUGIN_LABEL,
         selector::LabelSelector,
-        write::{Action, Class, Failure, Write},
+        write::{Action, Method, Write},
     },
+    runtime::crunch,
 };
+
+/// Failures of one batch whose messages are kept. No more are shown anywhere, and masking them takes time.
+const MAX_MESSAGES: usize = 100;
 
 impl Pass<'_> {
     /// Feeds results to the cache, and reads live wherever a result leaves the object's state open.
-    pub async fn absorb(&mut self, results: Vec<Done>) {
-        let (api, cache) = (&self.controller.api, &self.binding.cache);
+    pub async fn absorb(&mut self, mut results: Vec<Done>) {
+        let failures = results.iter_mut().filter_map(|Done { write, effect }| match effect {
+            Effect::Failed(failure) => Some((failure, write.before.as_deref())),
+            _ => None,
+        });
+        let failures = failures.collect();
+        self.mask_secrets(failures).await;
+        let (api, cache) = (&self.api, &self.binding.cache);
         for Done { write, mut effect } in results {
             let reread = || probe(api, cache, &write.kind, &write.key, write.before.as_ref());
             match &effect {
-                Effect::Stored(object) => cache.learn(&write.kind.name, object, false),
+                Effect::Stored(object) => {
+                    cache.learn(&write.kind.name, object, false);
+                    let suspicions = write.suspicion.iter().chain(&write.to_remember);
+                    suspicions.for_each(|suspicion| self.memory.rewrites.note(suspicion, object));
+                }
                 Effect::Deleted(object) => cache.learn(&write.kind.name, object, true),
                 Effect::Accepted | Effect::Exists if write.action == Action::Write => {
-                    if reread().await.is_err() {
-                        self.doubt(&write, true);
+                    let was = write.before.as_ref().map(|before| before.version);
+                    match reread().await {
+                        // A patch that changed nothing, such as one to a custom resource's scale.
+                        Ok(Some(object)) if write.method != Method::Post && was == Some(object.version) => {
+                            effect = Effect::Stored(object);
+                        }
+                        Ok(_) => {}
+                        Err(_) => self.doubt(&write, true),
                     }
                 }
-                Effect::Accepted => {}
+                Effect::Accepted | Effect::NotSent(_) => {}
                 Effect::Exists => {
                     let charter = &self.binding.charter;
                     let is_ours = |holder: &Object| {
@@ -45,7 +68,7 @@ impl Pass<'_> {
                     self.doubt(&write, false);
                 }
                 Effect::Failed(failure) => match failure.class {
-                    Class::Unknown => self.doubt(&write, true),
+                    class if class.may_have_happened() => self.doubt(&write, true),
                     // The first time, the watch is about to deliver the newer object anyway.
                     Class::Stale if self.memory.failures > 0 => self.doubt(&write, false),
                     _ => {}
@@ -56,6 +79,26 @@ impl Pass<'_> {
             self.failures.extend(done.failure().cloned());
             self.done.push(done);
         }
+    }
+
+    /// The server and its webhooks may quote anything that was sent or is stored. Each failure comes with the latter.
+    pub(super) async fn mask_secrets(&self, mut failures: Vec<(&mut Failure, Option<&Object>)>) {
+        for (failure, _) in failures.drain(MAX_MESSAGES.min(failures.len())..) {
+            failure.message = failure.reason.clone();
+        }
+        if failures.is_empty() {
+            return;
+        }
+        let call = self.witness.call.as_deref();
+        let mask = || {
+            let mut redactor = call.map(|call| Redactor::of_call(&call.request, &call.called)).unwrap_or_default();
+            let secrets = failures.iter().filter(|(failure, _)| failure.kind.is_secret());
+            secrets.filter_map(|(_, stored)| *stored).for_each(|secret| redactor.learn(&secret.value()));
+            for (failure, _) in failures {
+                failure.message = json::clip(&redactor.message(&failure.message), 768);
+            }
+        };
+        crunch(call.map_or(0, |call| call.weight()), mask).await;
     }
 
     /// With `shared`, at concurrency 1, the doubt binds the controller's other parents too.

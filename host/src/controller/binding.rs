@@ -12,7 +12,10 @@ use crate::{
     },
     sandbox::{Guest, Http},
 };
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 /// The code to call and what it is called with.
 #[derive(Clone)]
@@ -51,6 +54,14 @@ impl Binding {
             cache: cache.clone(),
             part: OnceLock::new(),
         })
+    }
+
+    pub fn service_account(&self) -> Option<&ServiceAccount> {
+        self.program.as_ref()?.service_account.as_ref()
+    }
+
+    pub fn resync(&self) -> Duration {
+        Duration::from_secs(self.charter.spec.resync_seconds.into())
     }
 
     /// Whether the two are versions of one controller.

@@ -1,93 +1,141 @@
-//! The end of a pass: status, events, the finalizer, and when to run again.
+//! The end of a pass. Whatever went wrong in it reaches the condition, the Events and the metrics from here alone.
 
 use super::{
+    loops::Observation,
     pass::{Ending, Pass},
     queue::{Cause, Next},
+    troubles::topic,
 };
 use crate::{
-    execute::{Done, Effect, Executor, anchor, events},
+    api::rejection::is_denial,
+    execute::{Done, Effect, Executor, anchor, events::Occurrence},
     plan::{
-        contract::Event,
+        contract::{Event, Problem},
+        failure::Class,
         json,
         manifest::StatusOwner,
         object::Object,
         status::{Report, Verdict},
         verdict,
-        write::{Action, Class, Failure},
+        write::{Action, Write},
     },
+    runtime::crunch,
 };
+use foldhash::HashSet;
 use std::time::{Duration, Instant};
 
-/// A guest sees at most this many rejected writes.
-const MAX_REJECTED: usize = 100;
-
-/// The first delay and the longest, by what went wrong.
-fn back_off(worst: Option<Class>, failures: u32) -> Duration {
-    let (first_ms, longest_s) = match worst {
-        // Only a change to the cluster's rules can help, and nothing announces one.
-        Some(Class::Invalid) => (5_000, 600),
-        Some(Class::Conflict | Class::Stale) => (50, 30),
-        _ => (100, 300),
-    };
-    Duration::from_millis(first_ms << failures.min(16)).min(Duration::from_secs(longest_s))
-}
-
 impl Pass<'_> {
-    /// With no ending, the pass was cut short and has nothing to report.
-    pub(super) async fn conclude(mut self, mut ending: Option<Ending>) -> Next {
-        let generation = self.parent.generation;
-        let vanished = |done: &Done| self.probed.contains_key(&(done.write.kind.name.clone(), done.write.key.clone()));
-        let self_driven = self.turn.cause == Cause::OwnWrite;
-        let fight = self.memory.fights.observe(&self.done, generation, self_driven, vanished, Instant::now());
-        if let Some(ending) = &mut ending {
-            if let Some((_, problem)) = &fight {
-                (ending.verdict, ending.troubled) = (Verdict::Reconciling(problem.clone()), true);
+    /// `Err` is a pass that was cut short, with why if its failures do not say.
+    pub(super) async fn conclude(mut self, result: Result<Ending, Option<Problem>>) -> Next {
+        let (generation, writes) = (self.parent.generation, self.done.len());
+        let tried_everything = result.is_ok() && self.traffic.retry_after().is_none();
+        let mut slowdown = self.look_for_loops(0, false);
+        let mut ending = match result {
+            Ok(mut ending) => {
+                let looping =
+                    self.memory.loops.problem().filter(|_| !ending.troubled && ending.verdict != Verdict::Paused);
+                let looping = looping.cloned().map(Verdict::Reconciling);
+                let overdue = self.overdue(0).filter(|_| !ending.troubled);
+                overdue.or(looping).into_iter().for_each(|verdict| ending.fail(verdict));
+                Some(ending)
+            }
+            Err(why) => {
+                let why = why.filter(|_| self.memory.lasting.is_overdue(None, Instant::now()));
+                why.map(Verdict::Reconciling).or_else(|| self.overdue(0)).map(Ending::failure)
+            }
+        };
+        // Nothing is sent while the server wants a pause, unless that has itself become the failure.
+        let is_heard = |ending: &&mut Ending| self.traffic.retry_after().is_none() || ending.troubled;
+        let reported = ending.as_mut().filter(is_heard);
+        if let Some(ending) = reported {
+            if self.traffic.retry_after().is_some() {
+                self.writer = self.controller.api.acting_as(self.binding.service_account());
             }
             self.report(ending, generation).await;
-            self.note_denial(ending);
         }
+        slowdown = slowdown.max(self.look_for_loops(writes, true));
         self.log(ending.as_ref());
         let (history, mut trace) = (&self.controller.history, self.trace(ending.as_ref()));
-        let next = self.schedule(ending, fight.map(|(delay, _)| delay));
+        let next = self.schedule(ending, slowdown, tried_everything);
         trace.next = next.timer.clone().map(|(at, cause)| (at.saturating_duration_since(Instant::now()), cause));
         history.push(trace);
         next
     }
 
+    fn look_for_loops(&mut self, from: usize, is_last: bool) -> Option<Duration> {
+        let latest = self.binding.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid);
+        let has_own_write =
+            self.done.iter().any(|done| done.write.action == Action::Write && done.write.key == self.turn.key);
+        let seen = Observation {
+            cause: &self.turn.cause,
+            moment: self.moment,
+            parent: latest.as_deref().filter(|_| has_own_write).unwrap_or(&self.shown),
+            volatile: self.volatile.take(),
+            has_vanished: &|write: &Write| self.probed.contains_key(&(write.kind.name.clone(), write.key.clone())),
+            now: Instant::now(),
+        };
+        let (loops, done) = (&mut self.memory.loops, &self.done[from..]);
+        if is_last { loops.observe_last(done, &seen) } else { loops.observe(done, &seen) }
+    }
+
+    /// The verdict on those of the failures from this index on that would pass by themselves, and have not.
+    fn overdue(&mut self, from: usize) -> Option<Verdict> {
+        let (lasting, now) = (&mut self.memory.lasting, Instant::now());
+        let passing = self.failures[from..].iter().filter(|failure| failure.class.is_passing());
+        let overdue: Vec<_> = passing.filter(|failure| lasting.is_overdue(Some(failure), now)).collect();
+        verdict::of_any(overdue.into_iter())
+    }
+
     async fn report(&mut self, ending: &mut Ending, generation: Option<i64>) {
+        let writes_failed = self.failures.iter().any(|failure| failure.class != Class::Held);
         // A status built on a write that lost a race would claim progress that was not made.
-        let only_stale = !self.failures.is_empty() && self.failures.iter().all(|failure| failure.class == Class::Stale);
-        // A finished parent needs no conditions; one with a newer spec is already queued.
+        let lost_race = writes_failed && verdict::of_failures(&self.failures).is_none();
+        if lost_race {
+            ending.status = None;
+        }
+        // A finished parent needs no conditions.
         let superfluous = ending.finished && self.binding.charter.spec.status_owner() == StatusOwner::Managed;
-        let finished_as = ending.finished.then(|| self.standing());
-        let earlier_failures = self.failures.len();
-        let seen = self.parent.clone();
-        if !only_stale
-            && !superfluous
-            && self.refresh_parent().is_some()
-            && self.parent.generation == generation
-            && !self.would_undo_status_change(&seen)
-        {
-            self.write_status(&Report {
-                status: ending.status.as_ref(),
-                verdict: &ending.verdict,
-                generation,
-                now_ms: self.now_ms,
-            })
-            .await;
+        let (finished_as, earlier_failures) = (ending.finished.then(|| self.standing()), self.failures.len());
+        if !superfluous && (!lost_race || ending.troubled) {
+            self.write_status(ending, generation).await;
         }
-        if let Some(refused) = verdict::of_failures(&self.failures[earlier_failures..]) {
-            (ending.verdict, ending.troubled) = (refused, true);
-            // The guest's fields may be what was refused, and the conditions can still say so.
-            if ending.status.is_some() {
-                self.write_status(&Report { status: None, verdict: &ending.verdict, generation, now_ms: self.now_ms })
-                    .await;
-            }
-        }
-        self.publish_events(ending, earlier_failures > 0).await;
+        self.report_late_failures(ending, generation, earlier_failures).await;
+
+        let mut events = std::mem::take(&mut ending.events);
+        events.retain(|event| event.warning || !writes_failed);
+        let mut events = self.publish(events, false, vec![]).await;
         if let Some(standing) = finished_as {
+            let earlier_failures = self.failures.len();
             self.let_go(standing).await;
+            self.report_late_failures(ending, generation, earlier_failures).await;
         }
+
+        let complaint =
+            self.memory.status_complaint.as_ref().map(|complaint| Problem::new("StatusNotStored", complaint));
+        let problems: Vec<_> = ending.trouble().cloned().into_iter().chain(complaint).collect();
+        let messages = self.failures.iter().map(|failure| &*failure.message);
+        let denial =
+            messages.chain(problems.iter().map(|problem| &*problem.message)).find(|message| is_denial(message));
+        match problems.first() {
+            Some(problem) => self.controller.troubles.set(&self.turn.key, problem, denial),
+            None if lost_race => {}
+            None => self.controller.troubles.forget(&self.turn.key),
+        }
+        let warning =
+            |Problem { reason, message }| Event { warning: true, reason, message: json::clip(&message, 1024) };
+        events = self.publish(problems.into_iter().map(warning).collect(), true, events).await;
+        self.memory.events = events;
+    }
+
+    /// The status and the finalizer are written after the verdict is in, and can fail too.
+    async fn report_late_failures(&mut self, ending: &mut Ending, generation: Option<i64>, from: usize) {
+        let Some(verdict) = self.overdue(from).or_else(|| verdict::of_failures(&self.failures[from..])) else { return };
+        ending.fail(verdict);
+        // The guest's fields may be what was refused, and the conditions can still say so.
+        ending.status = None;
+        let failures = self.failures.len();
+        self.write_status(ending, generation).await;
+        self.failures.truncate(failures);
     }
 
     /// A guest's own status is written whole, so it would erase what another writer added during the pass.
@@ -98,9 +146,23 @@ impl Pass<'_> {
             && seen.value()["status"] != self.parent.value()["status"]
     }
 
-    async fn write_status(&mut self, report: &Report<'_>) {
-        let charter = &self.binding.charter;
-        let Some(status) = charter.next_status(&self.parent, report) else {
+    async fn write_status(&mut self, ending: &Ending, generation: Option<i64>) {
+        let (charter, seen) = (&self.binding.charter, self.parent.clone());
+        // A parent with a newer spec is already queued.
+        if self.refresh_parent().is_none()
+            || self.parent.generation != generation
+            || self.would_undo_status_change(&seen)
+        {
+            return;
+        }
+        let report = &Report {
+            status: ending.status.as_ref(),
+            verdict: &ending.verdict,
+            generation,
+            now_ms: self.moment.now_ms,
+        };
+        let bytes = self.parent.json.len() + self.witness.status_bytes();
+        let Some(status) = crunch(bytes, || charter.next_status(&self.parent, report)).await else {
             self.memory.altered_status = None;
             self.memory.status_complaint = None;
             return;
@@ -120,46 +182,48 @@ impl Pass<'_> {
         if let Effect::Stored(parent) = &done.effect {
             self.parent = parent.clone();
             // Defaults and pruning make it differ for good, and sending it again would change nothing.
-            let stored = json::raw::tree_at(&parent.json, "status");
-            let altered = stored != status && charter.next_status(parent, report).is_some();
+            let compare = || {
+                let stored = json::raw::tree_at(&parent.json, "status");
+                (stored != status && charter.next_status(parent, report).is_some(), stored)
+            };
+            let (altered, stored) = crunch(bytes, compare).await;
             self.memory.altered_status = altered.then(|| (digest(), parent.version));
             self.memory.status_complaint = None;
             if altered && !kind.is_built_in() {
-                let dropped: Vec<_> = json::members(&status)
-                    .filter(|(field, _)| stored.get(field).is_none())
-                    .map(|(field, _)| format!("status.{field}"))
-                    .collect();
-                let complaint =
-                    || format!("the server dropped {}; add to the schema in the CRD of {kind}", dropped.join(", "));
+                let dropped = json::members(&status).filter(|(field, _)| stored.get(field).is_none());
+                let dropped: Vec<_> = dropped.map(|(field, _)| format!("status.{field}")).collect();
+                let complaint = || {
+                    let dropped = json::clip(&dropped.join(", "), 512);
+                    format!("the server dropped {dropped}; add to the schema in the CRD of {kind}")
+                };
                 self.memory.status_complaint = (!dropped.is_empty()).then(complaint);
             }
         }
         self.absorb(vec![done]).await;
     }
 
-    async fn publish_events(&mut self, ending: &mut Ending, writes_failed: bool) {
-        let warning =
-            |reason: &str, message: &str| Event { warning: true, reason: reason.into(), message: message.into() };
-        let mut current = std::mem::take(&mut ending.events);
-        current.retain(|event| event.warning || !writes_failed);
-        match &ending.verdict {
-            Verdict::Stalled(problem) => current.push(warning(&problem.reason, &problem.message)),
-            Verdict::Reconciling(problem) if ending.troubled => {
-                current.push(warning(&problem.reason, &problem.message));
-            }
-            _ => {}
+    /// Adds to `so_far`, the events of this pass. The guest's are not sent again while each pass returns them.
+    async fn publish(&self, mut events: Vec<Event>, are_the_hosts: bool, mut so_far: Vec<Event>) -> Vec<Event> {
+        if events.is_empty() {
+            return so_far;
         }
-        current.extend(self.memory.status_complaint.as_deref().map(|complaint| warning("StatusNotStored", complaint)));
-        let owner = self.binding.charter.owner(&self.parent);
-        for (index, event) in current.iter().enumerate() {
-            if !self.memory.events.contains(event) && !current[..index].contains(event) {
-                if event.warning {
-                    tracing::warn!(reason = event.reason, "{}", event.message.escape_debug());
-                }
-                events::publish(&self.controller.api, owner, event, self.now_ms).await;
+        let previous: HashSet<_> = self.memory.events.iter().collect();
+        let mut seen: HashSet<_> = so_far.iter().cloned().collect();
+        let is_recap = self.memory.is_catching_up && !self.done.iter().any(Done::changed);
+        let (owner, mut is_heard) = (self.binding.charter.owner(&self.parent), true);
+        events.retain(|event| seen.insert(event.clone()));
+        for event in events {
+            let is_repeat = previous.contains(&event);
+            if is_heard && (!is_repeat || (are_the_hosts && self.turn.cause == Cause::Retry)) {
+                let topic = if are_the_hosts { topic(&event.reason) } else { "" };
+                let occurrence = Occurrence { event: event.clone(), topic, is_ongoing: is_repeat || is_recap };
+                is_heard =
+                    self.controller.events.record(&self.controller.api, owner, &occurrence, self.moment.now_ms).await;
             }
+            // A report that was not stored is sent again by the next pass.
+            so_far.extend((is_heard || !are_the_hosts).then_some(event));
         }
-        self.memory.events = current;
+        so_far
     }
 
     fn standing(&self) -> (bool, bool) {
@@ -175,14 +239,15 @@ impl Pass<'_> {
         let Some(write) = charter.set_finalizer(&self.parent, false) else { return };
         let mut done = self.executor().one(write).await;
         // A terminating namespace loses its RoleBindings first, and with them the plugin's account loses its rights.
-        let impersonates = self.binding.program.as_ref().is_some_and(|program| program.service_account.is_some());
-        if impersonates && done.failure().is_some_and(|failure| failure.class == Class::Refused) {
-            done = Executor { api: &self.controller.api, ..self.executor() }.one(done.write).await;
+        if self.binding.service_account().is_some()
+            && done.failure().is_some_and(|failure| failure.class == Class::Forbidden)
+        {
+            done = Executor { api: &self.api, ..self.executor() }.one(done.write).await;
         }
         // Only now: while the finalizer is on, a missing anchor would read as leave to delete the children.
         if done.failure().is_none()
             && charter.has_remote_children()
-            && let Err(error) = anchor::remove(&self.controller.api, charter.owner(&self.parent)).await
+            && let Err(error) = anchor::remove(&self.api, charter.owner(&self.parent)).await
         {
             tracing::warn!("cannot remove the parent's anchor ConfigMap: {error}");
         }
@@ -190,12 +255,12 @@ impl Pass<'_> {
     }
 
     fn log(&self, ending: Option<&Ending>) {
-        for Done { write, effect } in &self.done {
-            let (action, kind, name) = (write.action, &write.kind.name.kind, &write.key);
-            match effect {
-                Effect::Failed(failure) => tracing::debug!(%action, kind, %name, why = failure.message, "write failed"),
-                _ if action == Action::Status => {}
-                _ => tracing::debug!(%action, kind, %name, "wrote"),
+        for done in &self.done {
+            let (action, kind, name) = (done.write.action, &done.write.kind.name.kind, &done.write.key);
+            match done.failure() {
+                Some(failure) => tracing::debug!(%action, kind, %name, why = failure.message, "write failed"),
+                None if action == Action::Status => {}
+                None => tracing::debug!(%action, kind, %name, "wrote"),
             }
         }
         let verdict = match ending.map(|ending| &ending.verdict) {
@@ -208,95 +273,6 @@ impl Pass<'_> {
         match self.done.len() {
             0 => tracing::debug!(%cause, verdict, "nothing to write"),
             writes => tracing::info!(%cause, verdict, writes, failed = self.failures.len(), "reconciled"),
-        }
-    }
-
-    /// Whether the guest would see something new, or the planner has a next step, because of this write.
-    fn calls_for_another_pass(&self, done: &Done) -> bool {
-        let write = &done.write;
-        done.changed()
-            && match write.action {
-                Action::Status | Action::Finalizer => false,
-                Action::Mark if write.kind == self.binding.charter.parent && write.key == self.turn.key => false,
-                Action::Recreate | Action::Delete | Action::Mark => true,
-                Action::Write if write.kind == self.binding.charter.parent && write.key == self.turn.key => true,
-                _ => self.notes.reads.contains(&write.kind.name) || self.changes_children_seen(done),
-            }
-    }
-
-    fn changes_children_seen(&self, Done { write, effect }: &Done) -> bool {
-        let mut seen = self.notes.children.iter().map(|index| &self.binding.charter.children[*index]);
-        seen.find(|seen| seen.kind == write.kind).is_some_and(|seen| match (&write.before, effect) {
-            (Some(before), Effect::Stored(after)) if matches!(write.action, Action::Update | Action::Repair) => {
-                seen.projection.of(before) != seen.projection.of(after)
-            }
-            _ => true,
-        })
-    }
-
-    fn schedule(mut self, ending: Option<Ending>, slowdown: Option<Duration>) -> Next {
-        let now = Instant::now();
-        let worst = self.failures.iter().map(|failure| failure.class).min();
-        let retry_class = self
-            .failures
-            .iter()
-            .map(|failure| failure.class)
-            .max()
-            .filter(|_| ending.as_ref().is_some_and(|ending| !ending.failed));
-        let retries = worst.is_some() || ending.as_ref().is_none_or(|ending| ending.failed);
-        let mut again = ending.as_ref().is_some_and(|ending| ending.more_to_do)
-            || self.done.iter().any(|done| self.calls_for_another_pass(done));
-
-        let subscriptions = std::mem::take(&mut self.notes.subscriptions);
-        if ending.is_some() || !subscriptions.is_empty() {
-            self.memory.subscriptions = subscriptions;
-        }
-        if ending.is_some() {
-            let shown = |failure: &Failure| failure.class != Class::Stale;
-            let rejected: Vec<_> = self.failures.drain(..).filter(shown).take(MAX_REJECTED).collect();
-            let identity = |failure: &Failure| (failure.key.clone(), failure.reason.clone());
-            let set = |failures: &[Failure]| failures.iter().map(identity).collect::<std::collections::BTreeSet<_>>();
-            again |= self.notes.saw_rejected_writes && set(&rejected) != set(&self.memory.rejected);
-            self.memory.rejected = rejected;
-        }
-
-        let resync =
-            Duration::from_secs(self.binding.charter.spec.resync_seconds.into()).mul_f64(rand::random_range(0.9..1.1));
-        let requeue_after = ending.as_ref().and_then(|ending| ending.requeue_after);
-        let timers = [
-            again.then_some((Duration::ZERO, Cause::OwnWrite)),
-            retries.then(|| {
-                (
-                    back_off(if ending.is_none() { Some(Class::Stale) } else { retry_class }, self.memory.failures),
-                    Cause::Retry,
-                )
-            }),
-            // A guest that always asks for 0 must not spin a core.
-            requeue_after.map(|delay| (delay.max(Duration::from_millis(10)), Cause::Requeue)),
-            slowdown.map(|delay| (delay, Cause::Retry)),
-            Some((resync, Cause::Resync)),
-        ];
-        self.memory.failures = if retries { self.memory.failures.saturating_add(1) } else { 0 };
-        let failed =
-            ending.as_ref().is_some_and(|ending| ending.failed) || worst.is_some_and(|class| class != Class::Stale);
-        self.controller.metrics.count_pass(failed, retries, requeue_after.is_some());
-        if failed {
-            crate::traces::mark_pass_failed();
-        }
-
-        let own_versions = self.done.iter().filter(|done| done.changed()).flat_map(|done| match &done.effect {
-            Effect::Stored(object) => [object.version, 0],
-            Effect::Deleted(object) => [object.version, done.write.before.as_ref().map_or(0, |before| before.version)],
-            _ => [0, 0],
-        });
-        Next {
-            timer: timers
-                .into_iter()
-                .flatten()
-                .min_by_key(|(delay, _)| *delay)
-                .map(|(delay, cause)| (now + delay, cause)),
-            hold: slowdown.map(|delay| now + delay),
-            own_versions: own_versions.filter(|version| *version != 0).collect(),
         }
     }
 }

@@ -53,7 +53,10 @@ impl Doubts {
                     probed.insert((kind.name.clone(), key.clone()), found);
                 }),
                 Doubt::Collection(selection) if listed.contains(&selection) => continue,
-                Doubt::Collection(selection) => list(api, cache, selection).await.map(|()| listed.push(selection)),
+                Doubt::Collection(selection) => {
+                    listed.push(selection);
+                    api.scan(selection, |object| cache.learn(&selection.kind.name, &object, false)).await
+                }
             };
             if result.is_err() {
                 self.0.lock().entry(parent.cloned()).or_default().extend(doubts.iter().cloned());
@@ -76,16 +79,4 @@ pub async fn probe(
         cache.learn(&kind.name, object, found.is_none());
     }
     Ok(found)
-}
-
-async fn list(api: &Api, cache: &Cache, selection: &Selection) -> Result<(), ApiError> {
-    let mut token = None;
-    loop {
-        let page = api.list(selection, token.as_deref()).await?;
-        page.objects.into_iter().for_each(|object| cache.learn(&selection.kind.name, &object, false));
-        token = page.next;
-        if token.is_none() {
-            return Ok(());
-        }
-    }
 }

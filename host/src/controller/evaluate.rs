@@ -7,23 +7,51 @@ use super::{
 };
 use crate::{
     cache::Listener,
+    execute::Executor,
     plan::{
         self, Observed, Plan, Situation,
         charter::ChildKind,
         contract::{Phase, Problem, Request, Response, Verb},
-        kind::Kind,
+        failure::Failure,
+        jobs,
+        kind::{Kind, KindName},
         lookup::Lookup,
         object::{Key, Object},
+        rewrites::{Grounds, Rewrites},
+        write::Action,
     },
     runtime::crunch,
     sandbox::{Call, Called, Http, Transcript},
 };
 use parking_lot::Mutex;
 use std::{
+    collections::{HashMap, HashSet},
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
+/// The time and the seed of a call. With the same of both, only code and objects make two calls differ.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub now_ms: u64,
+    pub seed: [u8; 32],
+}
+
+impl Moment {
+    pub fn now() -> Self {
+        Self { now_ms: now_ms(), seed: rand::random() }
+    }
+}
+
+/// Checks, by dry runs, the writes that may be pointless.
+#[derive(Clone, Copy)]
+pub struct Verifier<'a> {
+    pub executor: Executor<'a>,
+    /// Also those that most likely are not, since nothing is known to have changed.
+    pub is_thorough: bool,
+}
+
+#[derive(Clone)]
 pub struct Inputs {
     pub parent: Arc<Object>,
     pub phase: Phase,
@@ -32,8 +60,9 @@ pub struct Inputs {
     pub orphaning: bool,
     pub probed: Probed,
     pub rejected_writes: Vec<Arc<str>>,
-    pub now_ms: u64,
-    pub seed: [u8; 32],
+    pub rewrites: Rewrites,
+    pub departed: HashMap<Key, Arc<Object>>,
+    pub moment: Moment,
     /// Hears when the answer to a read would change.
     pub listener: Option<Arc<dyn Listener>>,
     /// Replaces the program's own HTTP access.
@@ -45,8 +74,7 @@ pub fn now_ms() -> u64 {
 }
 
 impl Inputs {
-    /// At the present time, with a fresh seed.
-    pub fn new(parent: Arc<Object>, phase: Phase, family: Family) -> Self {
+    pub fn new(parent: Arc<Object>, phase: Phase, family: Family, moment: Moment) -> Self {
         Self {
             orphaning: parent.terminating && parent.has_finalizer("orphan"),
             parent,
@@ -54,8 +82,9 @@ impl Inputs {
             family,
             probed: Probed::default(),
             rejected_writes: vec![],
-            now_ms: now_ms(),
-            seed: rand::random(),
+            rewrites: Rewrites::default(),
+            departed: HashMap::new(),
+            moment,
             listener: None,
             http: None,
         }
@@ -68,17 +97,23 @@ pub struct Evaluation {
     pub called: Called,
     pub plan: Result<Plan, Problem>,
     pub notes: Notes,
+    pub rewrites: Rewrites,
 }
 
 impl Binding {
     pub async fn evaluate(self: &Arc<Self>, inputs: Inputs) -> Evaluation {
-        let Inputs { parent, phase, family, rejected_writes, listener, seed, .. } = inputs;
+        self.evaluate_with(inputs, None).await
+    }
+
+    pub async fn evaluate_with(self: &Arc<Self>, inputs: Inputs, verifier: Option<Verifier<'_>>) -> Evaluation {
+        let Inputs { parent, phase, family, rejected_writes, listener, mut rewrites, .. } = inputs;
+        let Moment { now_ms, seed } = inputs.moment;
         let request = Request {
             controller: self.charter.spec.name.clone(),
             phase,
-            parent: parent.json.clone(),
+            parent: jobs::without_job_runs(&parent),
             config: self.program.as_ref().map(|program| program.config.clone()).unwrap_or_default(),
-            now_ms: inputs.now_ms,
+            now_ms,
         };
         let reader = Arc::new(Reader {
             binding: self.clone(),
@@ -110,35 +145,77 @@ impl Binding {
             let seen =
                 Seen { reader: &reader, probed: &inputs.probed, targets: fetch_targets(&reader, response).await? };
             let failed_read = reader.notes.lock().failure.clone();
-            let situation = Situation { parent: &reader.parent, phase, orphaning: inputs.orphaning, failed_read };
-            let observed: usize = reader.family.iter().flatten().map(|child| child.json.len()).sum();
-            crunch(observed + response.json_bytes(), || plan::plan(&self.charter, &situation, response, &seen)).await
+            let observed = reader.family.iter().flatten().chain(seen.targets.values());
+            let bytes = observed.map(|object| object.json.len()).sum::<usize>() + response.json_bytes();
+            let make_plan = |rewrites: &Rewrites| {
+                let (parent, failed_read) = (&reader.parent, failed_read.clone());
+                let (orphaning, departed) = (inputs.orphaning, &inputs.departed);
+                let situation = Situation { parent, phase, orphaning, failed_read, rewrites, departed, now_ms };
+                plan::plan(&self.charter, &situation, response, &seen)
+            };
+            let mut plan = crunch(bytes, || make_plan(&rewrites)).await?;
+            if let Some(verifier) = verifier {
+                let (found, failures) = verifier.check(&plan, &mut rewrites).await;
+                if found {
+                    plan = crunch(bytes, || make_plan(&rewrites)).await?;
+                }
+                let unchecked: HashSet<_> = failures.iter().map(|failure| (&failure.kind, &failure.key)).collect();
+                plan.children.retain(|write| !unchecked.contains(&(&write.kind.name, &write.key)));
+                plan.failures.extend(failures);
+            }
+            Ok(plan)
         };
         let plan = plan.await;
         let notes = std::mem::take(&mut *reader.notes.lock());
-        Evaluation { request, seed, called, plan, notes }
+        Evaluation { request, seed, called, plan, notes, rewrites }
+    }
+}
+
+impl Verifier<'_> {
+    /// Notes the rewrites that last. Returns whether there were any, and the failures of the checks without which a
+    /// write must not be sent.
+    async fn check(self, plan: &Plan, rewrites: &mut Rewrites) -> (bool, Vec<Failure>) {
+        let (mut found, mut failures) = (false, vec![]);
+        for write in plan.children.iter().chain(&plan.deferred).chain(&plan.writes) {
+            let (Some(suspicion), Some(live)) = (&write.suspicion, &write.before) else { continue };
+            let is_needed =
+                write.action == Action::Recreate || matches!(suspicion.grounds, Grounds::Untouched | Grounds::Open);
+            if is_needed || self.is_thorough {
+                match Box::pin(self.executor.is_pointless(write, suspicion)).await {
+                    Ok(true) => {
+                        rewrites.note(suspicion, live);
+                        found = true;
+                    }
+                    Err(failure) if is_needed => failures.push(*failure),
+                    _ => {}
+                }
+            }
+        }
+        (found, failures)
     }
 }
 
 /// The targets of the response's other writes, watched so that a write that is undone is made again.
-async fn fetch_targets(reader: &Reader, response: &Response) -> Result<Vec<(Arc<Kind>, Arc<Object>)>, Problem> {
-    let mut targets = vec![];
+async fn fetch_targets(reader: &Reader, response: &Response) -> Result<Targets, Problem> {
+    let mut targets = Targets::new();
     for write in &response.writes {
         let target = reader.binding.charter.target(&reader.parent, write)?;
         if target.kind == reader.binding.charter.parent && target.key == reader.parent.key {
-            targets.push((target.kind, reader.parent.clone()));
+            targets.insert((target.kind.name.clone(), target.key), reader.parent.clone());
         } else if write.verb != Verb::Create || write.subresource.is_none() {
             let found = reader.find(&Lookup::one(&target.kind, &target.key).into(), true).await?;
-            targets.extend(found.into_iter().map(|object| (target.kind.clone(), object)));
+            targets.extend(found.into_iter().map(|object| ((target.kind.name.clone(), object.key.clone()), object)));
         }
     }
     Ok(targets)
 }
 
+type Targets = HashMap<(KindName, Key), Arc<Object>>;
+
 struct Seen<'a> {
     reader: &'a Reader,
     probed: &'a Probed,
-    targets: Vec<(Arc<Kind>, Arc<Object>)>,
+    targets: Targets,
 }
 
 impl Observed for Seen<'_> {
@@ -155,9 +232,6 @@ impl Observed for Seen<'_> {
     }
 
     fn target(&self, kind: &Kind, key: &Key) -> Option<Arc<Object>> {
-        self.targets
-            .iter()
-            .find(|(known, object)| **known == *kind && object.key == *key)
-            .map(|(_, object)| object.clone())
+        self.targets.get(&(kind.name.clone(), key.clone())).cloned()
     }
 }

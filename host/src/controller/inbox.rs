@@ -6,16 +6,33 @@ use super::{
 };
 use crate::{
     cache::{Change, Listener, Origin},
-    plan::{charter::Charter, kind::KindName, object::Key, ownership::PLUGIN_LABEL},
+    plan::{
+        charter::Charter,
+        jobs,
+        kind::KindName,
+        object::{Key, Object},
+        ownership::PLUGIN_LABEL,
+    },
 };
+use foldhash::HashMap;
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
+};
 use tokio::sync::Notify;
 
 #[derive(Default)]
 pub struct Inbox {
     pub queue: Mutex<Queue>,
     pub doubts: Doubts,
+    /// By parent, the Jobs with a TTL that were seen to be deleted, as they were then.
+    pub departed: Mutex<HashMap<Key, Vec<Arc<Object>>>>,
+    /// Every parent is to run.
+    pub is_interrupted: AtomicBool,
     /// Wakes the dispatcher.
     pub bell: Notify,
 }
@@ -25,11 +42,20 @@ impl Inbox {
         self.queue.lock().add(key, cause, version, Instant::now());
         self.bell.notify_one();
     }
+
+    fn interrupt(&self) {
+        self.is_interrupted.store(true, Ordering::SeqCst);
+        self.bell.notify_one();
+    }
 }
 
 pub struct ParentListener(pub Arc<Inbox>, pub Arc<Charter>);
 
 impl Listener for ParentListener {
+    fn interrupted(&self) {
+        self.0.interrupt();
+    }
+
     fn changed(&self, _: &KindName, change: &Change, _: Origin) {
         let Self(inbox, charter) = self;
         let mut sides = change.old.iter().chain(&change.new);
@@ -46,6 +72,10 @@ impl Listener for ParentListener {
 pub struct ChildListener(pub Arc<Inbox>, pub Arc<Charter>, pub usize);
 
 impl Listener for ChildListener {
+    fn interrupted(&self) {
+        self.0.interrupt();
+    }
+
     fn changed(&self, kind: &KindName, change: &Change, origin: Origin) {
         let Self(inbox, charter, index) = self;
         let (child_kind, Some(child)) = (&charter.children[*index], change.latest()) else { return };
@@ -59,11 +89,14 @@ impl Listener for ChildListener {
         parents.dedup();
         for parent in parents {
             // A filtered watch reports a removed label just as it does a delete.
-            if filtered && origin == Origin::Watch && change.new.is_none() && !child.terminating {
+            if filtered && origin != Origin::Host && change.new.is_none() && !child.terminating {
                 inbox.doubts.add(
                     Some(&parent),
                     Doubt::Object { kind: child_kind.kind.clone(), key: child.key.clone(), last: None },
                 );
+            }
+            if origin == Origin::Watch && change.new.is_none() && jobs::has_ttl(kind, child) {
+                inbox.departed.lock().entry(parent.clone()).or_default().push(child.clone());
             }
             inbox.add(&parent, Cause::Child { kind: kind.kind.clone(), key: child.key.clone() }, child.version);
         }
@@ -74,6 +107,10 @@ impl Listener for ChildListener {
 pub struct ReadListener(pub Arc<Inbox>, pub Key);
 
 impl Listener for ReadListener {
+    fn interrupted(&self) {
+        self.0.add(&self.1, Cause::Watch, 0);
+    }
+
     fn changed(&self, kind: &KindName, change: &Change, _: Origin) {
         if let Some(object) = change.latest() {
             self.0.add(&self.1, Cause::Read { kind: kind.kind.clone(), key: object.key.clone() }, object.version);

@@ -1,10 +1,16 @@
 //! What one pass leaves for the next. Losing it, as on a restart, costs a request or two and no more.
 
-use super::fight::Fights;
+use super::{lasting::Lasting, loops::Loops};
 use crate::{
     cache::Subscription,
-    plan::{contract::Event, write::Failure},
+    plan::{
+        contract::Event,
+        failure::Failure,
+        object::{Key, Object},
+        rewrites::Rewrites,
+    },
 };
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 #[derive(Default)]
 pub struct Memory {
@@ -19,17 +25,30 @@ pub struct Memory {
     pub altered_status: Option<(String, u64)>,
     /// What the parent's schema lacks, if it dropped part of the status.
     pub status_complaint: Option<String>,
-    pub fights: Fights,
+    pub loops: Loops,
+    pub lasting: Lasting,
+    /// The server asked for no requests before this moment.
+    pub throttled_until: Option<Instant>,
+    pub rewrites: Rewrites,
+    /// When the rewrites were last forgotten, to be checked again.
+    pub rewrites_since: Option<Instant>,
+    /// Since a start or a resync, no pass has run to its end. Most likely nothing has changed.
+    pub is_catching_up: bool,
+    /// Jobs whose deletion is not yet in the parent's record.
+    pub departed: HashMap<Key, Arc<Object>>,
 }
 
 impl Memory {
     /// Most parents at rest need no entry at all.
-    pub fn is_empty(&self) -> bool {
+    pub fn is_empty(&self, now: Instant) -> bool {
         self.failures == 0
             && self.rejected.is_empty()
             && self.subscriptions.is_empty()
             && self.events.is_empty()
             && self.altered_status.is_none()
-            && self.fights.is_empty()
+            && self.loops.is_idle(now)
+            && self.lasting.is_empty()
+            && self.rewrites.is_empty()
+            && self.departed.is_empty()
     }
 }

@@ -2,25 +2,31 @@
 
 mod absorb;
 pub mod binding;
+mod brake;
 mod conclude;
-pub mod denials;
 pub mod doubts;
 pub mod evaluate;
-mod fight;
 mod inbox;
+mod lasting;
+mod loops;
 mod memory;
 mod pass;
 pub mod queue;
 mod reader;
+mod schedule;
 mod trace;
 pub mod trial;
+mod troubles;
+mod volatility;
+mod watchdog;
 
 use crate::{
     api::Api,
     cache::{Listener, Subscription, View},
+    execute::events::Recorder,
     explain::history::History,
     metrics::ControllerMetrics,
-    plan::object::Key,
+    plan::{contract::Problem, object::Key},
 };
 use binding::Binding;
 use doubts::Probed;
@@ -32,6 +38,7 @@ use parking_lot::Mutex;
 use pass::Pass;
 use queue::{Cause, Next, Turn};
 use std::{
+    collections::BTreeMap,
     panic::AssertUnwindSafe,
     sync::{
         Arc,
@@ -76,7 +83,8 @@ pub struct Controller {
     inbox: Arc<Inbox>,
     bound: Mutex<(Arc<Binding>, Vec<Subscription>)>,
     memories: Mutex<HashMap<Key, Box<Memory>>>,
-    denials: denials::Denials,
+    troubles: troubles::Troubles,
+    events: Recorder,
     uninstalling: AtomicBool,
     /// Bindings whose parents have yet to be queued.
     loading: AtomicUsize,
@@ -100,7 +108,8 @@ impl Controller {
             uninstalling: AtomicBool::new(binding.program.is_none()),
             bound: Mutex::new((binding.clone(), vec![])),
             memories: Mutex::default(),
-            denials: Default::default(),
+            troubles: Default::default(),
+            events: Recorder::default(),
             loading: AtomicUsize::new(0),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -163,6 +172,22 @@ impl Controller {
         &self.metrics
     }
 
+    /// By reason.
+    pub fn failing_parents(&self) -> BTreeMap<&'static str, i64> {
+        self.troubles.counts()
+    }
+
+    /// A permission that the API server found missing.
+    pub fn denial(&self) -> Option<String> {
+        let (parent, message) = self.troubles.first_denial()?;
+        Some(format!("for {} {parent}: {message}", self.binding().charter.parent.name.kind))
+    }
+
+    fn forget(&self, parent: &Key) {
+        self.troubles.forget(parent);
+        self.inbox.departed.lock().remove(parent);
+    }
+
     fn is_uninstalling(&self) -> bool {
         self.uninstalling.load(Ordering::SeqCst)
     }
@@ -194,7 +219,16 @@ impl Controller {
     }
 
     async fn dispatch(self: Arc<Self>, share: Share) {
+        let mut swept = Instant::now();
         loop {
+            if self.inbox.is_interrupted.swap(false, Ordering::SeqCst) {
+                self.binding().parents.all().iter().for_each(|parent| self.inbox.add(&parent.key, Cause::Watch, 0));
+            }
+            // A parent at rest has no pass that would drop what it remembers of its last writes.
+            if swept.elapsed() > loops::WINDOW {
+                swept = Instant::now();
+                self.memories.lock().retain(|_, memory| !memory.is_empty(swept));
+            }
             let concurrency = self.binding().charter.spec.concurrency as usize;
             let (ready, next_timer) = {
                 let mut queue = self.inbox.queue.lock();
@@ -219,14 +253,17 @@ impl Controller {
         let id = format_args!("{:016x}", rand::random::<u64>()).to_string();
         let span = tracing::info_span!("pass", id, plugin = identity.plugin, controller = identity.controller, parent = %turn.key);
         // A bug in the host must cost one pass, and not leave this parent marked as running for ever.
-        let next = AssertUnwindSafe(Box::pin(self.visit(&binding, &turn)))
-            .catch_unwind()
-            .instrument(span)
-            .await
-            .unwrap_or_else(|_| {
-                tracing::error!(parent = %turn.key, "a pass panicked; this is a bug in Windlass");
+        let next = match AssertUnwindSafe(Box::pin(self.visit(&binding, &turn))).catch_unwind().instrument(span).await {
+            Ok(next) => next,
+            Err(_) => {
+                let problem =
+                    Problem::new("HostPanicked", "a pass panicked; this is a bug in Windlass, whose log says where");
+                tracing::error!(parent = %turn.key, "{}", problem.message);
+                let report = Box::pin(self.report_beside_pass(&binding, &turn.key, problem));
+                let _ = AssertUnwindSafe(report).catch_unwind().await;
                 Next { timer: Some((Instant::now() + Duration::from_secs(30), Cause::Retry)), ..Next::default() }
-            });
+            }
+        };
         self.metrics.pass_time.observe(started.elapsed().as_secs_f64());
         self.inbox.queue.lock().finish(&turn.key, next, Instant::now());
         self.inbox.bell.notify_one();
@@ -240,13 +277,18 @@ impl Controller {
         let memory = self.memories.lock().remove(&turn.key);
         let Some(parent) = binding.parents.get(&turn.key) else {
             self.inbox.doubts.forget(&turn.key);
-            self.denials.forget(&turn.key);
+            self.forget(&turn.key);
             return Next::default();
         };
         let fresh = || Box::new(Memory { uid: parent.uid.clone(), ..Memory::default() });
         let mut memory = memory.filter(|memory| memory.uid == parent.uid).unwrap_or_else(fresh);
-        let next = Pass::new(self, binding, turn, &mut memory, parent).run().await;
-        if !memory.is_empty() {
+        let traffic = Arc::default();
+        let next = tokio::select! {
+            biased;
+            next = Pass::new(self, binding, turn, &mut memory, &traffic, parent).run() => next,
+            never = self.watch_for_hang(binding, &turn.key, &traffic) => never,
+        };
+        if !memory.is_empty(Instant::now()) {
             self.memories.lock().insert(turn.key.clone(), memory);
         }
         next

@@ -3,48 +3,62 @@
 use super::{
     Controller,
     binding::{Binding, Family},
+    brake::ParentBrake,
     doubts::{Probed, probe},
-    evaluate::{Inputs, now_ms},
+    evaluate::{Inputs, Moment, Verifier},
     inbox::ReadListener,
     memory::Memory,
-    queue::{Next, Turn},
+    queue::{Cause, Next, Turn},
     reader::Notes,
     trace::Witness,
 };
 use crate::{
-    api::{Api, ApiError},
+    api::{Api, ApiError, traffic::Traffic},
     cache::Listener,
     execute::{Done, Effect, Executor, anchor},
     plan::{
         Plan,
         contract::{Event, Outcome, Phase, Problem},
+        failure::{Class, Failure},
         health::Health,
+        limits,
         lookup::Lookup,
         manifest::StatusOwner,
         object::Object,
         status::Verdict,
         verdict,
-        write::{Action, Class, Failure},
+        write::{Action, Write},
     },
-    sandbox::LogLevel,
+    runtime::crunch,
+    sandbox::{LogLevel, LogLine},
 };
 use serde_json::Value;
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 pub struct Pass<'a> {
     pub controller: &'a Controller,
     pub binding: &'a Arc<Binding>,
     pub turn: &'a Turn,
     pub memory: &'a mut Memory,
+    pub traffic: &'a Traffic,
+    pub api: Api,
     /// Acts as the plugin's ServiceAccount, if it has one.
     pub writer: Api,
     pub parent: Arc<Object>,
+    /// The parent as the guest was given it.
+    pub shown: Arc<Object>,
     pub probed: Probed,
     pub notes: Notes,
     pub done: Vec<Done>,
     /// Failures of writes, and of children that got no write.
     pub failures: Vec<Failure>,
-    pub now_ms: u64,
+    pub moment: Moment,
+    /// See [`Pass::find_volatile`].
+    pub volatile: Option<String>,
     pub witness: Witness,
 }
 
@@ -57,6 +71,8 @@ pub struct Ending {
     pub failed: bool,
     /// The verdict comes of something going wrong, rather than of waiting.
     pub troubled: bool,
+    /// The verdict was replaced by a failure that only time or the last writes brought out.
+    pub is_overdue: bool,
     pub requeue_after: Option<Duration>,
     pub more_to_do: bool,
     pub finished: bool,
@@ -70,9 +86,26 @@ impl Ending {
             events: vec![],
             failed: false,
             troubled: false,
+            is_overdue: false,
             requeue_after: None,
             more_to_do: false,
             finished: false,
+        }
+    }
+
+    pub fn failure(verdict: Verdict) -> Self {
+        Self { failed: true, troubled: true, ..Self::new(verdict) }
+    }
+
+    pub fn fail(&mut self, verdict: Verdict) {
+        (self.verdict, self.troubled, self.is_overdue) = (verdict, true, true);
+    }
+
+    pub fn trouble(&self) -> Option<&Problem> {
+        match &self.verdict {
+            Verdict::Stalled(problem) => Some(problem),
+            Verdict::Reconciling(problem) if self.troubled => Some(problem),
+            _ => None,
         }
     }
 }
@@ -80,20 +113,23 @@ impl Ending {
 /// Why a pass stops short.
 enum Stop {
     NotOurs,
-    /// Its view is out of date or incomplete. Nothing is reported, and it is tried again.
-    Stale,
+    /// It is tried again, and reported only if that goes on. `None` if its failures say why, or nothing is wrong.
+    Passing(Option<Problem>),
     Failed(Verdict),
 }
 
 impl From<Problem> for Stop {
     fn from(problem: Problem) -> Self {
-        Self::Failed(verdict::of_problem(problem))
+        match Class::of_reason(&problem.reason) {
+            Some(class) if class.is_passing() => Self::Passing(Some(problem)),
+            _ => Self::Failed(verdict::of_problem(limits::tidy(&problem))),
+        }
     }
 }
 
 impl From<ApiError> for Stop {
     fn from(error: ApiError) -> Self {
-        Problem::new("ReadFailed", error.to_string()).into()
+        error.read_problem("cannot read an object that the cache may have wrong").into()
     }
 }
 
@@ -103,68 +139,96 @@ impl<'a> Pass<'a> {
         binding: &'a Arc<Binding>,
         turn: &'a Turn,
         memory: &'a mut Memory,
+        traffic: &'a Arc<Traffic>,
         parent: Arc<Object>,
     ) -> Self {
-        let account = binding.program.as_ref().and_then(|program| program.service_account.as_ref());
+        let api = controller.api.within(traffic);
         let (probed, notes, done, failures) = Default::default();
         Self {
-            writer: controller.api.acting_as(account),
+            writer: api.acting_as(binding.service_account()),
+            api,
             controller,
             binding,
             turn,
             memory,
+            traffic,
+            shown: parent.clone(),
             parent,
             probed,
             notes,
             done,
             failures,
-            now_ms: now_ms(),
+            moment: Moment::now(),
+            volatile: None,
             witness: Witness::default(),
         }
     }
 
     pub async fn run(mut self) -> Next {
-        let ending = match self.reconcile().await {
-            Ok(ending) => Some(ending),
-            Err(Stop::Failed(verdict)) => Some(Ending { failed: true, troubled: true, ..Ending::new(verdict) }),
-            Err(Stop::Stale) => None,
+        self.refresh_memory();
+        let result = match self.reconcile().await {
+            Ok(ending) => Ok(ending),
+            Err(Stop::Failed(verdict)) => Ok(Ending::failure(verdict)),
+            Err(Stop::Passing(why)) => Err(why),
             Err(Stop::NotOurs) => {
                 *self.memory = Memory::default();
                 self.binding.report_fitness(&self.parent, || None);
-                self.controller.denials.forget(&self.turn.key);
+                self.controller.forget(&self.turn.key);
                 return Next::default();
             }
         };
-        self.conclude(ending).await
+        self.conclude(result).await
+    }
+
+    /// A busy parent never has a resync of its own, so its rewrites are checked again by their age.
+    fn refresh_memory(&mut self) {
+        let (memory, now) = (&mut *self.memory, Instant::now());
+        let since = *memory.rewrites_since.get_or_insert(now);
+        if matches!(self.turn.cause, Cause::Load | Cause::Resync | Cause::Upgrade)
+            || now - since >= self.binding.resync()
+        {
+            (memory.rewrites, memory.rewrites_since, memory.is_catching_up) = (Default::default(), Some(now), true);
+        }
+        memory.loops.begin_pass(&self.parent, now);
     }
 
     async fn reconcile(&mut self) -> Result<Ending, Stop> {
         let binding = self.binding;
         let uninstalling = self.controller.is_uninstalling();
+        if self.memory.throttled_until.is_some_and(|until| until > Instant::now()) {
+            return Err(Class::Throttled.problem("the API server is overloaded, and asked for a pause").into());
+        }
+        self.memory.throttled_until = None;
         if let Some(write) = binding.charter.set_bucket(&self.parent) {
-            // The host's own bookkeeping, so not under the plugin's account.
-            let done = Executor { api: &self.controller.api, ..self.executor() }.one(write).await;
-            self.absorb(vec![done]).await;
-            self.stop_on_failure()
-                .map_err(|stop| if binding.charter.is_in_shard(&self.turn.key) { stop } else { Stop::Stale })?;
+            self.keep_books(write).await;
+            let is_ours = binding.charter.is_in_shard(&self.turn.key);
+            self.stop_on_failure().map_err(|stop| if is_ours { stop } else { Stop::Passing(None) })?;
         }
         if !binding.charter.is_in_shard(&self.turn.key) {
             return Err(Stop::NotOurs);
         }
         // A guest can call out, and only the holder of the lease may let it.
         if !self.controller.api.fence().is_open() {
-            return Err(Stop::Stale);
+            return Err(Stop::Passing(None));
         }
         let synced = binding.synced().await;
         self.settle_doubts().await?;
-        self.refresh_parent().ok_or(Stop::Stale)?;
+        self.refresh_parent().ok_or(Stop::Passing(None))?;
         let mut family = binding.family(&self.parent, &self.probed);
         let phase = binding.phase(&self.parent, &family, uninstalling).ok_or(Stop::NotOurs)?;
-        synced?;
         if self.parent.marks.paused && !uninstalling {
             return Ok(Ending::new(Verdict::Paused));
         }
+        synced?;
         if phase == Phase::Active {
+            if self.memory.is_catching_up
+                && let Some(write) = binding.charter.restate_parent_entries(&self.parent)
+            {
+                self.keep_books(write).await;
+                // It is a courtesy to other writers, and the next resync tries again.
+                self.failures.clear();
+                self.refresh_parent().filter(|()| !self.parent.terminating).ok_or(Stop::Passing(None))?;
+            }
             self.set_finalizer().await?;
         }
         let orphaning = self.is_orphaning().await?;
@@ -173,68 +237,80 @@ impl<'a> Pass<'a> {
         }
 
         let anchored = family.iter().flatten().any(|child| child.controller.is_none() && !child.marks.retain);
-        let evaluation = binding
-            .evaluate(Inputs {
-                orphaning,
-                probed: self.probed.clone(),
-                rejected_writes: self
-                    .memory
-                    .rejected
-                    .iter()
-                    .map(|failure| failure.for_guest().to_string().into())
-                    .collect(),
-                now_ms: self.now_ms,
-                listener: Some(self.listener()),
-                ..Inputs::new(self.parent.clone(), phase, family)
-            })
-            .await;
-        self.controller.metrics.guest_time.observe(evaluation.called.elapsed.as_secs_f64());
-        for line in &evaluation.called.transcript.logs {
-            // Debug formatting escapes control characters, so a guest cannot forge a log line.
-            match line.level {
-                LogLevel::Debug => tracing::debug!(target: "guest", "{}", line.message.escape_debug()),
-                LogLevel::Info => tracing::info!(target: "guest", "{}", line.message.escape_debug()),
-                LogLevel::Warn => tracing::warn!(target: "guest", "{}", line.message.escape_debug()),
-                LogLevel::Error => tracing::error!(target: "guest", "{}", line.message.escape_debug()),
-            }
-        }
-        self.witness(evaluation.request, evaluation.seed, evaluation.called, evaluation.plan.as_ref().ok());
-        let claims = std::mem::take(&mut self.notes.subscriptions);
-        self.notes = evaluation.notes;
-        self.notes.subscriptions.extend(claims);
-        if self.notes.premature {
-            return Err(Stop::Stale);
-        }
-        let plan = evaluation.plan?;
+        let plan = self.call_guest(phase, family, orphaning).await?;
         if !anchored {
             self.anchor(&plan).await?;
         }
         Ok(self.carry_out(plan, phase).await)
     }
 
+    async fn call_guest(&mut self, phase: Phase, family: Family, orphaning: bool) -> Result<Plan, Stop> {
+        self.shown = self.parent.clone();
+        let departed = self.controller.inbox.departed.lock().remove(&self.turn.key).into_iter().flatten();
+        let is_ours = |job: &Arc<Object>| self.binding.charter.owner(&self.parent).has_marked(job);
+        self.memory.departed.extend(departed.filter(is_ours).map(|job| (job.key.clone(), job)));
+        self.memory.loops.note_children(family.iter().flatten().map(|child| &**child));
+        let inputs = Inputs {
+            orphaning,
+            probed: self.probed.clone(),
+            rejected_writes: self.memory.rejected.iter().map(|one| one.for_guest().to_string().into()).collect(),
+            rewrites: std::mem::take(&mut self.memory.rewrites),
+            departed: self.memory.departed.clone(),
+            ..Inputs::new(self.parent.clone(), phase, family, self.moment)
+        };
+        let retry = self.memory.loops.moment_to_retry(Instant::now());
+        let earlier = retry.map(|(moment, elapsed)| (Inputs { moment, ..inputs.clone() }, elapsed));
+        let verifier = Verifier { executor: self.executor(), is_thorough: self.memory.is_catching_up };
+        let inputs = Inputs { listener: Some(self.listener()), ..inputs };
+        let evaluation = self.binding.evaluate_with(inputs, Some(verifier)).await;
+
+        self.controller.metrics.guest_time.observe(evaluation.called.elapsed.as_secs_f64());
+        evaluation.called.transcript.logs.iter().for_each(log);
+        self.witness(evaluation.request, evaluation.seed, evaluation.called, evaluation.plan.as_ref().ok());
+        self.memory.rewrites = evaluation.rewrites;
+        let claims = std::mem::take(&mut self.notes.subscriptions);
+        self.notes = evaluation.notes;
+        self.notes.subscriptions.extend(claims);
+        if let Some(problem) = self.notes.premature.take() {
+            return Err(Stop::Passing(Some(problem)));
+        }
+        let plan = evaluation.plan?;
+        if let Some((earlier, elapsed)) = earlier {
+            let earlier = Inputs { rewrites: self.memory.rewrites.clone(), ..earlier };
+            self.volatile = Box::pin(self.find_volatile(&plan, earlier, elapsed)).await;
+        }
+        Ok(plan)
+    }
+
     async fn carry_out(&mut self, mut plan: Plan, phase: Phase) -> Ending {
+        let blocked = plan.failures.iter_mut().map(|failure| (failure, None)).collect();
+        self.mask_secrets(blocked).await;
+        self.witness.blocked = plan.failures.iter().map(ToString::to_string).collect();
         self.failures.append(&mut plan.failures);
         for conflict in self.failures.iter().filter(|failure| failure.class == Class::Conflict) {
             self.doubt_unwatched(conflict);
         }
-        self.notes.saw_secret |= plan.children.iter().any(|write| write.kind.name.is_secret());
-        let first = self.done.len();
-        let children = self.executor().in_order(std::mem::take(&mut plan.children)).await;
+        let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty());
+        let brake = ParentBrake::new(self.binding, self.shown.clone());
+        let mut children = self.braked(&brake).in_order(std::mem::take(&mut plan.children)).await;
+        name_children_in_the_way(&plan, &mut children).await;
         self.absorb(children).await;
         let managed = self.binding.charter.spec.status_owner() == StatusOwner::Managed;
         let written: Vec<_> = self.done[first..].iter().filter(|_| managed).filter_map(lagging).collect();
 
-        let troubled: HashSet<_> = self.failures.iter().map(|failure| &failure.key.namespace).collect();
-        let prune = std::mem::take(&mut plan.prune)
-            .into_iter()
-            .filter(|write| !troubled.contains(&write.key.namespace))
-            .collect();
-        let pruned = self.executor().in_any_order(prune).await;
+        let pruned = self.braked(&brake).in_any_order(plan.take_prune(&self.failures)).await;
         self.absorb(pruned).await;
         let wrote_children = self.done[first..].iter().any(Done::changed);
 
-        let writes = self.executor().in_order(std::mem::take(&mut plan.writes)).await;
+        let writes = self.braked(&brake).in_order(std::mem::take(&mut plan.writes)).await;
         self.absorb(writes).await;
+        let is_recorded = match plan.job_runs.take() {
+            Some(write) => self.keep_books(write).await,
+            None => plan.has_seen_departed,
+        };
+        if is_recorded {
+            self.memory.departed.clear();
+        }
 
         let verdict = match plan.verdict(&self.failures, &written) {
             Verdict::Ready if phase != Phase::Active => Verdict::Reconciling(Problem::new("Finalizing", "Cleaning up")),
@@ -247,16 +323,30 @@ impl<'a> Pass<'a> {
             troubled: plan.failed_read.is_some()
                 || matches!(plan.outcome, Outcome::Retry(_))
                 || verdict::of_failures(&self.failures).is_some(),
+            is_overdue: false,
             requeue_after: plan.requeue_after,
-            more_to_do: wrote_children && !plan.deferred.is_empty(),
+            more_to_do: wrote_children && has_deferred,
             finished: plan.finished && self.failures.is_empty(),
             status: plan.status,
             events: plan.events,
         }
     }
 
+    /// The host's own bookkeeping on the parent, so not under the plugin's account. Returns whether it was stored.
+    async fn keep_books(&mut self, write: Write) -> bool {
+        let done = Executor { api: &self.api, ..self.executor() }.one(write).await;
+        let is_stored = done.failure().is_none();
+        self.absorb(vec![done]).await;
+        is_stored
+    }
+
     pub fn executor(&self) -> Executor<'_> {
-        Executor { api: &self.writer, identity: &self.binding.charter.identity, secret: self.notes.saw_secret }
+        let identity = &self.binding.charter.identity;
+        Executor { api: &self.writer, reader: &self.api, identity, brake: None, dry_run: false }
+    }
+
+    fn braked<'b>(&'b self, brake: &'b ParentBrake) -> Executor<'b> {
+        Executor { brake: Some(brake), ..self.executor() }
     }
 
     fn listener(&self) -> Arc<dyn Listener> {
@@ -271,11 +361,7 @@ impl<'a> Pass<'a> {
 
     async fn settle_doubts(&mut self) -> Result<(), ApiError> {
         for parent in [Some(&self.turn.key), None] {
-            self.controller
-                .inbox
-                .doubts
-                .settle(parent, &self.controller.api, &self.binding.cache, &mut self.probed)
-                .await?;
+            self.controller.inbox.doubts.settle(parent, &self.api, &self.binding.cache, &mut self.probed).await?;
         }
         Ok(())
     }
@@ -299,7 +385,7 @@ impl<'a> Pass<'a> {
         if self.failures.is_empty() {
             Ok(())
         } else {
-            Err(verdict::of_failures(&self.failures).map_or(Stop::Stale, Stop::Failed))
+            Err(verdict::of_failures(&self.failures).map_or(Stop::Passing(None), Stop::Failed))
         }
     }
 
@@ -310,8 +396,8 @@ impl<'a> Pass<'a> {
             return Ok(());
         }
         let failed =
-            |error| Problem::new("WriteFailed", format!("cannot create the parent's anchor ConfigMap: {error}"));
-        anchor::create(&self.controller.api, owner).await.map_err(failed)
+            |error: ApiError| error.class().problem(&format!("cannot create the parent's anchor ConfigMap: {error}"));
+        anchor::create(&self.api, owner).await.map_err(failed)
     }
 
     async fn is_orphaning(&self) -> Result<bool, ApiError> {
@@ -319,7 +405,7 @@ impl<'a> Pass<'a> {
         Ok(self.parent.terminating
             && (self.parent.has_finalizer("orphan")
                 || (charter.has_remote_children()
-                    && anchor::was_orphaned(&self.controller.api, charter.owner(&self.parent)).await?)))
+                    && anchor::was_orphaned(&self.api, charter.owner(&self.parent)).await?)))
     }
 
     /// Adopts, releases and restores marks. Returns whether the family changed.
@@ -334,7 +420,8 @@ impl<'a> Pass<'a> {
                 let lookup = Arc::new(Lookup { labels, orphans: true, ..Lookup::new(&kind.kind, reach) });
                 self.notes.subscriptions.push(view.subscribe(Some(lookup.clone()), &self.listener()));
                 orphans = view.find(&lookup);
-                orphans.retain(|orphan| !owned.iter().any(|child| child.uid == orphan.uid));
+                let owned: HashSet<_> = owned.iter().map(|child| &child.uid).collect();
+                orphans.retain(|orphan| !owned.contains(&orphan.uid));
             }
             writes.extend(
                 owned
@@ -348,24 +435,44 @@ impl<'a> Pass<'a> {
         }
         // The garbage collector would delete whatever a parent adopted after its own deletion.
         if writes.iter().any(|write| write.action == Action::Adopt) {
-            let live =
-                probe(&self.controller.api, &binding.cache, &charter.parent, &self.parent.key, Some(&self.parent))
-                    .await?;
+            let live = probe(&self.api, &binding.cache, &charter.parent, &self.parent.key, Some(&self.parent)).await?;
             live.filter(|live| {
                 live.uid == self.parent.uid && live.generation == self.parent.generation && !live.terminating
             })
-            .ok_or(Stop::Stale)?;
+            .ok_or_else(|| Class::Stale.problem("the parent changes before it can adopt"))?;
         }
-        let done = self.executor().in_any_order(writes).await;
+        let done = self.braked(&ParentBrake::new(binding, self.parent.clone())).in_any_order(writes).await;
+        let has_failed = done.iter().any(|done| done.failure().is_some());
         for Done { write, .. } in &done {
-            if self.probed.remove(&(write.kind.name.clone(), write.key.clone())).is_some()
-                && done.iter().any(|done| done.failure().is_some())
-            {
+            if self.probed.remove(&(write.kind.name.clone(), write.key.clone())).is_some() && has_failed {
                 self.doubt(write, false);
             }
         }
         self.absorb(done).await;
         self.stop_on_failure().map(|()| true)
+    }
+}
+
+/// Debug formatting escapes control characters, so a guest cannot forge a log line.
+fn log(line: &LogLine) {
+    match line.level {
+        LogLevel::Debug => tracing::debug!(target: "guest", "{}", line.message.escape_debug()),
+        LogLevel::Info => tracing::info!(target: "guest", "{}", line.message.escape_debug()),
+        LogLevel::Warn => tracing::warn!(target: "guest", "{}", line.message.escape_debug()),
+        LogLevel::Error => tracing::error!(target: "guest", "{}", line.message.escape_debug()),
+    }
+}
+
+async fn name_children_in_the_way(plan: &Plan, children: &mut [Done]) {
+    let refused = children.iter_mut().filter_map(|Done { write, effect }| match effect {
+        Effect::Failed(failure) => Some((&*write, failure)),
+        _ => None,
+    });
+    let refused: Vec<_> = refused.collect();
+    if !refused.is_empty() {
+        let unwanted = plan.prune.iter().chain(&plan.deferred).filter_map(|write| write.before.as_ref());
+        let bytes = unwanted.map(|child| child.json.len()).sum();
+        crunch(bytes, || plan.name_children_in_the_way(refused.into_iter())).await;
     }
 }
 

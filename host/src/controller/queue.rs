@@ -36,11 +36,15 @@ pub enum Cause {
     OwnWrite,
     Requeue,
     Retry,
+    /// A watch failed or recovered.
+    Watch,
+    /// A loop that was slowed down seems to have ended.
+    Lapse,
 }
 
 impl Cause {
     fn is_urgent(&self) -> bool {
-        !matches!(self, Self::Load | Self::Resync)
+        !matches!(self, Self::Load | Self::Resync | Self::Watch)
     }
 }
 
@@ -56,6 +60,8 @@ impl fmt::Display for Cause {
             Self::OwnWrite => write!(f, "the previous pass's writes"),
             Self::Requeue => write!(f, "the guest asked to run again"),
             Self::Retry => write!(f, "retry after a failure"),
+            Self::Watch => write!(f, "a watch failed or recovered"),
+            Self::Lapse => write!(f, "a slow-down ran out"),
         }
     }
 }

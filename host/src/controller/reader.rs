@@ -8,6 +8,7 @@ use crate::{
         contract::{Answer, Ask, Phase, Problem},
         json,
         kind::KindName,
+        limits::{MAX_WATCHED_LISTS, exceeded},
         lookup::{Lookup, not_served},
         object::Object,
     },
@@ -15,7 +16,11 @@ use crate::{
 };
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 /// How long a call waits for a new watch. After that the pass is dropped and tried again.
 const SYNC_PATIENCE: Duration = Duration::from_secs(2);
@@ -26,11 +31,11 @@ pub struct Notes {
     pub children: BTreeSet<usize>,
     /// Kinds that it reads and watches.
     pub reads: BTreeSet<KindName>,
-    pub saw_secret: bool,
+    watched_lists: HashSet<Arc<Lookup>>,
     pub saw_rejected_writes: bool,
     pub failure: Option<Problem>,
     /// A watch was still loading, so the response rests on nothing.
-    pub premature: bool,
+    pub premature: Option<Problem>,
     pub subscriptions: Vec<Subscription>,
 }
 
@@ -54,29 +59,32 @@ impl Reader {
             return if spec.optional || self.phase != Phase::Active { Ok(vec![]) } else { Err(not_served(&name)) };
         };
         self.notes.lock().children.insert(index);
-        self.notes.lock().saw_secret |= name.is_secret();
         Ok(charter.children[index].projection.of_all(&self.family[index]))
     }
 
     async fn read(&self, query: &str) -> Answer {
         let read = self.binding.charter.parse_read(&self.parent, query, self.phase != Phase::Active)?;
         let Some(lookup) = read.lookup.map(Arc::new) else { return Ok(vec![]) };
-        self.notes.lock().saw_secret |= lookup.kind.name.is_secret();
         if read.watch {
-            self.notes.lock().reads.insert(lookup.kind.name.clone());
+            let mut notes = self.notes.lock();
+            notes.reads.insert(lookup.kind.name.clone());
+            notes.watched_lists.extend(lookup.name.is_none().then(|| lookup.clone()));
+            if notes.watched_lists.len() > MAX_WATCHED_LISTS {
+                return Err(exceeded(format!("the guest watches over {MAX_WATCHED_LISTS} lists; use wider selectors")));
+            }
         }
         Ok(lookup.projection.of_all(&self.find(&lookup, read.watch).await?))
     }
 
     pub async fn find(&self, lookup: &Arc<Lookup>, watch: bool) -> Result<Vec<Arc<Object>>, Problem> {
-        let view = self.binding.cache.view_for(lookup);
+        let view = self.binding.cache.view_for(lookup, Some(&self.binding.charter.identity.plugin));
         let listener = self.listener.as_ref().filter(|_| watch);
         let subscription =
             listener.map_or_else(|| view.hold(), |listener| view.subscribe(Some(lookup.clone()), listener));
         self.notes.lock().subscriptions.push(subscription);
         tokio::time::timeout(SYNC_PATIENCE, view.synced()).await.unwrap_or_else(|_| {
-            self.notes.lock().premature = true;
-            Err(Problem::new("CacheNotSynced", format!("{} is still being listed", lookup.kind.name)))
+            let problem = Problem::new("CacheNotSynced", format!("{} is still being listed", lookup.kind.name));
+            Err(self.notes.lock().premature.insert(problem).clone())
         })?;
         Ok(view.find(lookup))
     }

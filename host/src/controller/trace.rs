@@ -13,8 +13,8 @@ use crate::{
     plan::{
         Plan,
         contract::{Problem, Request},
+        failure::Class,
         status::Verdict,
-        write::Class,
     },
     sandbox::Called,
 };
@@ -23,9 +23,16 @@ use foldhash::HashSet;
 /// The part of a trace that is known once the guest has answered.
 #[derive(Default)]
 pub struct Witness {
-    call: Option<Box<Call>>,
+    pub call: Option<Box<Call>>,
     planned: Vec<Step>,
-    blocked: Vec<String>,
+    pub blocked: Vec<String>,
+}
+
+impl Witness {
+    pub fn status_bytes(&self) -> usize {
+        let response = self.call.as_ref().and_then(|call| call.called.result.as_ref().ok());
+        response.and_then(|response| response.status.as_ref()).map_or(0, String::len)
+    }
 }
 
 impl Pass<'_> {
@@ -33,14 +40,16 @@ impl Pass<'_> {
         self.witness = Witness {
             call: Call::new(self.binding, request, seed, called).map(Box::new),
             planned: plan.map(Step::of_plan).unwrap_or_default(),
-            blocked: plan.iter().flat_map(|plan| &plan.failures).map(ToString::to_string).collect(),
+            blocked: vec![],
         };
     }
 
     pub(super) fn trace(&mut self, ending: Option<&Ending>) -> Trace {
         let Witness { call, mut planned, blocked } = std::mem::take(&mut self.witness);
-        if let Some(ending) = ending.filter(|ending| !self.is_beyond_the_guest(ending)) {
-            self.binding.report_fitness(&self.parent, || fitness(ending, call.as_deref()));
+        match (self.hindrance(ending), ending) {
+            (Some(class), _) => self.binding.report_hindrance(&self.parent, class, ending.and_then(Ending::trouble)),
+            (_, Some(ending)) => self.binding.report_fitness(&self.parent, || fitness(ending, call.as_deref())),
+            _ => {}
         }
         if !planned.is_empty() {
             let sent = self.done.iter().map(|Done { write, .. }| (write.action, &write.kind.name, &write.key));
@@ -56,7 +65,7 @@ impl Pass<'_> {
             charter: self.binding.charter.clone(),
             parent: self.turn.key.clone(),
             cause: Some(self.turn.cause.clone()),
-            at_ms: self.now_ms,
+            at_ms: self.moment.now_ms,
             call,
             call_was_dropped: false,
             steps: self.done.iter().map(|done| Step::new(&done.write, fate(done))).chain(planned).collect(),
@@ -66,11 +75,18 @@ impl Pass<'_> {
         }
     }
 
-    /// A lost race, or an API server that is away, says nothing about a version.
-    fn is_beyond_the_guest(&self, ending: &Ending) -> bool {
-        let worst = self.failures.iter().map(|failure| failure.class).min();
-        matches!(&ending.verdict, Verdict::Reconciling(why) if why.reason == "ReadFailed")
-            || (!ending.failed && worst.is_some_and(|class| class >= Class::Unknown))
+    /// A lost race, or an API server that is away or overloaded, says nothing about a version.
+    fn hindrance(&self, ending: Option<&Ending>) -> Option<Class> {
+        let worst = self.failures.iter().map(|failure| failure.class).filter(|class| *class != Class::Held).min();
+        let class = match ending.map(|ending| (&ending.verdict, ending.failed)) {
+            _ if self.memory.throttled_until.is_some() || self.traffic.retry_after().is_some() => Class::Throttled,
+            None => Class::Stale,
+            Some((_, false)) => worst?,
+            Some((Verdict::Reconciling(why), _)) if why.reason == "ReadFailed" => Class::ServerError,
+            Some((Verdict::Reconciling(why), _)) => worst.or(Class::of_reason(&why.reason))?,
+            Some(_) => return None,
+        };
+        class.is_beyond_the_plugin().then_some(class)
     }
 }
 

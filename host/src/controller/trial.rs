@@ -5,6 +5,7 @@ use crate::{
     cache::{Subscription, View},
     plan::{
         contract::Problem,
+        failure::Class,
         object::{Key, Object},
     },
 };
@@ -37,6 +38,8 @@ pub struct Seat {
     measured: bool,
     recovered: bool,
     strikes: u32,
+    /// The server, rather than the new version, kept its last pass from succeeding.
+    hindrance: Option<Class>,
     problem: Option<Problem>,
 }
 
@@ -51,6 +54,7 @@ impl Seat {
             measured: false,
             recovered: admitted,
             strikes: 0,
+            hindrance: None,
             problem: None,
         }
     }
@@ -75,6 +79,8 @@ struct Ongoing {
     seats: HashMap<Key, Seat>,
     inbox: Option<Arc<Inbox>>,
     old_subscriptions: Vec<Subscription>,
+    /// How many seats have been measured.
+    measured: usize,
 }
 
 /// The admitted parents that were healthy and are not, each described.
@@ -83,6 +89,11 @@ pub struct Casualties {
     pub failing: Vec<String>,
     /// Not yet as well as they were.
     pub unsettled: Vec<String>,
+    /// The same, but through the server's errors, or because it asks for a pause.
+    pub hindered: Vec<String>,
+    pub throttled: usize,
+    /// How many are as well as they were.
+    pub recovered: usize,
 }
 
 impl Trial {
@@ -99,6 +110,7 @@ impl Trial {
                 seats: seats.map(|seat| (seat.key.clone(), seat)).collect(),
                 inbox: None,
                 old_subscriptions: vec![],
+                measured: 0,
             })))
         })
     }
@@ -137,19 +149,38 @@ impl Trial {
         .unwrap_or(true)
     }
 
+    pub fn measured(&self) -> usize {
+        self.with(|trial| trial.measured)
+    }
+
+    /// A parent that could not be measured may have been failing all along.
     pub fn admit(&self, key: &Key) {
+        let is_measured = self.is_measured(key);
         self.with(|trial| {
-            trial.seats.get_mut(key)?.admitted = true;
+            let seat = trial.seats.get_mut(key)?;
+            (seat.admitted, seat.excused) = (true, seat.excused || !is_measured);
             trial.inbox.as_ref().map(|inbox| inbox.add(key, Cause::Upgrade, 0))
         });
     }
 
     pub fn casualties(&self, found: &mut Casualties) {
         self.with(|trial| {
-            let affected = |seat: &&Seat| seat.can_regress() && (seat.strikes >= STRIKES || !seat.recovered);
-            for seat in trial.seats.values().filter(affected).filter(|seat| trial.parents.get(&seat.key).is_some()) {
+            for seat in trial.seats.values().filter(|seat| seat.can_regress()) {
+                let list = match seat.hindrance {
+                    _ if seat.recovered && seat.strikes < STRIKES => {
+                        found.recovered += 1;
+                        continue;
+                    }
+                    _ if trial.parents.get(&seat.key).is_none() => continue,
+                    _ if seat.strikes >= STRIKES => &mut found.failing,
+                    Some(Class::Throttled) => {
+                        found.throttled += 1;
+                        continue;
+                    }
+                    Some(_) => &mut found.hindered,
+                    None => &mut found.unsettled,
+                };
                 let why = seat.problem.as_ref().map_or("it has had no pass".into(), ToString::to_string);
-                let list = if seat.strikes >= STRIKES { &mut found.failing } else { &mut found.unsettled };
                 list.push(format!("{} {}: {why}", trial.kind, seat.key));
             }
         });
@@ -180,8 +211,8 @@ impl Binding {
         self.trial().and_then(|trial| trial.with(instead)).unwrap_or_else(|| Some(self.clone()))
     }
 
-    /// Tells the trial, if there is one, how a pass ended. With no fitness, the parent needs nothing.
-    pub(super) fn report_fitness(&self, parent: &Object, ending: impl FnOnce() -> Option<(Fitness, Option<Problem>)>) {
+    /// `note` is given the parent's seat, if this version has it, and whether this is the new version.
+    fn report(&self, parent: &Object, note: impl FnOnce(&mut Seat, bool)) {
         let (trial, is_new) = match self.part.get() {
             Some(Part::New(trial)) => (Some(trial.clone()), true),
             Some(Part::Old(trial)) => (trial.upgrade(), false),
@@ -189,23 +220,40 @@ impl Binding {
         };
         let note = |trial: &mut Ongoing| {
             let seat = trial.seats.get_mut(&parent.key).filter(|seat| seat.admitted == is_new)?;
-            let (identity, ending) = ((parent.uid.clone(), parent.generation), ending());
-            if !is_new {
-                (seat.identity, seat.measured) = (identity, true);
-                seat.before = ending.map_or(Fitness::Working, |(fitness, _)| fitness);
-                return None;
-            }
-            seat.excused |= identity != seat.identity || ending.is_none();
-            let (fitness, problem) = ending?;
-            seat.problem = problem;
-            seat.recovered |= fitness >= seat.before;
-            seat.strikes = match fitness {
-                Fitness::Stalled => STRIKES,
-                Fitness::Troubled => seat.strikes.saturating_add(1),
-                Fitness::Working | Fitness::Ready => 0,
-            };
+            let (was_measured, identity) = (seat.measured, (parent.uid.clone(), parent.generation));
+            seat.excused |= is_new && identity != seat.identity;
+            seat.identity = identity;
+            note(seat, is_new);
+            trial.measured += usize::from(seat.measured && !was_measured);
             Some(())
         };
         trial.and_then(|trial| trial.with(note));
+    }
+
+    /// Tells the trial, if there is one, how a pass ended. With no fitness, the parent needs nothing.
+    pub(super) fn report_fitness(&self, parent: &Object, ending: impl FnOnce() -> Option<(Fitness, Option<Problem>)>) {
+        self.report(parent, |seat, is_new| match (ending(), is_new) {
+            (ending, false) => (seat.before, seat.measured) = (ending.map_or(Fitness::Working, |(was, _)| was), true),
+            (None, true) => seat.excused = true,
+            (Some((fitness, problem)), true) => {
+                (seat.problem, seat.hindrance) = (problem, None);
+                seat.recovered |= fitness >= seat.before;
+                seat.strikes = match fitness {
+                    Fitness::Stalled => STRIKES,
+                    Fitness::Troubled => seat.strikes.saturating_add(1),
+                    Fitness::Working | Fitness::Ready => 0,
+                };
+            }
+        });
+    }
+
+    /// The same for a pass that the server kept from succeeding.
+    pub(super) fn report_hindrance(&self, parent: &Object, class: Class, problem: Option<&Problem>) {
+        self.report(parent, |seat, is_new| {
+            if is_new {
+                let problem = problem.cloned().unwrap_or_else(|| class.problem("its writes do not get through"));
+                (seat.hindrance, seat.problem) = (Some(class), Some(problem));
+            }
+        });
     }
 }

@@ -4,7 +4,7 @@
 //! lasting trace of an orphaning delete is that it strips dependents of their owner references.
 
 use crate::{
-    api::{self, Api, ApiError},
+    api::{self, Api, ApiError, rejection::Rejection},
     plan::{
         json,
         kind::{Kind, KindName},
@@ -20,8 +20,8 @@ fn locate(owner: Owner) -> (Kind, Key) {
     (Kind::assume(&KindName::new("v1", "ConfigMap"), &[]), Key::new(&owner.parent.key.namespace, &name))
 }
 
-fn unless(code: u16, result: Result<bytes::Bytes, ApiError>) -> Result<(), ApiError> {
-    result.map(drop).or_else(|error| if error.code() == Some(code) { Ok(()) } else { Err(error) })
+fn unless(harmless: impl Fn(&Rejection) -> bool, result: Result<bytes::Bytes, ApiError>) -> Result<(), ApiError> {
+    result.map(drop).or_else(|error| if error.rejection().is_some_and(harmless) { Ok(()) } else { Err(error) })
 }
 
 pub async fn create(api: &Api, owner: Owner<'_>) -> Result<(), ApiError> {
@@ -31,7 +31,10 @@ pub async fn create(api: &Api, owner: Owner<'_>) -> Result<(), ApiError> {
     reference["controller"] = false.into();
     reference["blockOwnerDeletion"] = false.into();
     let body = json!({"metadata": {"name": key.name, "ownerReferences": [reference]}});
-    unless(409, api.write(Method::Post, &api::collection_path(&kind, &key.namespace), "windlass", &body).await)
+    unless(
+        |why| why.is_taken(&kind.plural, &key.name),
+        api.write(Method::Post, &api::collection_path(&kind, &key.namespace), "windlass", &body).await,
+    )
 }
 
 pub async fn was_orphaned(api: &Api, owner: Owner<'_>) -> Result<bool, ApiError> {
@@ -41,5 +44,8 @@ pub async fn was_orphaned(api: &Api, owner: Owner<'_>) -> Result<bool, ApiError>
 
 pub async fn remove(api: &Api, owner: Owner<'_>) -> Result<(), ApiError> {
     let (kind, key) = locate(owner);
-    unless(404, api.write(Method::Delete, &api::object_path(&kind, &key), "windlass", &json!({})).await)
+    unless(
+        |why| why.code == 404,
+        api.write(Method::Delete, &api::object_path(&kind, &key), "windlass", &json!({})).await,
+    )
 }

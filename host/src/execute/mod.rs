@@ -1,18 +1,24 @@
 //! Carries writes out and reports what became of each. The only writer of managed objects.
 
 pub mod anchor;
+mod apply;
 pub mod events;
+mod replace;
+mod rewrites;
 
 use crate::{
     api::{self, Api, ApiError},
     plan::{
+        failure::{Class, Failure},
         object::Object,
         ownership::Identity,
-        write::{Action, Class, Failure, Method, Write},
+        write::{Action, Method, Write},
     },
 };
+use bytes::Bytes;
 use futures::{StreamExt, future::join_all, stream};
 use serde::Deserialize;
+use serde_json::Value;
 use std::sync::Arc;
 
 const UNORDERED_AT_ONCE: usize = 16;
@@ -28,6 +34,7 @@ pub enum Effect {
     /// A create found the name taken.
     Exists,
     Failed(Failure),
+    NotSent(Failure),
 }
 
 #[derive(Debug)]
@@ -39,7 +46,7 @@ pub struct Done {
 impl Done {
     pub fn failure(&self) -> Option<&Failure> {
         match &self.effect {
-            Effect::Failed(failure) => Some(failure),
+            Effect::Failed(failure) | Effect::NotSent(failure) => Some(failure),
             _ => None,
         }
     }
@@ -49,17 +56,25 @@ impl Done {
         match &self.effect {
             Effect::Stored(object) => self.write.before.as_ref().is_none_or(|before| before.version != object.version),
             Effect::Deleted(_) | Effect::Accepted => true,
-            Effect::Exists | Effect::Failed(_) => false,
+            Effect::Exists | Effect::Failed(_) | Effect::NotSent(_) => false,
         }
     }
 }
 
+/// Asked before each write, since a pass can outlast the reason for it.
+pub trait Brake: Sync {
+    fn objection(&self, write: &Write) -> Option<&'static str>;
+}
+
+/// The messages of its failures may quote a Secret.
 #[derive(Clone, Copy)]
 pub struct Executor<'a> {
     pub api: &'a Api,
+    /// The host's own account, which does the reading.
+    pub reader: &'a Api,
     pub identity: &'a Identity,
-    /// The guest has seen or written a Secret, so any error text could quote it.
-    pub secret: bool,
+    pub brake: Option<&'a dyn Brake>,
+    pub dry_run: bool,
 }
 
 impl Executor<'_> {
@@ -91,31 +106,60 @@ impl Executor<'_> {
     }
 
     pub async fn one(self, write: Write) -> Done {
-        let effect = match self.send(&write).await {
-            Ok(effect) => effect,
-            Err(error) => self.interpret(&write, error).await,
-        };
+        let effect = self.attempt(&write).await;
         Done { write, effect }
     }
 
-    async fn send(self, write: &Write) -> Result<Effect, ApiError> {
-        let manager = self.identity.manager(write.role());
-        let collection = || api::collection_path(&write.kind, &write.key.namespace);
-        if let Some(replacement) = &write.replacement {
-            // The server validates before it looks for the name, so "already exists" means valid.
-            let dry_run = format!("{}?dryRun=All&fieldValidation=Strict", collection());
-            match self.api.write(Method::Post, &dry_run, &manager, replacement).await {
-                Err(ApiError::Rejected(why)) if why.code == 409 || held_by_predecessor(&why.message) => {}
-                result => drop(result?),
-            }
+    pub async fn attempt(self, write: &Write) -> Effect {
+        if let Some(replacement) = &write.replacement
+            && self.objection(write).is_none()
+            && let Err(failure) = Box::pin(self.check_successor(write, replacement)).await
+        {
+            return Effect::Failed(*failure);
         }
-        let path = match (&write.subresource, write.method) {
+        if let Some(failure) = self.objection(write) {
+            return Effect::NotSent(failure);
+        }
+        let answer = match &write.before {
+            Some(before) if write.method == Method::Apply => self.apply(write, before).await,
+            _ => self.request(write, write.method, &write.body).await,
+        };
+        answer.and_then(|body| Self::effect(write, &body)).unwrap_or_else(|error| Self::refusal(write, &error))
+    }
+
+    fn objection(self, write: &Write) -> Option<Failure> {
+        self.brake?.objection(write).map(|why| write.failure(Class::Stale, "Superseded", why))
+    }
+
+    fn dry(self) -> Self {
+        Self { dry_run: true, ..self }
+    }
+
+    /// Sends a body to the write's target.
+    async fn request(self, write: &Write, method: Method, body: &Value) -> Result<Bytes, ApiError> {
+        let path = match (&write.subresource, method) {
             (Some(subresource), _) => format!("{}/{subresource}", api::object_path(&write.kind, &write.key)),
-            (None, Method::Post) => format!("{}?fieldValidation=Strict", collection()),
+            (None, Method::Post) => api::collection_path(&write.kind, &write.key.namespace),
             (None, _) => api::object_path(&write.kind, &write.key),
         };
-        let body = self.api.write(write.method, &path, &manager, &write.body).await?;
+        let is_strict = write.subresource.is_none() && matches!(method, Method::Post | Method::JsonPatch);
+        let path = match (is_strict, self.dry_run) {
+            (false, false) => path,
+            (false, true) => path + "?dryRun=All",
+            (true, false) => path + "?fieldValidation=Strict",
+            (true, true) => path + "?dryRun=All&fieldValidation=Strict",
+        };
+        // The server reads the options of a delete from its body, and then ignores the query.
+        let is_dry_delete = self.dry_run && method == Method::Delete;
+        let dry_options = is_dry_delete.then(|| {
+            let mut options = body.clone();
+            options["dryRun"] = serde_json::json!(["All"]);
+            options
+        });
+        self.api.write(method, &path, &self.identity.manager(write.role()), dry_options.as_ref().unwrap_or(body)).await
+    }
 
+    fn effect(write: &Write, body: &[u8]) -> Result<Effect, ApiError> {
         #[derive(Deserialize)]
         struct Typed {
             kind: String,
@@ -123,7 +167,7 @@ impl Executor<'_> {
         let is_object = match (write.method, write.subresource.as_deref()) {
             (_, Some("status")) => true,
             (Method::Delete, _) | (_, Some(_)) => {
-                serde_json::from_slice(&body).is_ok_and(|typed: Typed| typed.kind == write.kind.name.kind)
+                serde_json::from_slice(body).is_ok_and(|typed: Typed| typed.kind == write.kind.name.kind)
             }
             _ => true,
         };
@@ -131,43 +175,43 @@ impl Executor<'_> {
         if !is_object {
             return Ok(write.before.clone().filter(|_| deletes).map_or(Effect::Accepted, Effect::Deleted));
         }
-        let object = Arc::new(api::parse_object(&write.kind, &body)?);
+        let object = Arc::new(api::parse_object(&write.kind, body)?);
         let nothing_holds_it =
             || object.finalizers.is_empty() && object.value()["metadata"]["deletionGracePeriodSeconds"] == 0;
         let gone = if object.terminating { nothing_holds_it() } else { deletes };
         Ok(if gone { Effect::Deleted(object) } else { Effect::Stored(object) })
     }
 
-    async fn interpret(self, write: &Write, error: ApiError) -> Effect {
-        let rejection = match error {
-            ApiError::Rejected(rejection) => rejection,
-            ApiError::Fenced => return Effect::Failed(write.failure(Class::Stale, "Fenced", &error.to_string())),
-            ApiError::NoAnswer(_) => {
-                return Effect::Failed(write.failure(Class::Unknown, "NoAnswer", &error.to_string()));
+    fn refusal(write: &Write, error: &ApiError) -> Effect {
+        match (error, &write.before) {
+            (ApiError::Withheld | ApiError::Fenced, _) => Effect::NotSent(failure(write, error)),
+            (_, Some(before))
+                if write.method == Method::Delete && error.code() == Some(404) && error.class() == Class::Stale =>
+            {
+                Effect::Deleted(before.clone())
             }
-        };
-        let creates = write.action == Action::Create || (write.method == Method::Post && write.subresource.is_none());
-        let class = match (rejection.code, &write.before) {
-            (404, Some(before)) if write.method == Method::Delete && write.replacement.is_none() => {
-                return Effect::Deleted(before.clone());
+            (ApiError::Rejected(why), _)
+                if write.creates()
+                    && why.is_taken(&write.kind.plural, &write.key.name)
+                    && write.action != Action::Generate =>
+            {
+                Effect::Exists
             }
-            (409, _) if creates && write.action != Action::Generate => return Effect::Exists,
-            (404, _) if creates => Class::Refused,
-            (404 | 409, _) => Class::Stale,
-            _ if rejection.is_wrong_uid() => Class::Stale,
-            _ if rejection.is_invalid() => match write.remedy(&rejection.message) {
-                Some(remedy) if self.send(&remedy).await.is_ok() => Class::Stale,
-                _ => Class::Invalid,
-            },
-            (500.., _) => Class::Unknown,
-            _ => Class::Refused,
-        };
-        let message = rejection.describe(self.secret || write.kind.name.is_secret());
-        Effect::Failed(write.failure(class, &rejection.reason, &message))
+            _ => Effect::Failed(failure(write, error)),
+        }
     }
 }
 
-/// A dry run is also refused for what the object being replaced still holds.
-fn held_by_predecessor(message: &str) -> bool {
-    message.contains("already allocated") || message.contains("exceeded quota")
+fn failure(write: &Write, error: &ApiError) -> Failure {
+    match error {
+        ApiError::Rejected(why) if why.code == 404 && why.class() == Class::Stale && write.creates() => {
+            write.failure(Class::Refused, &why.reason, &why.describe())
+        }
+        ApiError::Rejected(why) => {
+            let part = write.subresource.as_ref().filter(|_| why.code == 404).map(|name| format!("its {name}: "));
+            write.failure(why.class(), &why.reason, &(part.unwrap_or_default() + &why.describe()))
+        }
+        ApiError::NoAnswer(_) => write.failure(error.class(), "NoAnswer", &error.to_string()),
+        ApiError::Fenced | ApiError::Withheld => write.failure(error.class(), "NotSent", &error.to_string()),
+    }
 }

@@ -48,7 +48,7 @@ impl Call {
     }
 
     /// Objects that the cache shares are counted in full, since they may outlive their place there.
-    fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         let text = |text: &str| text.len() + OVERHEAD;
         let transcript = &self.called.transcript;
         let asks = transcript.asks.iter().map(|(ask, answer)| {

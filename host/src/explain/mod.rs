@@ -9,10 +9,10 @@ pub mod report;
 mod text;
 
 use crate::{
-    controller::binding::Binding,
+    controller::{binding::Binding, evaluate::Moment},
     plan::{charter::Charter, object::Key},
     plugin::Plugins,
-    upgrade::shadow::{Moment, Shadow, Subject},
+    upgrade::shadow::{Shadow, Subject},
 };
 use anyhow::{Context, Result, bail, ensure};
 use history::{Call, Step, Trace};

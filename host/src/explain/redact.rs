@@ -22,6 +22,8 @@ const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-ap
 pub struct Redactor {
     /// Each value with whether it is base64. Longest first, since one may contain another.
     values: BTreeSet<(Reverse<usize>, String, bool)>,
+    /// Further forms and parts of values, short ones too, that a message may quote.
+    quotable: BTreeSet<(Reverse<usize>, String)>,
     parent_is_secret: bool,
     /// The names of the Secrets whose data the guest was given.
     pub read: BTreeSet<String>,
@@ -49,7 +51,8 @@ impl Redactor {
     pub fn of_call(request: &Request, called: &Called) -> Self {
         let mut redactor = Self { parent_is_secret: is_secret(&parse(&request.parent)), ..Self::default() };
         let answers = called.transcript.asks.iter().filter_map(|(_, answer)| answer.as_ref().ok()).flatten();
-        for secret in answers.chain([&request.parent]).map(|document| parse(document)).filter(is_secret) {
+        let documents = answers.chain([&request.parent]).filter(|document| document.contains("\"Secret\""));
+        for secret in documents.map(|document| parse(document)).filter(is_secret) {
             redactor.learn(&secret);
             redactor.read.extend(has_data(&secret).then(|| json::text(&secret["metadata"]["name"]).to_owned()));
         }
@@ -72,6 +75,7 @@ impl Redactor {
     }
 
     pub fn learn(&mut self, secret: &Value) {
+        ["data", "stringData"].iter().for_each(|field| self.learn_quotable(&secret[field]));
         let encoded = json::members(&secret["data"]).filter_map(|(_, value)| STANDARD.decode(json::text(value)).ok());
         let plain = json::members(&secret["stringData"]).map(|(_, value)| json::text(value).as_bytes().to_vec());
         for bytes in encoded.chain(plain).filter(|bytes| bytes.trim_ascii().len() >= MIN_SEARCHED_BYTES) {
@@ -79,6 +83,47 @@ impl Redactor {
             let forms = text.into_iter().chain([(STANDARD.encode(&bytes), true)]);
             self.values.extend(forms.map(|(form, encoded)| (Reverse(form.len()), form, encoded)));
         }
+    }
+
+    /// A Secret that is refused may have any shape, and a value that is not base64.
+    fn learn_quotable(&mut self, value: &Value) {
+        let text = match value {
+            Value::Object(members) => return members.values().for_each(|member| self.learn_quotable(member)),
+            Value::Array(items) => return items.iter().for_each(|item| self.learn_quotable(item)),
+            Value::Null => return,
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        let decoded = STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        for plain in decoded.into_iter().chain([STANDARD.encode(&text), text]) {
+            let lines = plain.lines().map(str::trim).filter(|line| line.len() >= MIN_SEARCHED_BYTES);
+            for part in lines.chain([plain.trim()]).filter(|part| !part.is_empty()) {
+                let quoted = Value::from(part).to_string();
+                let forms = [part.into(), quoted[1..quoted.len() - 1].into(), crate::api::escape(part).to_string()];
+                self.quotable.extend(forms.map(|form: String| (Reverse(form.len()), form)));
+            }
+        }
+    }
+
+    /// For what the API server or a webhook says. A short value is masked where it stands as a word.
+    pub fn message(&self, message: &str) -> String {
+        let mut hidden = vec![false; message.len()];
+        for (_, value) in self.quotable.range((Reverse(message.len()), String::new())..) {
+            for (start, _) in message.match_indices(value) {
+                let end = start + value.len();
+                let is_word = !message[..start].ends_with(char::is_alphanumeric)
+                    && !message[end..].starts_with(char::is_alphanumeric);
+                if is_word || value.len() >= MIN_SEARCHED_BYTES {
+                    hidden[start..end].fill(true);
+                }
+            }
+        }
+        let shown = |(at, c): (usize, char)| match hidden[at] {
+            false => &message[at..at + c.len_utf8()],
+            true if at == 0 || !hidden[at - 1] => STAND_IN,
+            true => "",
+        };
+        message.char_indices().map(shown).collect()
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -182,6 +227,14 @@ mod tests {
     fn copies_are_masked_plain_or_encoded() {
         let text = format!("db://me:hunter22@host {}", STANDARD.encode("hunter22\n"));
         assert_eq!(redactor().text(&text), format!("db://me:{STAND_IN}@host {}", stand_in(true)));
+    }
+
+    #[test]
+    fn a_message_loses_short_escaped_and_malformed_values_and_nothing_else() {
+        let mut redactor = redactor();
+        redactor.learn(&json!({"data": ["not base64!"], "stringData": {"key": "first \"line\"\nsecond line"}}));
+        let message = redactor.message(r#"pin 1234 of 12345; not base64!; "first \"line\""; second%20line; hunter22"#);
+        assert_eq!(message.replace(STAND_IN, "*"), r#"pin * of 12345; *; "*"; *; *"#);
     }
 
     #[test]

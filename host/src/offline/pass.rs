@@ -7,16 +7,17 @@ use crate::{
         Plan,
         charter::{Charter, ChildKind},
         contract::{Event, Phase, Problem},
+        failure::{Class, Failure},
         health::Health,
         json,
         manifest::StatusOwner,
         object::{Key, Object},
         status::{Report, Verdict},
         verdict::{self, Lagging},
-        write::{Action, Failure, Write},
+        write::{Action, Write},
     },
 };
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 pub struct Pass {
     pub charter: Arc<Charter>,
@@ -74,10 +75,11 @@ impl Pass {
         let managed = self.charter.spec.status_owner() == StatusOwner::Managed;
         let written: Vec<_> = cluster.journal[first..].iter().filter(|_| managed).filter_map(lagging).collect();
 
-        let troubled: HashSet<_> = failures.iter().map(|failure| failure.key.namespace.clone()).collect();
-        plan.prune.retain(|write| !troubled.contains(&write.key.namespace));
-        failures.extend(self.send(cluster, std::mem::take(&mut plan.prune)));
+        let prune = plan.take_prune(&failures);
+        failures.extend(self.send(cluster, prune));
         failures.extend(self.send(cluster, std::mem::take(&mut plan.writes)));
+        failures.extend(self.send(cluster, plan.job_runs.take()));
+        failures.retain(|failure| failure.class != Class::Held);
 
         let verdict = match plan.verdict(&failures, &written) {
             Verdict::Ready if self.phase != Phase::Active => {

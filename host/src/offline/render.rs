@@ -16,6 +16,7 @@ use crate::{
         json,
         kind::KindName,
         object::{Key, Object},
+        verdict,
         write::Action,
     },
     plugin::version::Version,
@@ -56,8 +57,8 @@ pub async fn render(version: &Version, case: &Case, plugin: Option<&str>, namesp
         notes.extend(pass.parent.marks.paused.then(|| "it is paused, so the host would write nothing".into()));
         notes.extend(remarks(&plan));
         rendering.notes.extend(notes.iter().map(|note| format!("{title}: {note}")));
-        rendering.troubled |=
-            !plan.failures.is_empty() || matches!(plan.outcome, Outcome::Retry(_) | Outcome::Stalled(_));
+        rendering.troubled |= verdict::of_failures(&plan.failures).is_some()
+            || matches!(plan.outcome, Outcome::Retry(_) | Outcome::Stalled(_));
         rendering.children.extend(match &response.children {
             Some(children) => listed(&pass, children),
             None => observed(&pass).map(|(kind, child)| content_of(kind, child)).collect(),

@@ -12,12 +12,13 @@ use super::{
 use crate::{
     plan::{
         contract::{Event, Phase},
+        failure::{Class, Failure},
         json,
         manifest::StatusOwner,
         object::{Key, Object},
         ownership::{HASH, PLUGIN_LABEL},
         status::{Verdict, timestamp},
-        write::{Action, Class, Failure, Write},
+        write::{Action, Write},
     },
     yaml,
 };

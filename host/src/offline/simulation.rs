@@ -11,16 +11,17 @@ use crate::{
     controller::{
         binding::{Binding, Program},
         doubts::Probed,
-        evaluate::{Evaluation, Inputs},
+        evaluate::{Evaluation, Inputs, Moment},
     },
     plan::{
         charter::{Charter, Standing},
-        crd, json,
+        crd,
+        failure::Failure,
+        json,
         kind::Kinds,
         manifest::is_dns_label,
         object::Key,
         ownership::PLUGIN_LABEL,
-        write::Failure,
     },
     plugin::version::Version,
     sandbox::{Exchange, Http},
@@ -146,11 +147,14 @@ impl<'a> Simulation<'a> {
         let inputs = Inputs {
             probed: bound.unlabelled.clone(),
             rejected_writes: rejected.iter().map(|failure| failure.for_guest().to_string().into()).collect(),
-            now_ms: self.cluster.now_ms,
-            seed: self.seed,
             http: Some(Http::Recorded(answers.map(|(_, (answer, _))| answer.clone()).collect())),
             orphaning: pass.is_orphaning(),
-            ..Inputs::new(pass.parent.clone(), pass.phase, pass.family.clone())
+            ..Inputs::new(
+                pass.parent.clone(),
+                pass.phase,
+                pass.family.clone(),
+                Moment { now_ms: self.cluster.now_ms, seed: self.seed },
+            )
         };
         Ok(self.bound.insert(bound).binding.evaluate(inputs).await)
     }

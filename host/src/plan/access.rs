@@ -108,7 +108,7 @@ impl Grants {
 }
 
 impl Charter {
-    fn defined(&self, kind: &KindName) -> bool {
+    pub(super) fn defined(&self, kind: &KindName) -> bool {
         self.standing.own_kinds.iter().any(|own| own.same_objects(kind))
     }
 

@@ -3,19 +3,24 @@
 use super::{
     contract::Update,
     desired::{Desired, normalise},
+    drift::Comparison,
+    failure::{Class, Failure},
     fields::Ledger,
     json,
     object::Object,
+    obstacles::{self, Merged, Paths},
     ownership::{HASH, Owner, Role, keep_host_finalizers},
-    quantity,
+    quantity, quirks,
+    rewrites::{Grounds, Rewrites, Suspicion},
     write::{Action, Method, Write},
+    yielded,
 };
 use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// No object has this version, so an apply that names it can create but never overwrite. A POST would
 /// do that too, but later applies do not prune the fields that a POST set.
-const IF_ABSENT: &str = "1";
+pub const IF_ABSENT: &str = "1";
 
 pub fn create(owner: Owner, desired: &Desired) -> Option<Write> {
     let mut body = manifest(owner, desired, desired.content.clone(), &desired.hash());
@@ -30,10 +35,35 @@ pub fn create(owner: Owner, desired: &Desired) -> Option<Write> {
             (Action::Create, Method::Apply)
         }
     };
-    Some(Write::new(action, &desired.kind.kind, &desired.key, method, body))
+    Some(Write {
+        to_remember: of_secret(desired),
+        ..Write::new(action, &desired.kind.kind, &desired.key, method, body)
+    })
 }
 
-pub fn update(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
+/// No hash tells a Secret's new values from ones that admission rewrote, so what the server stores is remembered.
+fn of_secret(desired: &Desired) -> Option<Box<Suspicion>> {
+    let kind = &desired.kind.kind.name;
+    let wanted = kind
+        .is_secret()
+        .then(|| if desired.update == Update::Recreate { split(desired).0 } else { desired.enforced() })?;
+    Some(Suspicion { grounds: Grounds::Secret, wanted, comparison: Comparison::of(kind) }.into())
+}
+
+/// The enforced content, and apart from it the labels and annotations, which any object lets be changed.
+fn split(desired: &Desired) -> (Value, Value) {
+    let mut content = desired.enforced();
+    let take = |key| Some((key, json::remove(&mut content, &format!("/metadata/{key}"))?));
+    let metadata: Value = ["labels", "annotations"].into_iter().filter_map(take).collect();
+    (content, json!({"metadata": metadata}))
+}
+
+pub fn update(
+    owner: Owner,
+    desired: &Desired,
+    live: &Arc<Object>,
+    rewrites: &Rewrites,
+) -> Result<Option<Write>, Box<Failure>> {
     let kind = &desired.kind.kind;
     let (wave, retain) = match desired.update {
         // Neither describes the whole child, so neither takes back what was said of it before.
@@ -46,90 +76,139 @@ pub fn update(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Wri
     let taken_back = retain && !owner.has_marked(live);
     let moved = live.controller.is_some() != owner.wants_reference(&live.key, retain);
     if moved || taken_back || (live.marks.wave, live.marks.retain) != (wave, retain) {
-        return Some(Write::to(
-            Action::Mark,
-            kind,
-            live,
-            Method::MergePatch,
-            owner.claim_patch(&kind.name, live, wave, retain),
-        ));
+        let patch = owner.claim_patch(&kind.name, live, wave, retain);
+        return Ok(Some(Write::to(Action::Mark, kind, live, Method::MergePatch, patch)));
     }
+    let existing = || {
+        let manager = owner.identity.manager(Role::Children);
+        let ledger = Ledger::new(live, &manager, None);
+        Existing { owner, desired, live, rewrites, current: live.value(), ledger, manager }
+    };
     match desired.update {
-        Update::Keep | Update::CreateOnly => None,
-        Update::Merge => merge(owner, desired, live),
-        Update::Apply | Update::Recreate => apply(owner, desired, live),
+        Update::Keep | Update::CreateOnly => Ok(None),
+        Update::Merge => Ok(existing().merge(desired.enforced(), Action::Update)),
+        Update::Apply => existing().apply(),
+        Update::Recreate => Ok(existing().recreate()),
     }
 }
 
-fn merge(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
-    let mut patch = desired.enforced();
-    keep_host_finalizers(&mut patch, live);
-    let mut before = live.value();
-    let mut after = before.clone();
-    json_patch::merge(&mut after, &patch);
-    quantity::level(&desired.kind.kind.name, &mut before);
-    quantity::level(&desired.kind.kind.name, &mut after);
-    if json::equal(&before, &after, json::is_empty) {
-        return None;
-    }
-    let manager = owner.identity.manager(Role::Children);
-    let rival = Ledger::new(live, &manager, None).rival(&patch, &manager);
-    json::overlay(&mut patch["metadata"], live.pin());
-    Some(Write { rival, ..Write::to(Action::Update, &desired.kind.kind, live, Method::MergePatch, patch) })
+struct Existing<'a> {
+    owner: Owner<'a>,
+    desired: &'a Desired<'a>,
+    live: &'a Arc<Object>,
+    rewrites: &'a Rewrites,
+    current: Value,
+    ledger: Ledger,
+    manager: String,
 }
 
-fn apply(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
-    let kind = &desired.kind.kind;
-    let recreates = desired.update == Update::Recreate;
-    let (hash, enforced, current) = (desired.hash(), desired.enforced(), live.value());
-    let manager = owner.identity.manager(Role::Children);
-    let ledger = Ledger::new(live, &manager, None);
-    let has_value = |(key, value): (&String, &Value)| json::contains(&current["data"][key], value);
-    let same_values = !kind.name.is_secret() || json::members(&enforced["data"]).all(has_value);
-    let same_hash = live.marks.hash.as_deref() == Some(&hash);
-    let covered = ledger.covers(&enforced, &current, recreates);
-    if same_hash && same_values && covered {
-        return None;
+impl Existing<'_> {
+    /// `None` if the difference is known to be the server's doing, and to last.
+    fn suspect(&self, grounds: Grounds, wanted: Value, comparison: Comparison) -> Option<Box<Suspicion>> {
+        let suspicion = Suspicion { grounds, wanted, comparison };
+        (!self.rewrites.explain(&suspicion, self.live)).then(|| suspicion.into())
     }
 
-    // With no hash there is no evidence that the desired object changed, and so no ground for a delete.
-    let changed = live.marks.hash.is_some() && (!same_hash || (covered && !same_values));
-    if recreates && changed {
-        let mut observed = current;
-        normalise(&kind.name, &mut observed, false);
-        if json::equal(&desired.without_yielded(observed), &enforced, json::is_empty) {
+    fn merge(&self, mut patch: Value, action: Action) -> Option<Write> {
+        let (kind, comparison) = (&self.desired.kind.kind, Comparison::of(&self.desired.kind.kind.name));
+        keep_host_finalizers(&mut patch, self.live);
+        let [mut before, mut after] = [self.current.clone(), self.current.clone()];
+        json_patch::merge(&mut after, &patch);
+        quantity::level(&kind.name, &mut before);
+        quantity::level(&kind.name, &mut after);
+        if json::equal(&before, &after, json::is_empty) {
             return None;
         }
-        let replacement = manifest(owner, desired, desired.content.clone(), &hash);
-        return Some(Write { replacement: Some(replacement), ..Write::delete(Action::Recreate, kind, live) });
+        let suspicion = Some(self.suspect(Grounds::Patch, patch.clone(), comparison)?);
+        let differences = comparison.differences(&patch, &self.current, &self.ledger.owners());
+        json::overlay(&mut patch["metadata"], self.live.pin());
+        let write = Write { suspicion, ..Write::to(action, kind, self.live, Method::MergePatch, patch) };
+        Some(write.against(&differences, &self.ledger))
     }
 
-    let rival = ledger.rival(&enforced, &manager);
-    let mut content = enforced;
-    for pointer in desired.yielded.iter().filter(|pointer| !ledger.has_given_up(pointer)) {
-        if let Some(value) = counterpart(&desired.content, &current, pointer) {
-            json::put(&mut content, pointer, value.clone());
+    fn apply(&self) -> Result<Option<Write>, Box<Failure>> {
+        let Self { desired, live, current, ledger, .. } = self;
+        let (kind, hash, enforced, owners) =
+            (&desired.kind.kind.name, desired.hash(), desired.enforced(), ledger.owners());
+        let comparison = Comparison::of(kind);
+        let differences = comparison.differences(&enforced, current, &owners);
+        // An entry in an older version would fail every apply once that version is retired.
+        let is_outdated = (live.managed.iter()).any(|entry| {
+            entry.applied && *entry.manager == *self.manager && entry.is_in_other_version(&kind.api_version)
+        });
+        let (action, suspicion) = if live.marks.hash.as_deref() != Some(&hash) || is_outdated {
+            (Action::Update, None)
+        } else if !ledger.covers(&enforced, current) {
+            // Even if the values agree: a field that is not on record as ours could not be removed later.
+            (Action::Repair, None)
+        } else if differences.is_empty() {
+            return Ok(None);
+        } else {
+            let (action, grounds) =
+                if kind.is_secret() { (Action::Update, Grounds::Secret) } else { (Action::Repair, Grounds::Untouched) };
+            let Some(suspicion) = self.suspect(grounds, enforced.clone(), comparison) else { return Ok(None) };
+            (action, Some(suspicion))
+        };
+        let write = Write { suspicion, to_remember: of_secret(desired), ..self.applying(action, enforced, &hash) };
+        match quirks::ignored_change(kind, &write.body, current, &owners) {
+            Some(why) => Err(write.failure(Class::Invalid, "Invalid", &why).into()),
+            None => Ok(Some(write.against(&differences, ledger))),
         }
     }
-    let mut body = manifest(owner, desired, content, &hash);
-    json::overlay(&mut body["metadata"], live.pin());
-    let action = if same_hash && !covered { Action::Repair } else { Action::Update };
-    let takeover = ledger.takeover(live, &manager, &kind.name.api_version);
-    Some(Write { rival, takeover, ..Write::to(action, kind, live, Method::Apply, body) })
-}
 
-/// The live value at a pointer into the desired object. List items pair up by name, since others may insert some.
-fn counterpart<'a>(mut desired: &Value, mut live: &'a Value, pointer: &str) -> Option<&'a Value> {
-    for token in json::tokens(pointer) {
-        (desired, live) = match (live, token.parse::<usize>()) {
-            (Value::Array(items), Ok(index)) => match desired[index].get("name") {
-                Some(name) => (&desired[index], items.iter().find(|item| item["name"] == *name)?),
-                None => (&desired[index], items.get(index)?),
-            },
-            _ => (&desired[&token], live.get(&token)?),
-        };
+    fn applying(&self, action: Action, mut content: Value, hash: &str) -> Write {
+        let Self { desired, live, current, ledger, .. } = self;
+        let (kind, owners) = (&desired.kind.kind, ledger.owners());
+        for pattern in &desired.yielded {
+            yielded::carry_over(&mut content, pattern, &desired.content, current, &owners);
+        }
+        quirks::reset_derived(&kind.name, &mut content, current, &owners);
+        let empties = !kind.name.is_built_in() && obstacles::empties_a_collection(&content, current, &owners);
+        let mut body = manifest(self.owner, desired, content, hash);
+        let preparation = (empties || ledger.updates_exceed(&body))
+            .then(|| Merged::new(live, &self.manager, &body).patch(&Paths::new()));
+        json::overlay(&mut body["metadata"], live.pin());
+        Write { preparation, ..Write::to(action, kind, live, Method::Apply, body) }
     }
-    Some(live)
+
+    /// Such a child is replaced whole, so who owns its fields does not matter while their values agree.
+    fn recreate(&self) -> Option<Write> {
+        let Self { desired, live, current, ledger, .. } = self;
+        let (kind, hash) = (&desired.kind.kind, desired.hash());
+        let replace = || {
+            let replacement = Some(manifest(self.owner, desired, desired.content.clone(), &hash));
+            Write { replacement, ..Write::delete(Action::Recreate, kind, live) }
+        };
+        if live.marks.hash.as_deref().is_some_and(|stored| stored != hash) {
+            let mut observed = current.clone();
+            normalise(&kind.name, &mut observed, false);
+            let is_echo = json::equal(
+                &desired.without_yielded(observed),
+                &desired.without_yielded(desired.content.clone()),
+                json::is_empty,
+            );
+            return (!is_echo).then(replace);
+        }
+
+        let ((content, mut labels), comparison) = (split(desired), Comparison::of(&kind.name).with_growing_lists());
+        let differences = comparison.differences(&content, current, &ledger.owners());
+        if !differences.is_empty() {
+            let grounds = match live.marks.hash.is_some() && ledger.covers(&content, current) {
+                true if kind.name.is_secret() => Grounds::Secret,
+                true => Grounds::Untouched,
+                false => Grounds::Open,
+            };
+            if let suspicion @ Some(_) = self.suspect(grounds, content, comparison) {
+                // With no hash it was not made for this parent, and its values are all there is to judge by.
+                let is_changed = live.marks.hash.is_none() || grounds == Grounds::Secret;
+                let write =
+                    if is_changed { replace() } else { self.applying(Action::Repair, desired.enforced(), &hash) };
+                return Some(Write { suspicion, ..write }.against(&differences, ledger));
+            }
+        }
+        labels["metadata"]["annotations"][HASH] = hash.into();
+        self.merge(labels, if live.marks.hash.is_some() { Action::Repair } else { Action::Update })
+    }
 }
 
 /// The whole object to send: content, identity and the host's marks.

@@ -4,6 +4,7 @@ use super::{
     buckets,
     charter::{Charter, ChildKind},
     contract::Phase,
+    fields::{self, Entry},
     object::Object,
     ownership,
     selector::LabelSelector,
@@ -33,7 +34,12 @@ impl Charter {
             let needs_marks = child_kind.spec.adopt.is_none() || self.identity.has_marked(object);
             let has_marks = owner.is_labelled(object) && self.identity.has_marked(object);
             let marks = || owner.claim_patch(&kind.name, object, object.marks.wave, object.marks.retain);
-            return if needs_marks && !has_marks { patch(Action::Mark, marks()) } else { None };
+            // The garbage collector cannot look an owner up in a version that is no longer served.
+            let is_outdated = object
+                .controller
+                .as_ref()
+                .is_some_and(|owner| !["", &self.parent.name.api_version].contains(&&*owner.api_version));
+            return if is_outdated || (needs_marks && !has_marks) { patch(Action::Mark, marks()) } else { None };
         }
         let free = object.controller.is_none() && ownership::sealed_parent(&kind.name, object).is_none();
         let reachable = owner.can_reference(&object.key)
@@ -57,6 +63,19 @@ impl Charter {
         let mut metadata = due.then(|| parent.pin())?;
         metadata["labels"] = json!({buckets::LABEL: buckets::of(&parent.key).to_string()});
         Some(Write::to(Action::Mark, &self.parent, parent, Method::MergePatch, json!({"metadata": metadata})))
+    }
+
+    /// The write that keeps this controller's `managedFields` entries on the parent from failing other writers'
+    /// applies once the version that they are in is retired.
+    pub fn restate_parent_entries(&self, parent: &Arc<Object>) -> Option<Write> {
+        let current = &*self.parent.name.api_version;
+        let is_outdated =
+            |entry: &Entry| entry.is_in_other_version(current) && self.identity.is_manager(&entry.manager);
+        if !parent.managed.iter().any(|entry| is_outdated(entry)) || !self.defined(&self.parent.name) {
+            return None;
+        }
+        let patch = parent.pinned_operations(fields::restate_entries(parent, current, is_outdated));
+        Some(Write::to(Action::Mark, &self.parent, parent, Method::JsonPatch, patch))
     }
 
     /// The write that leaves the parent with or without this controller's finalizer.

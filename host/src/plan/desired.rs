@@ -9,7 +9,7 @@ use super::{
     lookup::is_object_name,
     manifest::is_dns_label,
     object::{Key, Object},
-    ownership,
+    ownership, quirks,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
@@ -170,12 +170,16 @@ impl Charter {
 impl Desired<'_> {
     /// The content that the host keeps true: all but the yielded fields.
     pub fn enforced(&self) -> Value {
-        self.without_yielded(self.content.clone())
+        let mut content = self.without_yielded(self.content.clone());
+        quirks::drop_placeholders(&self.kind.kind.name, &mut content);
+        content
     }
 
     pub fn without_yielded(&self, mut content: Value) -> Value {
-        for pointer in &self.yielded {
-            json::remove(&mut content, pointer);
+        for pattern in &self.yielded {
+            for pointer in json::expand(&content, pattern) {
+                json::remove(&mut content, &pointer);
+            }
         }
         content
     }
@@ -185,7 +189,7 @@ impl Desired<'_> {
         if self.yielded.is_empty() && !self.kind.kind.name.is_secret() {
             return json::hash_sorted(&self.content);
         }
-        let mut content = self.enforced();
+        let mut content = self.without_yielded(self.content.clone());
         if self.kind.kind.name.is_secret() {
             let data = content.get_mut("data").and_then(Value::as_object_mut);
             data.into_iter().flat_map(|data| data.values_mut()).for_each(|value| *value = Value::Null);

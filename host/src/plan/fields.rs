@@ -1,9 +1,6 @@
 //! `managedFields`: who last set what.
-//!
-//! The server normalises values, so comparing them cannot tell a clean child from a drifted one. But
-//! another writer's edit takes the field out of our entry, and that shows with no request and no memory.
 
-use super::{json, object::Object};
+use super::{json, lists::ListType, object::Object};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -34,7 +31,7 @@ pub struct Entry {
     pub manager: Box<str>,
     pub applied: bool,
     pub subresource: Option<Box<str>>,
-    api_version: Box<str>,
+    pub api_version: Box<str>,
     fields: Box<str>,
     /// Kept only for an entry that many objects share.
     tree: OnceLock<Arc<Value>>,
@@ -96,7 +93,12 @@ impl Entry {
         if Arc::strong_count(self) > WIDELY_SHARED { self.tree.get_or_init(parse).clone() } else { parse() }
     }
 
-    fn is_status(&self) -> bool {
+    /// One in a hand-written object may name no version.
+    pub fn is_in_other_version(&self, current: &str) -> bool {
+        !self.api_version.is_empty() && &*self.api_version != current
+    }
+
+    pub fn is_status(&self) -> bool {
         self.subresource.as_deref() == Some("status")
     }
 }
@@ -109,29 +111,51 @@ fn child<'a>(node: &'a Value, key: &str) -> Option<&'a Value> {
     node.get(format!("f:{key}"))
 }
 
-/// The keyed items of a list's node: name in the node, parsed key, and the item's own node.
-fn keyed(node: &Value) -> impl Iterator<Item = (&str, Value, &Value)> {
-    json::members(node)
-        .filter_map(|(name, item)| Some((&**name, serde_json::from_str(name.strip_prefix("k:")?).ok()?, item)))
+/// JSON patch operations that restate entries in another version of their kind. The server cannot apply to an object
+/// that has an entry in a version that it no longer serves.
+pub fn restate_entries(object: &Object, api_version: &str, is_outdated: impl Fn(&Entry) -> bool) -> Vec<Value> {
+    let owner_uid = object.controller.as_ref().map_or("", |owner| &owner.uid);
+    let ends_up_current = |entry: &Entry| &*entry.api_version == api_version || is_outdated(entry);
+    let mut trees: Vec<_> = object.managed.iter().map(|entry| Arc::unwrap_or_clone(entry.tree())).collect();
+    let mut operations = vec![];
+    for (index, entry) in object.managed.iter().enumerate().rev().filter(|(_, entry)| ends_up_current(entry)) {
+        let path = format!("/metadata/managedFields/{index}");
+        let is_same_writer = |other: &Arc<Entry>| {
+            (&other.manager, other.applied, &other.subresource) == (&entry.manager, entry.applied, &entry.subresource)
+        };
+        // Of two entries with one identity the server would keep just one.
+        let earlier = object.managed[..index].iter().position(|other| is_same_writer(other) && ends_up_current(other));
+        if let Some(earlier) = earlier {
+            let tree = trees[index].take();
+            json::overlay(&mut trees[earlier], tree);
+            operations.push(json!({"op": "remove", "path": path}));
+        } else if &*entry.api_version != api_version || trees[index] != *entry.tree() {
+            let fields = trees[index].to_string().replace(&uid_key(OWNER_UID), &uid_key(owner_uid));
+            let fields: Value = serde_json::from_str(&fields).unwrap_or_default();
+            operations.push(json!({"op": "add", "path": format!("{path}/apiVersion"), "value": api_version}));
+            operations.push(json!({"op": "add", "path": format!("{path}/fieldsV1"), "value": fields}));
+        }
+    }
+    operations
 }
 
-/// An omitted key field matches anything, since the server defaults it.
-fn has_key(item: &Value, key: &Value) -> bool {
-    json::members(key).all(|(field, value)| item.get(field).is_none_or(|found| found == value))
-}
-
-/// One manager's applied fields on an object, beside everyone else's.
+/// One manager's fields on an object, beside everyone else's.
 pub struct Ledger {
-    ours: Arc<Value>,
+    applied: Arc<Value>,
+    /// What it set by a POST or a patch. No apply removes these.
+    updated: Vec<Arc<Value>>,
     others: Vec<(Arc<Entry>, Arc<Value>)>,
 }
 
 impl Ledger {
     pub fn new(object: &Object, manager: &str, subresource: Option<&str>) -> Self {
-        let mut ledger = Self { ours: json::empty_object().into(), others: vec![] };
+        let mut ledger = Self { applied: json::empty_object().into(), updated: vec![], others: vec![] };
         for entry in &object.managed {
-            if entry.applied && &*entry.manager == manager && entry.subresource.as_deref() == subresource {
-                ledger.ours = entry.tree();
+            let is_ours = &*entry.manager == manager;
+            if is_ours && entry.applied && entry.subresource.as_deref() == subresource {
+                ledger.applied = entry.tree();
+            } else if is_ours && !entry.applied {
+                ledger.updated.push(entry.tree());
             } else if !entry.is_status() || subresource == Some("status") {
                 ledger.others.push((entry.clone(), entry.tree()));
             }
@@ -140,154 +164,164 @@ impl Ledger {
     }
 
     pub fn owns_nothing(&self) -> bool {
-        json::is_empty(&self.ours)
+        json::is_empty(&self.applied)
     }
 
-    /// Whether every desired field is still ours. `lenient` also accepts one that another writer added to.
-    pub fn covers(&self, desired: &Value, live: &Value, lenient: bool) -> bool {
-        let others: Vec<_> = self.others.iter().map(|(_, tree)| &**tree).collect();
-        Coverage { lenient }.members(desired, &self.ours, &others, live)
+    pub fn owners(&self) -> Owners<'_> {
+        let ours = self.updated.iter().chain([&self.applied]).map(|tree| &**tree);
+        Owners {
+            ours: ours.filter(|tree| !json::is_empty(tree)).collect(),
+            others: self.others.iter().map(|(entry, tree)| (&*entry.manager, &**tree)).collect(),
+            is_within_atom: false,
+        }
     }
 
-    /// Whether applying `desired` would remove something that we set before.
+    /// Whether we are on record as having applied every desired field.
+    pub fn covers(&self, desired: &Value, live: &Value) -> bool {
+        let others: Vec<_> =
+            self.others.iter().map(|(_, tree)| tree).chain(&self.updated).map(|tree| &**tree).collect();
+        covers_members(desired, &self.applied, &others, live)
+    }
+
+    /// Whether applying `desired` would remove something that we applied before.
     pub fn exceeds(&self, desired: &Value) -> bool {
-        fn exceeds(node: &Value, desired: &Value) -> bool {
-            json::members(node).any(|(name, below)| match name.split_once(':') {
-                Some(("f", key)) => desired.get(key).is_none_or(|value| exceeds(below, value)),
-                Some(("v", value)) => {
-                    serde_json::from_str(value).is_ok_and(|value| !json::items(desired).contains(&value))
+        exceeds(&self.applied, desired)
+    }
+
+    /// Whether `desired` leaves out something that we set other than by an apply.
+    pub fn updates_exceed(&self, desired: &Value) -> bool {
+        self.updated.iter().any(|tree| exceeds(tree, desired))
+    }
+
+    /// Who wrote last, for when a field is gone and so has no owner to name.
+    pub fn last_writer(&self) -> Option<&str> {
+        self.others.last().map(|(entry, _)| &*entry.manager)
+    }
+}
+
+/// Who owns one place in an object: each manager's node for it.
+#[derive(Clone, Default)]
+pub struct Owners<'a> {
+    ours: Vec<&'a Value>,
+    others: Vec<(&'a str, &'a Value)>,
+    /// It is part of a value that is owned, and replaced, as a whole.
+    pub is_within_atom: bool,
+}
+
+impl<'a> Owners<'a> {
+    fn nodes(&self) -> impl Iterator<Item = &'a Value> {
+        self.ours.iter().copied().chain(self.others.iter().map(|(_, node)| *node))
+    }
+
+    pub fn is_ours(&self) -> bool {
+        !self.ours.is_empty()
+    }
+
+    /// Another manager that owns it, or something in it.
+    pub fn rival(&self) -> Option<&'a str> {
+        self.others.last().map(|(manager, _)| *manager)
+    }
+
+    /// Whether another manager owns this list item itself, rather than only fields of it.
+    pub fn is_item_of_another(&self) -> bool {
+        self.others.iter().any(|(_, node)| json::is_empty(node) || node.get(".").is_some())
+    }
+
+    pub fn is_atom(&self) -> bool {
+        self.nodes().next().is_some() && self.nodes().all(json::is_empty)
+    }
+
+    fn whole(&self) -> Self {
+        Self { is_within_atom: true, ..self.clone() }
+    }
+
+    pub fn member(&self, key: &str) -> Self {
+        if self.is_atom() {
+            return self.whole();
+        }
+        Self {
+            ours: self.ours.iter().filter_map(|node| child(node, key)).collect(),
+            others: self.others.iter().filter_map(|(manager, node)| Some((*manager, child(node, key)?))).collect(),
+            is_within_atom: self.is_within_atom,
+        }
+    }
+
+    /// How this list is merged, and the owners of each of its live items.
+    pub fn items(&self, live: &[Value]) -> (ListType, Vec<Self>) {
+        let list_type = ListType::of(self.nodes());
+        if list_type == ListType::Atomic {
+            return (list_type, vec![self.whole(); live.len()]);
+        }
+        let mut items = vec![Self::default(); live.len()];
+        let managers = self.ours.iter().map(|node| (None, *node));
+        for (manager, list) in managers.chain(self.others.iter().map(|(manager, node)| (Some(*manager), *node))) {
+            for (item, node) in items.iter_mut().zip(list_type.nodes_of(live, list)) {
+                match manager {
+                    None => item.ours.extend(node),
+                    Some(manager) => item.others.extend(node.map(|node| (manager, node))),
                 }
-                _ => false,
-            }) || keyed(node).any(|(_, key, below)| {
-                !json::items(desired).iter().any(|item| has_key(item, &key) && !exceeds(below, item))
-            })
-        }
-        exceeds(&self.ours, desired)
-    }
-
-    /// Whether a field has passed to another writer, so that leaving it out will not remove it.
-    pub fn has_given_up(&self, pointer: &str) -> bool {
-        let path = json::tokens(pointer);
-        let owns = |tree: &Value| path.iter().try_fold(tree, |node, token| child(node, token)).is_some();
-        !owns(&self.ours) && self.others.iter().any(|(_, tree)| owns(tree))
-    }
-
-    /// The other writer most likely to have undone `desired`.
-    pub fn rival(&self, desired: &Value, manager: &str) -> Option<String> {
-        fn overlaps(node: &Value, desired: &Value) -> bool {
-            json::members(desired)
-                .any(|(key, value)| child(node, key).is_some_and(|below| !value.is_object() || overlaps(below, value)))
-        }
-        let mut rivals = self.others.iter().rev().filter(|(entry, _)| &*entry.manager != manager);
-        let rival = rivals.clone().find(|(_, tree)| overlaps(tree, desired)).or_else(|| rivals.next());
-        rival.map(|(entry, _)| entry.manager.to_string())
-    }
-
-    /// A patch that makes others' edits outside the metadata ours, so that the next apply removes them.
-    /// Some edits, such as a renumbered Service port, make every apply invalid until then.
-    pub fn takeover(&self, object: &Object, manager: &str, api_version: &str) -> Option<Value> {
-        let owner_uid = object.controller.as_ref().map_or("", |owner| &owner.uid);
-        let render = |manager: &str, applied: bool, api_version: &str, subresource: Option<&str>, tree: &Value| {
-            let fields = tree.to_string().replace(&uid_key(OWNER_UID), &uid_key(owner_uid));
-            json!({
-                "manager": manager, "operation": if applied { "Apply" } else { "Update" }, "apiVersion": api_version,
-                "subresource": subresource, "fieldsType": "FieldsV1", "fieldsV1": serde_json::from_str::<Value>(&fields).ok(),
-            })
-        };
-        let foldable = |entry: &Entry| entry.subresource.is_none() && &*entry.api_version == api_version;
-        let has_edits = |tree: &Value| json::members(tree).any(|(name, _)| name != "f:metadata");
-        if !self.others.iter().any(|(entry, tree)| foldable(entry) && has_edits(tree)) {
-            return None;
-        }
-        let mut ours = Value::clone(&self.ours);
-        let mut entries = vec![];
-        for entry in object.managed.iter().filter(|entry| !(entry.applied && &*entry.manager == manager)) {
-            let mut tree = Arc::unwrap_or_clone(entry.tree());
-            if foldable(entry) {
-                let metadata = json::take(&mut tree, "f:metadata");
-                json::overlay(&mut ours, tree);
-                let Some(metadata) = metadata else { continue };
-                tree = json!({"f:metadata": metadata});
             }
-            entries.push(render(
-                &entry.manager,
-                entry.applied,
-                &entry.api_version,
-                entry.subresource.as_deref(),
-                &tree,
-            ));
         }
-        entries.push(render(manager, true, api_version, None, &ours));
-        let mut metadata = object.pin();
-        metadata["managedFields"] = entries.into();
-        Some(json!({"metadata": metadata}))
+        (list_type, items)
     }
 }
 
-struct Coverage {
-    lenient: bool,
+fn exceeds(node: &Value, desired: &Value) -> bool {
+    match ListType::of([node].into_iter()) {
+        ListType::Atomic => json::members(node).any(|(step, below)| {
+            step.strip_prefix("f:").is_some_and(|key| desired.get(key).is_none_or(|value| exceeds(below, value)))
+        }),
+        list_type => {
+            let items = json::items(desired);
+            let kept = list_type.nodes_of(items, node).into_iter().zip(items);
+            let kept = kept.filter(|(below, item)| below.is_some_and(|below| !exceeds(below, item)));
+            kept.count() < json::members(node).filter(|(step, _)| *step != ".").count()
+        }
+    }
 }
 
-impl Coverage {
-    fn members(&self, desired: &Value, ours: &Value, others: &[&Value], live: &Value) -> bool {
-        let mut name = String::with_capacity(64);
-        json::members(desired).all(|(key, value)| {
-            name.clear();
-            name.extend(["f:", key]);
-            let others: Vec<_> = others.iter().filter_map(|tree| tree.get(&name)).collect();
-            self.value(value, ours.get(&name), &others, &live[key])
-        })
-    }
+fn covers_members(desired: &Value, ours: &Value, others: &[&Value], live: &Value) -> bool {
+    let mut name = String::with_capacity(64);
+    json::members(desired).all(|(key, value)| {
+        name.clear();
+        name.extend(["f:", key]);
+        let others: Vec<_> = others.iter().filter_map(|tree| tree.get(&name)).collect();
+        covers(value, ours.get(&name), &others, &live[key])
+    })
+}
 
-    fn value(&self, desired: &Value, ours: Option<&Value>, others: &[&Value], live: &Value) -> bool {
-        let owned_below = || others.iter().any(|node| json::members(node).any(|(name, _)| name != "."));
-        let covered = match (ours, desired) {
-            // The server records nothing for an empty keyed list, nor for an object that holds only those.
-            // Items that nobody owns come from admission, and no apply would remove them.
-            (None, Value::Array(items)) => {
-                items.is_empty() && (json::is_empty(live) || others.is_empty() || owned_below())
-            }
-            (None, Value::Object(_)) => {
-                (!json::is_empty(desired) || live.is_object()) && self.members(desired, &Value::Null, others, live)
-            }
-            (None, _) => false,
-            (Some(node), Value::Object(_) | Value::Array(_)) if json::is_empty(node) && !json::is_zero(desired) => {
-                let exists = |(key, value): (&String, &Value)| json::is_zero(value) || live.get(key).is_some();
-                !owned_below() && !live.is_null() && json::members(desired).all(exists)
-            }
-            (Some(node), _) if json::is_empty(node) => true,
-            (Some(node), Value::Object(_)) => self.members(desired, node, others, live),
-            (Some(node), Value::Array(items)) => self.list(items, node, others, json::items(live)),
-            (Some(_), _) => true,
-        };
-        covered || (self.lenient && json::contains(live, desired))
-    }
-
-    fn list(&self, desired: &[Value], ours: &Value, others: &[&Value], live: &[Value]) -> bool {
-        let mut keys: Vec<_> = keyed(ours).collect();
-        let Some((_, sample, _)) = keys.first() else {
-            let owned: Vec<Value> = json::members(ours)
-                .filter_map(|(name, _)| serde_json::from_str(name.strip_prefix("v:")?).ok())
-                .collect();
-            return desired.iter().all(|item| owned.contains(item));
-        };
-        // Items that spell out more of their key choose first, or a vaguer one could take their entry.
-        let mut order: Vec<_> = (0..desired.len()).collect();
-        order.sort_by_key(|&index| {
-            json::members(sample).filter(|(field, _)| desired[index].get(field).is_none()).count()
-        });
-        let mut positions = vec![0; desired.len()];
-        for index in order {
-            let item = &desired[index];
-            let Some(found) = keys.iter().position(|(_, key, _)| has_key(item, key)) else { return false };
-            let (name, key, node) = keys.remove(found);
-            let Some(position) = live.iter().position(|candidate| has_key(candidate, &key)) else { return false };
-            let others: Vec<_> = others.iter().filter_map(|tree| tree.get(name)).collect();
-            if !self.value(item, Some(node), &others, &live[position]) {
-                return false;
-            }
-            positions[index] = position;
+fn covers(desired: &Value, ours: Option<&Value>, others: &[&Value], live: &Value) -> bool {
+    let owned_below = || others.iter().any(|node| json::members(node).any(|(name, _)| name != "."));
+    match (ours, desired) {
+        // The server records nothing for an empty keyed list, nor for an object that holds only those.
+        // Items that nobody owns come from admission, and no apply would remove them.
+        (None, Value::Array(items)) => items.is_empty() && (json::is_empty(live) || others.is_empty() || owned_below()),
+        (None, Value::Object(_)) => {
+            (!json::is_empty(desired) || live.is_object()) && covers_members(desired, &Value::Null, others, live)
         }
-        positions.is_sorted()
+        (None, _) => false,
+        (Some(node), Value::Object(_) | Value::Array(_)) if json::is_empty(node) && !json::is_zero(desired) => {
+            !owned_below()
+        }
+        (Some(node), _) if json::is_empty(node) => true,
+        (Some(node), Value::Object(_)) => covers_members(desired, node, others, live),
+        (Some(node), Value::Array(items)) => covers_items(items, node, others, json::items(live)),
+        (Some(_), _) => true,
     }
+}
+
+fn covers_items(desired: &[Value], ours: &Value, others: &[&Value], live: &[Value]) -> bool {
+    let list_type = ListType::of([ours].into_iter());
+    let (asked, held) = (list_type.nodes_of(desired, ours), list_type.nodes_of(live, ours));
+    let theirs: Vec<_> = others.iter().map(|list| list_type.nodes_of(live, list)).collect();
+    let pairs = list_type.pair_preferring(desired, live, |index| held[index].is_some());
+    let is_covered = |((item, node), pair): ((&Value, &Option<&Value>), &Option<usize>)| match *pair {
+        // An item that admission took out is still on record as ours.
+        None => node.is_some(),
+        Some(index) => {
+            let others: Vec<_> = theirs.iter().filter_map(|nodes| nodes[index]).collect();
+            node.is_some() && covers(item, *node, &others, &live[index])
+        }
+    };
+    desired.iter().zip(&asked).zip(&pairs).all(is_covered)
 }

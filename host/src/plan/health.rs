@@ -43,7 +43,8 @@ fn explain(condition: &Value) -> String {
 impl Health {
     pub fn of(kind: &KindName, object: &Object) -> Self {
         if object.terminating {
-            return Self::Progressing("being deleted".into());
+            let held = format!("being deleted, and held by {}", json::clip(&object.finalizers.join(", "), 256));
+            return Self::Progressing(if object.finalizers.is_empty() { "being deleted".into() } else { held });
         }
         // These have no status, and can be large.
         if kind.api_version == "v1" && matches!(&*kind.kind, "ConfigMap" | "Secret") {

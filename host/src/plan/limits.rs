@@ -1,14 +1,27 @@
 //! What one call of a guest may use. The operator sets memory and time; the rest is fixed.
 
-use super::contract::{Problem, Response};
+use super::{
+    contract::{Event, Outcome, Problem, Response},
+    json,
+    status::clean_reason,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde_json::Value;
 use std::time::Duration;
 
 pub const MAX_RESPONSE_BYTES: usize = 16 << 20;
 const MAX_CHILDREN: usize = 10_000;
 const MAX_WRITES: usize = 10_000;
 const MAX_EVENTS: usize = 1_000;
+const MAX_CONDITIONS: usize = 1_000;
+const MAX_YIELDED: usize = 100;
+const MAX_POINTER_BYTES: usize = 1024;
+/// What etcd stores by default.
+const MAX_STATUS_BYTES: usize = 3 << 19;
+/// Each is checked against every change of its kind.
+pub const MAX_WATCHED_LISTS: usize = 1_000;
+pub const MAX_MESSAGE_BYTES: usize = 1024;
 
 const UNITS: [(&str, u64); 7] =
     [("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10), ("G", 1_000_000_000), ("M", 1_000_000), ("k", 1_000), ("", 1)];
@@ -37,15 +50,51 @@ pub fn exceeded(message: impl Into<String>) -> Problem {
 }
 
 pub fn check_counts(response: &Response) -> Result<(), Problem> {
+    let children = response.children.as_deref().unwrap_or_default();
+    let pointers = children.iter().flat_map(|child| &child.yielded);
     let counts = [
-        ("children", response.children.as_ref().map_or(0, Vec::len), MAX_CHILDREN),
+        ("children", children.len(), MAX_CHILDREN),
         ("writes", response.writes.len(), MAX_WRITES),
         ("events", response.events.len(), MAX_EVENTS),
+        ("bytes of status", response.status.as_ref().map_or(0, String::len), MAX_STATUS_BYTES),
+        (
+            "yielded pointers for a child",
+            children.iter().map(|child| child.yielded.len()).max().unwrap_or(0),
+            MAX_YIELDED,
+        ),
+        ("bytes in a yielded pointer", pointers.map(String::len).max().unwrap_or(0), MAX_POINTER_BYTES),
     ];
-    match counts.into_iter().find(|(_, count, limit)| count > limit) {
-        Some((what, count, limit)) => Err(exceeded(format!("the guest returned {count} {what}; the limit is {limit}"))),
-        None => Ok(()),
+    counts.into_iter().try_for_each(|(what, count, limit)| check(what, count, limit))
+}
+
+pub fn check_conditions(status: &Value) -> Result<(), Problem> {
+    check("conditions", json::items(&status["conditions"]).len(), MAX_CONDITIONS)
+}
+
+fn check(what: &str, count: usize, limit: usize) -> Result<(), Problem> {
+    if count > limit {
+        Err(exceeded(format!("the guest returned {count} {what}; the limit is {limit}")))
+    } else {
+        Ok(())
     }
+}
+
+/// A guest's words, as the API, logs and people can take them.
+pub fn tidy(problem: &Problem) -> Problem {
+    Problem::new(clean_reason(&problem.reason), json::clip(&problem.message, MAX_MESSAGE_BYTES))
+}
+
+pub fn tidy_outcome(outcome: &Outcome) -> Outcome {
+    match outcome {
+        Outcome::Done => Outcome::Done,
+        Outcome::Waiting(problem) => Outcome::Waiting(tidy(problem)),
+        Outcome::Retry(problem) => Outcome::Retry(tidy(problem)),
+        Outcome::Stalled(problem) => Outcome::Stalled(tidy(problem)),
+    }
+}
+
+pub fn tidy_event(Event { warning, reason, message }: &Event) -> Event {
+    Event { warning: *warning, reason: clean_reason(reason), message: json::clip(message, MAX_MESSAGE_BYTES) }
 }
 
 /// A byte count in the largest unit that divides it, such as `256Mi`.

@@ -34,7 +34,10 @@ impl fmt::Display for Key {
 }
 
 #[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct OwnerReference {
+    #[serde(default)]
+    pub api_version: Box<str>,
     pub kind: Box<str>,
     pub name: Arc<str>,
     pub uid: Arc<str>,
@@ -166,7 +169,7 @@ impl<'a> Scanned<'a> {
                 .map(|(name, value)| (name.0.into(), value.0.into()))
                 .collect(),
             finalizers: metadata.finalizers.unwrap_or_default(),
-            marks: Marks::read(|name| annotations.get(name).map(|value| &*value.0), owner_uid),
+            marks: Marks::read(&annotations, owner_uid),
             managed: entries.into_iter().map(|entry| Entry::share(entry, owner_uid)).collect(),
             controller,
             json: json.into(),
@@ -197,6 +200,13 @@ impl Object {
 
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.finalizers.iter().any(|finalizer| &**finalizer == name)
+    }
+
+    /// A JSON patch that fails unless the object is still exactly this one.
+    pub fn pinned_operations(&self, operations: impl IntoIterator<Item = Value>) -> Value {
+        let version = self.version.to_string();
+        let pin = serde_json::json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
+        std::iter::once(pin).chain(operations).collect()
     }
 
     /// The metadata that makes a write fail unless the object is still exactly this one.

@@ -6,6 +6,7 @@ use super::{
     charter::Charter,
     contract::{ObjectWrite, Problem, Verb},
     desired::{check_metadata, invalid, place},
+    drift::Comparison,
     fields::Ledger,
     json,
     kind::{Kind, KindName},
@@ -13,6 +14,7 @@ use super::{
     object::{Key, Object},
     ownership::{self, Role},
     quantity,
+    rewrites::{Grounds, Rewrites, Suspicion},
     write::{Action, Method, Write},
 };
 use serde::Deserialize;
@@ -82,6 +84,7 @@ impl Charter {
         write: &ObjectWrite,
         target: &Target,
         observed: &impl Observed,
+        rewrites: &Rewrites,
     ) -> Result<Option<Write>, Problem> {
         let bad =
             |why: String| invalid(format!("the body of the write to {} {} {why}", target.kind.name.kind, target.key));
@@ -117,65 +120,25 @@ impl Charter {
             (_, Some(live)) if target.uid.as_deref() != Some(&live.uid) => return Ok(None),
             (Verb::Delete, Some(live)) if live.terminating && !shortens_grace(&body, live) => return Ok(None),
             (Verb::Delete, _) => Method::Delete,
-            (verb, Some(live)) if Self::is_in_place(&manager, verb, &target.kind, subresource, &body, live) => {
-                return Ok(None);
-            }
             (Verb::Apply, _) => Method::Apply,
             (Verb::Merge, _) => Method::MergePatch,
         };
 
-        let rival = live
-            .as_ref()
-            .filter(|_| patches)
-            .and_then(|live| Ledger::new(live, &manager, subresource).rival(&body, &manager));
-        address(&mut body, method, target, subresource, live.as_deref());
-        let subresource = write.subresource.clone();
-        Ok(Some(Write {
-            subresource,
-            rival,
+        let mut planned = Write {
+            subresource: write.subresource.clone(),
             decorates,
-            before: live,
-            ..Write::new(Action::Write, &target.kind, &target.key, method, body)
-        }))
-    }
-
-    fn is_in_place(
-        manager: &str,
-        verb: Verb,
-        kind: &Kind,
-        subresource: Option<&str>,
-        body: &Value,
-        live: &Object,
-    ) -> bool {
-        let built_in = kind.name.is_built_in();
+            before: live.clone(),
+            ..Write::new(Action::Write, &target.kind, &target.key, method, Value::Null)
+        };
         // A custom resource may keep its scale anywhere, and other subresources are not views of the object.
-        if !(matches!(subresource, None | Some("status")) || (subresource == Some("scale") && built_in)) {
-            return false;
+        let is_view = matches!(subresource, None | Some("status"))
+            || (subresource == Some("scale") && target.kind.name.is_built_in());
+        if let Some(live) = live.as_ref().filter(|_| patches && is_view) {
+            let Some(due) = unless_in_place(planned, &manager, &body, live, rewrites) else { return Ok(None) };
+            planned = due;
         }
-        let mut content = body.clone();
-        for pointer in [
-            "/apiVersion",
-            "/kind",
-            "/metadata/name",
-            "/metadata/namespace",
-            "/metadata/uid",
-            "/metadata/resourceVersion",
-        ] {
-            json::remove(&mut content, pointer);
-        }
-        let mut current = live.value();
-        quantity::level(&kind.name, &mut current);
-        quantity::level(&kind.name, &mut content);
-        if verb == Verb::Merge {
-            let mut after = current.clone();
-            json_patch::merge(&mut after, &content);
-            let absent = if built_in && subresource == Some("status") { json::is_zero } else { json::is_empty };
-            return json::equal(&current, &after, absent);
-        }
-        json::drop_nulls(&mut content);
-        let ledger = Ledger::new(live, manager, subresource);
-        let owned = subresource == Some("scale") || ledger.covers(&content, &current, false);
-        owned && !ledger.exceeds(&content) && json::contains(&current, &content)
+        address(&mut body, method, target, subresource, live.as_deref());
+        Ok(Some(Write { body, ..planned }))
     }
 
     /// The applies that remove whatever this controller applied to the parent.
@@ -201,6 +164,41 @@ impl Charter {
         };
         [None, Some("status")].into_iter().filter_map(withdraw).collect()
     }
+}
+
+/// `None` if the patch would change nothing.
+fn unless_in_place(write: Write, manager: &str, body: &Value, live: &Object, rewrites: &Rewrites) -> Option<Write> {
+    let (kind, subresource) = (&write.kind.name, write.subresource.as_deref());
+    let mut wanted = body.clone();
+    for pointer in ["/apiVersion", "/kind"] {
+        json::remove(&mut wanted, pointer);
+    }
+    for field in ["name", "namespace", "uid", "resourceVersion"] {
+        json::remove(&mut wanted, &format!("/metadata/{field}"));
+    }
+    if write.method == Method::Apply {
+        json::drop_nulls(&mut wanted);
+    }
+    let (mut content, mut current) = (wanted.clone(), live.value());
+    quantity::level(kind, &mut current);
+    quantity::level(kind, &mut content);
+    let ledger = Ledger::new(live, manager, subresource);
+    let comparison = Comparison::of(kind);
+    let differences = comparison.differences(&content, &current, &ledger.owners());
+    let (only_values_matter, has_values) = if write.method == Method::Apply {
+        let owned = subresource == Some("scale") || ledger.covers(&content, &current);
+        (owned && !ledger.exceeds(&content), differences.is_empty())
+    } else {
+        let mut after = current.clone();
+        json_patch::merge(&mut after, &content);
+        let absent = if kind.is_built_in() && subresource == Some("status") { json::is_zero } else { json::is_empty };
+        (true, json::equal(&current, &after, absent))
+    };
+    let suspicion = only_values_matter.then(|| Box::new(Suspicion { grounds: Grounds::Patch, wanted, comparison }));
+    if suspicion.as_ref().is_some_and(|suspicion| has_values || rewrites.explain(suspicion, live)) {
+        return None;
+    }
+    Some(Write { suspicion, ..write }.against(&differences, &ledger))
 }
 
 fn shortens_grace(options: &Value, live: &Object) -> bool {

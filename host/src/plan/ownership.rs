@@ -4,7 +4,11 @@
 //! sealed with the child's own identity, so that a copy of a child is never taken for one.
 
 use super::{
-    buckets, json,
+    buckets,
+    json::{
+        self,
+        raw::{Members, Text},
+    },
     kind::{Kind, KindName},
     object::{Key, Object},
 };
@@ -20,6 +24,8 @@ const PARENT: &str = "windlass.dev/parent";
 const WAVE: &str = "windlass.dev/wave";
 const RETAIN: &str = "windlass.dev/retain";
 const FINALIZER_PREFIX: &str = "windlass.dev/";
+/// With `PLUGIN.CONTROLLER`, the annotation on a parent that says which of its Jobs have run.
+pub const JOBS_PREFIX: &str = "jobs.windlass.dev/";
 const ANNOTATIONS: [&str; 5] = [OWNER, PARENT, HASH, WAVE, RETAIN];
 
 /// The host's annotations on one object.
@@ -33,11 +39,14 @@ pub struct Marks {
     pub wave: i32,
     pub retain: bool,
     pub paused: bool,
+    /// Some controller keeps a record of Jobs on it.
+    pub has_job_runs: bool,
 }
 
 impl Marks {
     /// `controller` is the UID in the object's controller reference.
-    pub fn read<'a>(get: impl Fn(&str) -> Option<&'a str>, controller: Option<&str>) -> Self {
+    pub fn read(annotations: &Members<Text>, controller: Option<&str>) -> Self {
+        let get = |key: &str| annotations.get(key).map(|value| &*value.0);
         let parent = get(PARENT).and_then(|text| {
             let (namespace, rest) = text.split_once('/')?;
             let (name, seal) = rest.split_once('/')?;
@@ -53,6 +62,7 @@ impl Marks {
             wave: own(WAVE).and_then(|wave| wave.parse().ok()).unwrap_or(0),
             retain: own(RETAIN) == Some("true"),
             paused: get(PAUSED) == Some("true"),
+            has_job_runs: annotations.0.iter().any(|(key, _)| key.0.starts_with(JOBS_PREFIX)),
         }
     }
 
@@ -70,7 +80,7 @@ pub fn strip_marks(metadata: &mut Value) {
         }
     }
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|key, _| !ANNOTATIONS.contains(&key.as_str()));
+        annotations.retain(|key, _| !ANNOTATIONS.contains(&key.as_str()) && !key.starts_with(JOBS_PREFIX));
     }
     if let Some(finalizers) = metadata.get_mut("finalizers").and_then(Value::as_array_mut) {
         finalizers.retain(|finalizer| !json::text(finalizer).starts_with(FINALIZER_PREFIX));
@@ -152,6 +162,11 @@ impl Identity {
             Role::Decoration => "/parent",
         };
         format!("windlass/{}{suffix}", self.path)
+    }
+
+    pub fn is_manager(&self, manager: &str) -> bool {
+        let role = manager.strip_prefix("windlass/").and_then(|rest| rest.strip_prefix(&self.path));
+        role.is_some_and(|role| role.is_empty() || role.starts_with('/'))
     }
 
     pub fn has_marked(&self, object: &Object) -> bool {

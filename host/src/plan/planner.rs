@@ -5,17 +5,29 @@ use super::{
     child,
     contract::{Child, Event, Outcome, Phase, Problem, Response, Update, Verb},
     desired::{Desired, Listed, check_options, invalid},
+    failure::{Class, Failure},
     health::Health,
+    jobs::{self, JobRuns, Run},
     json,
     kind::Kind,
+    limits,
     lookup::not_served,
     manifest::StatusOwner,
     object::{Key, Object},
+    prune::Unsettled,
+    quirks,
+    quota::Usage,
+    rewrites::Rewrites,
+    status,
     verdict::Lagging,
-    write::{Action, Class, Failure, Method, Write},
+    write::{Action, Method, Write},
 };
 use serde_json::Value;
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 /// Creates by `generateName`, and deletes, in one pass. The rest follow in the next.
 const BURST: usize = 500;
@@ -37,15 +49,23 @@ pub struct Situation<'a> {
     pub orphaning: bool,
     /// A read that failed, so that the response may lack children it should have.
     pub failed_read: Option<Problem>,
+    pub rewrites: &'a Rewrites,
+    /// Jobs with a TTL as they were when they were seen to be deleted.
+    pub departed: &'a HashMap<Key, Arc<Object>>,
+    pub now_ms: u64,
 }
 
 #[derive(Debug, Default)]
 pub struct Plan {
     /// The lowest wave that has work to do, in list order, and changes of marks in any wave.
     pub children: Vec<Write>,
-    /// Deletes and releases. Those in a namespace where a write of `children` fails are to be skipped.
+    /// Deletes and releases. See [`Plan::take_prune`].
     pub prune: Vec<Write>,
     pub writes: Vec<Write>,
+    /// Brings the parent's record of its Jobs up to date.
+    pub job_runs: Option<Write>,
+    /// The record accounts for every departed Job, or will once it is written.
+    pub has_seen_departed: bool,
     /// Writes that wait for a later pass.
     pub deferred: Vec<Write>,
     /// Children that cannot be written at all.
@@ -74,11 +94,14 @@ pub fn plan(
         situation,
         observed,
         listed: HashSet::new(),
-        unsettled: HashSet::new(),
+        unsettled: Unsettled::default(),
+        promised: HashMap::new(),
+        stored_runs: charter.job_runs(situation.parent),
+        runs: JobRuns::default(),
         plan: Plan {
-            outcome: response.outcome.clone(),
+            outcome: limits::tidy_outcome(&response.outcome),
             status: parse_status(charter, response.status.as_deref())?,
-            events: response.events.clone(),
+            events: response.events.iter().map(limits::tidy_event).collect(),
             requeue_after: response.requeue_after_ms.map(|ms| Duration::from_millis(ms.into())),
             failed_read: situation.failed_read.clone(),
             ..Plan::default()
@@ -97,7 +120,13 @@ pub fn plan(
         Some(desired) => planner.waves(desired),
         None => planner.keep_all(),
     }
+    planner.share_quota();
     if situation.failed_read.is_none() {
+        if situation.phase == Phase::Detached || (situation.phase == Phase::Active && desired.is_some()) {
+            let runs = std::mem::take(&mut planner.runs);
+            planner.plan.job_runs = charter.record_job_runs(situation.parent, &planner.stored_runs, runs);
+            planner.plan.has_seen_departed = true;
+        }
         let cleared = planner.prune(concluding);
         if concluding && cleared {
             planner.conclude();
@@ -113,6 +142,10 @@ fn parse_status(charter: &Charter, status: Option<&str>) -> Result<Option<Value>
     }
     let mut status = json::parse_object(status).map_err(|why| invalid(format!("the status {why}")))?;
     json::drop_nulls(&mut status);
+    limits::check_conditions(&status)?;
+    if charter.spec.status_owner() == StatusOwner::Managed {
+        status::tidy_conditions(&mut status);
+    }
     Ok(Some(status))
 }
 
@@ -122,8 +155,11 @@ struct Planner<'a, O> {
     observed: &'a O,
     /// UIDs of the children that the response keeps.
     listed: HashSet<&'a str>,
-    /// Namespaces where a write cannot be made yet. What it replaces may still be in use there.
-    unsettled: HashSet<Arc<str>>,
+    unsettled: Unsettled,
+    /// By namespace, the quota that successors of terminating children will take.
+    promised: HashMap<Arc<str>, Usage>,
+    stored_runs: JobRuns,
+    runs: JobRuns,
     plan: Plan,
 }
 
@@ -157,7 +193,7 @@ impl<'a, O: Observed> Planner<'a, O> {
                 Listed::NotServed { kind, key, optional } => {
                     if !optional && self.situation.phase == Phase::Active {
                         let Problem { reason, message } = not_served(&kind);
-                        self.unsettled.insert(key.namespace.clone());
+                        self.unsettled.missing();
                         self.plan.failures.push(Failure {
                             class: Class::NotServed,
                             kind,
@@ -202,7 +238,7 @@ impl<'a, O: Observed> Planner<'a, O> {
                     target.kind.name.kind, target.key
                 )));
             }
-            let planned = self.charter.plan_write(write, &target, self.observed)?;
+            let planned = self.charter.plan_write(write, &target, self.observed, self.situation.rewrites)?;
             // A failed read is no better ground for this delete than for pruning.
             self.plan
                 .writes
@@ -245,15 +281,19 @@ impl<'a, O: Observed> Planner<'a, O> {
                 match self.step(desired, health_matters) {
                     Step::Settled => continue,
                     Step::Unhealthy => {}
-                    Step::Blocked => drop(self.unsettled.insert(desired.key.namespace.clone())),
+                    Step::Missing => self.unsettled.missing(),
+                    Step::Outdated => self.unsettled.outdated(&desired.key.namespace),
                     Step::Write(write) => {
                         generated += usize::from(write.action == Action::Generate);
                         // Marks never wait: a parent may be deleted at any time, and they say what must outlive it.
                         let now = write.action == Action::Mark
                             || (open && (write.action != Action::Generate || generated <= BURST));
-                        // After a recreate's delete, or a change of marks alone, the real write is still to come.
-                        if !now || matches!(write.action, Action::Recreate | Action::Mark) {
-                            self.unsettled.insert(write.key.namespace.clone());
+                        match write.action {
+                            Action::Create | Action::Generate if !now => self.unsettled.missing(),
+                            Action::Recreate if now => self.unsettled.missing(),
+                            // After a change of marks alone, the real write is still to come.
+                            action if !now || action == Action::Mark => self.unsettled.outdated(&write.key.namespace),
+                            _ => {}
                         }
                         if now { &mut self.plan.children } else { &mut self.plan.deferred }.push(*write);
                     }
@@ -267,36 +307,111 @@ impl<'a, O: Observed> Planner<'a, O> {
     fn step(&mut self, desired: &Desired, health_matters: bool) -> Step {
         let (owner, kind) = (self.charter.owner(self.situation.parent), &desired.kind.kind);
         let creates = !matches!(desired.update, Update::Keep | Update::Merge);
-        let Some(live) = self.existing(desired) else {
+        let existing = self.existing(desired);
+        self.listed.extend(existing.map(|live| &*live.uid));
+        if let Some(step) = self.account_for_run(desired, existing, creates) {
+            return step;
+        }
+        let Some(live) = existing else {
             if self.situation.phase != Phase::Active || !creates {
                 return Step::Settled;
             }
             let holder = if desired.generated { None } else { self.observed.occupant(desired.kind, &desired.key) };
             if let Some(holder) = holder {
                 self.plan.failures.push(Failure::conflict(&kind.name, &holder));
-                return Step::Blocked;
+                return Step::Missing;
             }
             return child::create(owner, desired).map_or(Step::Settled, |write| Step::Write(write.into()));
         };
-        self.listed.insert(&live.uid);
         if live.terminating {
-            self.note_health(kind, live);
-            return if creates { Step::Blocked } else { Step::Unhealthy };
+            if !creates || self.situation.phase != Phase::Active {
+                self.note_health(kind, live);
+                return if creates { Step::Outdated } else { Step::Unhealthy };
+            }
+            self.note_deletion(kind, live);
+            let growth = Usage::of(kind, &desired.content).growth_from(&Usage::of(kind, &live.value()));
+            let promised = self.promised.entry(live.key.namespace.clone()).or_default();
+            *promised = promised.plus(&growth);
+            return Step::Missing;
         }
         // Outside the active phase nothing would take a recreated child's place.
         let allowed = |write: &Write| {
             write.action != Action::Recreate
                 || (self.situation.phase == Phase::Active && self.situation.failed_read.is_none())
         };
-        match child::update(owner, desired, live).filter(allowed) {
-            Some(write) if write.action == Action::Recreate && desired.retain => {
+        match child::update(owner, desired, live, self.situation.rewrites).map(|write| write.filter(allowed)) {
+            Ok(Some(write)) if write.action == Action::Recreate && desired.retain => {
                 let why = "is retained, so it is not deleted to be created again";
                 self.plan.failures.push(write.failure(Class::Invalid, "Retained", why));
-                Step::Blocked
+                Step::Outdated
             }
-            Some(write) => Step::Write(write.into()),
-            None if !health_matters || self.note_health(kind, live) => Step::Settled,
-            None => Step::Unhealthy,
+            Err(failure) => {
+                self.plan.failures.push(*failure);
+                Step::Outdated
+            }
+            Ok(Some(write)) => Step::Write(write.into()),
+            Ok(None) if !health_matters || self.note_health(kind, live) => Step::Settled,
+            Ok(None) => Step::Unhealthy,
+        }
+    }
+
+    /// Keeps the record of a Job with a TTL. Returns a step if the Job is gone because it has run.
+    fn account_for_run(&mut self, desired: &Desired, live: Option<&Arc<Object>>, creates: bool) -> Option<Step> {
+        let (kind, key) = (&desired.kind.kind.name, &desired.key);
+        if !quirks::expires(kind) || desired.generated || self.situation.phase != Phase::Active {
+            return None;
+        }
+        let stored = self.stored_runs.get(key).cloned();
+        if !creates {
+            self.runs.insert(key, stored?);
+            return None;
+        }
+        let run_of = |job: &Object| Run::of(job, || desired.hash());
+        if let Some(live) = live.filter(|live| !live.terminating) {
+            self.runs.insert(key, run_of(live)?);
+            return None;
+        }
+        // One that went unseen may have finished meanwhile, and running it twice is the greater harm.
+        let run = match live.or(self.situation.departed.get(key)) {
+            Some(last) => run_of(last).filter(|run| run.state != jobs::State::Started),
+            None => stored,
+        };
+        let run = run.filter(|run| run.has_expired(&desired.hash(), self.situation.now_ms))?;
+        let failed = run.state == jobs::State::Failed;
+        self.runs.insert(key, run);
+        if failed {
+            let why = format!(
+                "failed, and has expired; change it, or remove the parent's annotation {} to run it again",
+                self.charter.job_runs_annotation()
+            );
+            self.plan.lagging.push((format!("{} {}", kind.kind, key.name), Health::Failed(why)));
+        }
+        Some(if failed { Step::Unhealthy } else { Step::Settled })
+    }
+
+    /// Successors that each fit a quota may not fit it together.
+    fn share_quota(&mut self) {
+        if self.plan.children.iter().all(|write| write.action != Action::Recreate) {
+            return;
+        }
+        let (recreates, others): (Vec<_>, Vec<_>) =
+            self.plan.children.iter_mut().partition(|write| write.action == Action::Recreate);
+        for write in others.into_iter().filter(|write| write.creates()).chain(recreates) {
+            let promised = self.promised.entry(write.key.namespace.clone()).or_default();
+            let before = write.before.as_ref().map(|old| Usage::of(&write.kind, &old.value())).unwrap_or_default();
+            let growth = Usage::of(&write.kind, write.replacement.as_ref().unwrap_or(&write.body)).growth_from(&before);
+            write.promised = promised.clone();
+            *promised = promised.plus(&growth);
+        }
+    }
+
+    /// A terminating child that something waits for.
+    fn note_deletion(&mut self, kind: &Arc<Kind>, child: &Arc<Object>) {
+        self.note_health(kind, child);
+        let grace = json::raw::tree_at(&child.json, "metadata.deletionGracePeriodSeconds");
+        if !child.finalizers.is_empty() && json::is_zero(&grace) {
+            let why = format!("is being deleted, and is held by {}", child.finalizers.join(", "));
+            self.plan.failures.push(Write::delete(Action::Delete, kind, child).failure(Class::Held, "Held", &why));
         }
     }
 
@@ -319,18 +434,19 @@ impl<'a, O: Observed> Planner<'a, O> {
         self.plan.children.retain(spared);
         self.plan.deferred.retain(spared);
         if concluding {
-            self.unsettled.clear();
+            self.unsettled = Unsettled::default();
         }
+        let bottom = doomed.iter().filter(|(_, child)| !child.terminating).map(|(_, child)| child.marks.wave).min();
         for (kind, child) in doomed {
             if child.terminating {
-                if self.situation.phase != Phase::Active {
-                    self.note_health(&kind.kind, child);
+                if self.situation.phase != Phase::Active || bottom.is_some_and(|wave| wave < child.marks.wave) {
+                    self.note_deletion(&kind.kind, child);
                 }
                 continue;
             }
             let now = child.marks.wave == top
                 && self.plan.prune.len() < BURST
-                && !self.unsettled.contains(&child.key.namespace);
+                && !self.unsettled.holds_back(&child.key.namespace);
             if now { &mut self.plan.prune } else { &mut self.plan.deferred }.push(Write::delete(
                 Action::Delete,
                 &kind.kind,
@@ -370,7 +486,9 @@ impl<'a, O: Observed> Planner<'a, O> {
 enum Step {
     Settled,
     Unhealthy,
-    /// It needs a write that cannot be made yet.
-    Blocked,
+    /// It needs a create that cannot be made yet.
+    Missing,
+    /// It needs a change that cannot be made.
+    Outdated,
     Write(Box<Write>),
 }

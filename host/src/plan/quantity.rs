@@ -1,11 +1,7 @@
 //! The server respells quantities, `1000m` as `1`. Where values are compared, that must not look like a change.
 
-use super::kind::KindName;
+use super::{kind::KindName, quirks::RESOURCE_LISTS};
 use serde_json::Value;
-
-/// The fields of built-in kinds that map resource names to quantities.
-const RESOURCE_LISTS: [&str; 8] =
-    ["requests", "limits", "hard", "used", "capacity", "allocatable", "overhead", "podFixed"];
 
 /// Gives equal quantities one spelling. The result is for comparing, not for sending.
 pub fn level(kind: &KindName, object: &mut Value) {
@@ -30,7 +26,7 @@ pub fn level(kind: &KindName, object: &mut Value) {
 }
 
 /// `None` for anything but a whole number of nano-units, which is then compared as it is written.
-fn nanos(quantity: &Value) -> Option<i128> {
+pub fn nanos(quantity: &Value) -> Option<i128> {
     let text = quantity.as_str().map(Into::into).or_else(|| quantity.as_number().map(ToString::to_string))?;
     let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

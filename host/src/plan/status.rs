@@ -3,17 +3,24 @@
 use super::{
     charter::Charter,
     contract::Problem,
-    health::condition,
+    fields::Entry,
     json::{self, raw},
+    limits::MAX_MESSAGE_BYTES,
     manifest::StatusOwner,
     object::Object,
     ownership::Role,
     write::{Action, Method, Write},
 };
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
-const MAX_MESSAGE_BYTES: usize = 1024;
+/// Kubernetes' own bounds for a condition.
+const MAX_TYPE_BYTES: usize = 316;
+const MAX_REASON_BYTES: usize = 1024;
+const MAX_CONDITION_MESSAGE_BYTES: usize = 32 << 10;
 pub const HOST_CONDITIONS: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Paused"];
 
 /// How a pass left its parent.
@@ -35,6 +42,29 @@ pub fn clean_reason(reason: &str) -> String {
         .take(128)
         .collect();
     if reason.is_empty() { "Unspecified".into() } else { reason }
+}
+
+/// Brings a guest's own conditions within what Kubernetes allows. Those that are within it stay as they are.
+pub fn tidy_conditions(status: &mut Value) {
+    let is_allowed = |reason: &str| {
+        reason.len() <= MAX_REASON_BYTES
+            && reason.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !reason.ends_with([',', ':'])
+            && reason.chars().all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c))
+    };
+    for condition in status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(Value::String(reason)) = condition.get_mut("reason")
+            && !reason.is_empty()
+            && !is_allowed(reason)
+        {
+            *reason = clean_reason(reason);
+        }
+        for (field, limit) in [("type", MAX_TYPE_BYTES), ("message", MAX_CONDITION_MESSAGE_BYTES)] {
+            if let Some(Value::String(text)) = condition.get_mut(field) {
+                *text = json::clip(text, limit);
+            }
+        }
+    }
 }
 
 pub struct Report<'a> {
@@ -65,12 +95,11 @@ impl Charter {
 
     /// A custom resource's status ignores the UID, so the version keeps it off a namesake.
     pub fn status_write(&self, parent: &Arc<Object>, status: &Value) -> Write {
-        let patch = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": parent.version.to_string()},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
+        let patch = parent.pinned_operations([json!({"op": "add", "path": "/status", "value": status})]);
+        let is_rival = |entry: &&Arc<Entry>| entry.is_status() && !self.identity.is_manager(&entry.manager);
         Write {
             subresource: Some("status".into()),
+            rival: parent.managed.iter().rfind(is_rival).map(|entry| entry.manager.to_string()),
             ..Write::to(Action::Status, &self.parent, parent, Method::JsonPatch, patch)
         }
     }
@@ -78,8 +107,9 @@ impl Charter {
     fn managed_status(&self, parent: &Object, current: &Value, report: &Report) -> Value {
         let is_hosts = |condition: &Value| HOST_CONDITIONS.contains(&json::text(&condition["type"]));
         let existing = json::items(&current["conditions"]);
+        let places: HashMap<_, _> = existing.iter().enumerate().rev().map(|(at, old)| (&old["type"], at)).collect();
         let stamp = |mut new: Value| {
-            let old = condition(current, json::text(&new["type"])).filter(|old| old["status"] == new["status"]);
+            let old = places.get(&new["type"]).map(|at| &existing[*at]).filter(|old| old["status"] == new["status"]);
             if new["lastTransitionTime"].is_null() {
                 let kept = old.and_then(|old| old.get("lastTransitionTime").cloned());
                 new["lastTransitionTime"] = kept.unwrap_or_else(|| timestamp(report.now_ms).into());
@@ -91,29 +121,22 @@ impl Charter {
         let mut status = report.status.unwrap_or(current).clone();
         let mut conditions: Vec<Value> = vec![];
         if report.status.is_some() {
-            for returned in json::items(&status["conditions"]).iter().filter(|c| c["type"].is_string() && !is_hosts(c))
-            {
-                conditions.retain(|earlier| earlier["type"] != returned["type"]);
-                conditions.push(stamp(returned.clone()));
-            }
+            let mut claimed = HashSet::new();
+            let returned = json::items(&report.status.unwrap_or(current)["conditions"]).iter().rev();
+            let returned =
+                returned.filter(|new| new["type"].is_string() && !is_hosts(new) && claimed.insert(&new["type"]));
+            conditions.extend(returned.cloned().map(stamp));
+            conditions.reverse();
             let foreign = Foreign::new(parent, &self.identity.manager(Role::Status));
             for (key, value) in json::members(current).filter(|(key, _)| foreign.has_field(key)) {
                 if status.get(key).is_none() {
                     status[key] = value.clone();
                 }
             }
-            let unclaimed = |old: &&Value| !conditions.iter().any(|new| new["type"] == old["type"]);
-            let kept: Vec<_> = existing
-                .iter()
-                .filter(|old| !is_hosts(old) && foreign.has_condition(old))
-                .filter(unclaimed)
-                .cloned()
-                .collect();
-            conditions.extend(kept);
-        } else {
-            let stays =
-                |old: &&Value| !is_hosts(old) || (*report.verdict == Verdict::Paused && old["type"] != "Paused");
+            let stays = |old: &&Value| !is_hosts(old) && !claimed.contains(&old["type"]) && foreign.has_condition(old);
             conditions.extend(existing.iter().filter(stays).cloned());
+        } else {
+            conditions.extend(existing.iter().filter(|old| !is_hosts(old)).cloned());
         }
 
         let new = |name: &str, holds: &str, problem: &Problem| {
@@ -125,11 +148,12 @@ impl Charter {
             Verdict::Reconciling(why) => vec![new("Ready", "False", why), new("Reconciling", "True", why)],
             Verdict::Stalled(why) => vec![new("Ready", "False", why), new("Stalled", "True", why)],
             Verdict::Paused => {
-                vec![new("Paused", "True", &Problem::new("Paused", "The windlass.dev/paused annotation is set"))]
+                let why = Problem::new("Paused", "The windlass.dev/paused annotation is set");
+                vec![new("Ready", "Unknown", &why), new("Paused", "True", &why)]
             }
         });
         // Known conditions stay where they are, so that order alone never causes a write.
-        conditions.sort_by_key(|new| existing.iter().position(|old| old["type"] == new["type"]).unwrap_or(usize::MAX));
+        conditions.sort_by_key(|new| places.get(&new["type"]).copied().unwrap_or(usize::MAX));
         status["conditions"] = conditions.into();
         if *report.verdict != Verdict::Paused {
             status["observedGeneration"] = json!(report.generation);
@@ -151,7 +175,7 @@ struct Foreign {
 
 impl Foreign {
     fn new(parent: &Object, manager: &str) -> Self {
-        let entries = parent.managed.iter().filter(|entry| entry.subresource.as_deref() == Some("status"));
+        let entries = parent.managed.iter().filter(|entry| entry.is_status());
         let trees = |ours: bool| {
             entries.clone().filter(|entry| (&*entry.manager == manager) == ours).map(|entry| entry.tree()).collect()
         };

@@ -3,9 +3,9 @@
 use super::{
     Plan,
     contract::{Outcome, Problem},
+    failure::{Class, Failure},
     health::Health,
     status::Verdict,
-    write::{Class, Failure},
 };
 
 /// A child that is not healthy, named as in "Deployment web".
@@ -19,28 +19,23 @@ fn summarise(mut lines: impl ExactSizeIterator<Item = String>) -> String {
     }
 }
 
-/// The most serious of a pass's failures, if any is more than a stale view.
+/// The most serious of a pass's failures, unless all are of the kind that passes by itself.
 pub fn of_failures(failures: &[Failure]) -> Option<Verdict> {
-    let class = failures.iter().map(|failure| failure.class).min()?;
-    let worst: Vec<_> = failures.iter().filter(|failure| failure.class == class).collect();
-    let problem = |reason| Problem::new(reason, summarise(worst.iter().map(ToString::to_string)));
-    match class {
-        Class::Invalid => Some(Verdict::Stalled(problem("ChildInvalid"))),
-        Class::Conflict => Some(Verdict::Stalled(problem("ChildConflict"))),
-        Class::NotServed => Some(Verdict::Reconciling(problem("KindNotServed"))),
-        Class::Refused | Class::Unknown => Some(Verdict::Reconciling(problem("WriteFailed"))),
-        Class::Stale => None,
-    }
+    of_any(failures.iter().filter(|failure| !failure.class.is_passing()))
 }
 
-/// A time-out may pass; a guest's other failures come back until someone changes something.
+pub fn of_any<'a>(failures: impl Iterator<Item = &'a Failure> + Clone) -> Option<Verdict> {
+    let class = failures.clone().map(|failure| failure.class).min()?;
+    let worst: Vec<_> = failures.filter(|failure| failure.class == class).collect();
+    let problem = class.problem(&summarise(worst.iter().map(ToString::to_string)));
+    Some(if class.stalls() { Verdict::Stalled(problem) } else { Verdict::Reconciling(problem) })
+}
+
+/// A time-out or the cluster's trouble may pass; a guest's other failures come back until someone changes something.
 pub fn of_problem(problem: Problem) -> Verdict {
-    match &*problem.reason {
-        "GuestTimeout" | "KindNotServed" | "CacheNotSynced" | "ReadFailed" | "WriteFailed" => {
-            Verdict::Reconciling(problem)
-        }
-        _ => Verdict::Stalled(problem),
-    }
+    let may_pass = matches!(&*problem.reason, "GuestTimeout" | "CacheNotSynced" | "ReadFailed")
+        || Class::of_reason(&problem.reason).is_some_and(|class| !class.stalls());
+    if may_pass { Verdict::Reconciling(problem) } else { Verdict::Stalled(problem) }
 }
 
 impl Plan {

@@ -1,10 +1,15 @@
-//! One request that a plan calls for, and the ways it can be refused.
+//! One request that a plan calls for.
 
 use super::{
     contract::Verb,
-    kind::{Kind, KindName},
+    drift::Difference,
+    failure::{Class, Failure},
+    fields::Ledger,
+    kind::Kind,
     object::{Key, Object},
     ownership::Role,
+    quota::Usage,
+    rewrites::Suspicion,
 };
 use serde_json::{Value, json};
 use std::{fmt, sync::Arc};
@@ -58,12 +63,20 @@ pub struct Write {
     pub body: Value,
     /// The object as the planner saw it.
     pub before: Option<Arc<Object>>,
-    /// For `Recreate`: the successor, which must pass a dry run before anything is deleted.
+    /// For `Recreate`: the successor, which must be known to be creatable before anything is deleted.
     pub replacement: Option<Value>,
-    /// A patch that clears the way, should other writers' edits make this apply invalid.
-    pub takeover: Option<Value>,
+    /// For `Recreate`: the quota that other children of this parent are about to take.
+    pub promised: Usage,
+    /// A JSON patch to send first, for what an apply cannot do.
+    pub preparation: Option<Value>,
+    /// Set if it may change nothing, since the server rewrites what it is sent.
+    pub suspicion: Option<Box<Suspicion>>,
+    /// Set if it is needed in any case, but what the server makes of it must be remembered.
+    pub to_remember: Option<Box<Suspicion>>,
     /// Who seems to have undone an earlier write.
     pub rival: Option<String>,
+    /// It changes a value that the rival set.
+    pub contested: bool,
     /// One of the guest's applies, aimed at its own parent.
     pub decorates: bool,
 }
@@ -80,8 +93,12 @@ impl Write {
             body,
             before: None,
             replacement: None,
-            takeover: None,
+            promised: Usage::default(),
+            preparation: None,
+            suspicion: None,
+            to_remember: None,
             rival: None,
+            contested: false,
             decorates: false,
         }
     }
@@ -116,74 +133,18 @@ impl Write {
         }
     }
 
-    /// The write to try when the server calls this one invalid. A mistake in a new spec gets none.
-    pub fn remedy(&self, message: &str) -> Option<Self> {
-        let edited =
-            message.contains("Duplicate value") || (self.action == Action::Repair && !message.contains("immutable"));
-        let patch = self.takeover.clone().filter(|_| edited)?;
-        Some(Self::to(Action::Mark, &self.kind, self.before.as_ref()?, Method::MergePatch, patch))
+    /// Notes whose values it changes.
+    pub fn against(self, differences: &[Difference], ledger: &Ledger) -> Self {
+        let owner = differences.iter().find_map(|difference| difference.rival.as_deref());
+        Self { contested: owner.is_some(), rival: owner.or(ledger.last_writer()).map(Into::into), ..self }
+    }
+
+    pub fn creates(&self) -> bool {
+        self.action == Action::Create || (self.method == Method::Post && self.subresource.is_none())
     }
 
     pub fn failure(&self, class: Class, reason: &str, message: &str) -> Failure {
         let (kind, key) = (self.kind.name.clone(), self.key.clone());
         Failure { class, kind, key, verb: self.verb(), reason: reason.into(), message: message.into() }
-    }
-}
-
-/// What a failure calls for, most serious first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Class {
-    /// The server will never accept this body.
-    Invalid,
-    /// The name is held by an object that is not this parent's.
-    Conflict,
-    NotServed,
-    /// Refused for now, as by RBAC or a quota.
-    Refused,
-    /// It may or may not have happened.
-    Unknown,
-    /// The object changed since it was seen. Nothing is wrong; plan again.
-    Stale,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Failure {
-    pub class: Class,
-    pub kind: KindName,
-    pub key: Key,
-    pub verb: Verb,
-    /// The API server's word for it.
-    pub reason: String,
-    pub message: String,
-}
-
-impl Failure {
-    pub fn conflict(kind: &KindName, holder: &Object) -> Self {
-        let whose = match &holder.controller {
-            Some(owner) => format!("belongs to {} {}", owner.kind, owner.name),
-            None => "is not this parent's".into(),
-        };
-        Self {
-            class: Class::Conflict,
-            kind: kind.clone(),
-            key: holder.key.clone(),
-            verb: Verb::Create,
-            reason: "AlreadyExists".into(),
-            message: format!("already exists and {whose}"),
-        }
-    }
-
-    /// The entry in `rejected-writes`.
-    pub fn for_guest(&self) -> Value {
-        json!({
-            "apiVersion": self.kind.api_version, "kind": self.kind.kind, "name": self.key.name,
-            "verb": self.verb, "reason": self.reason, "message": self.message,
-        })
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}: {}", self.kind.kind, self.key, self.message)
     }
 }

@@ -7,6 +7,7 @@ use crate::plan::{
     crd,
     kind::{Kind, KindName},
     manifest::StatusOwner,
+    quirks,
 };
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -64,11 +65,15 @@ impl Needs {
     }
 
     /// Watches and bookkeeping, which are always the host's own.
-    fn add_hosts_part(&mut self, charter: &Charter, sharded: bool) {
+    fn add_hosts_part(&mut self, charter: &Charter, is_own_or_sharded: bool) {
         let core = |kind| Kind::assume(&KindName::new("v1", kind), &[]);
         charter.kinds.values().for_each(|kind| self.add(kind, None, &WATCH));
-        self.add(&core("Event"), None, &["create"]);
-        if sharded {
+        self.add(&core("Event"), None, &["get", "create", "patch"]);
+        if charter.children.iter().any(|child| child.kind.namespaced) {
+            // To tell whether a child's successor fits before the child is deleted.
+            self.add(&core("ResourceQuota"), None, &["list"]);
+        }
+        if is_own_or_sharded || charter.children.iter().any(|child| quirks::expires(&child.kind.name)) {
             self.add(&charter.parent, None, &["patch"]);
         }
         if charter.has_remote_children() {
@@ -107,7 +112,8 @@ pub fn for_plugin(plugin: &str, version: &Version, release: &Release) -> Vec<Val
     let (kinds, standing) = (version.assumed_kinds(&[]), Standing::default());
     let (mut host, mut writer) = (Needs::default(), Needs::default());
     for charter in manifest.controllers.iter().filter_map(|spec| Charter::new(&standing, spec, &[], &kinds)) {
-        host.add_hosts_part(&charter, spec.shard_count() > 1);
+        let is_own = manifest.crds.iter().any(|definition| crd::defines(definition, &charter.parent.name));
+        host.add_hosts_part(&charter, is_own || spec.shard_count() > 1);
         if spec.service_account.is_some() { &mut writer } else { &mut host }.add_writes(&charter);
     }
     for definition in &manifest.crds {

@@ -38,7 +38,7 @@ impl Secrets for CachedSecrets {
         async move {
             let key = Key::new(namespace, name);
             let kind = Kind { has_status: false, ..Kind::assume(&KindName::new("v1", "Secret"), &[]) };
-            let open = || self.cache.view_for(&Lookup::one(&kind.into(), &key));
+            let open = || self.cache.view_for(&Lookup::one(&kind.into(), &key), None);
             let view = self.views.lock().entry(key.clone()).or_insert_with(open).clone();
             view.synced().await?;
             let secret = view.get(&key).map(|secret| secret.value()).unwrap_or_default();

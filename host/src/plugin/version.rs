@@ -9,11 +9,13 @@ use crate::{
         http_grant::HttpGrant,
         json,
         kind::{Kind, KindName, Kinds},
+        limits,
         manifest::Manifest,
     },
+    runtime::crunch,
     sandbox::{Guest, Sandbox},
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use std::{path::Path, sync::Arc};
@@ -65,13 +67,19 @@ impl Version {
 
     pub async fn describe(guest: Guest, spec: PluginSpec) -> Result<Self> {
         let version = Self::unchecked(guest, spec).await?;
-        version.manifest.check_config(&Value::Object(version.spec.config.clone()))?;
-        Ok(version)
+        // A guest's schema can take any time to check, however small it is.
+        let check =
+            move || version.manifest.check_config(&Value::Object(version.spec.config.clone())).map(|()| version);
+        tokio::task::spawn_blocking(check).await?
     }
 
     async fn unchecked(guest: Guest, spec: PluginSpec) -> Result<Self> {
         let text: Arc<str> = Value::Object(spec.config.clone()).to_string().into();
-        let manifest = Manifest::parse(&guest.describe(&text, &spec.limits).await.context("describe failed")?)?;
+        let described = guest.describe(&text, &spec.limits).await.map_err(|problem| limits::tidy(&problem));
+        let described = described.context("describe failed")?;
+        let manifest = crunch(described.len(), || Manifest::parse(&described)).await;
+        let manifest =
+            manifest.map_err(|error| anyhow!(json::clip(&format!("{error:#}"), limits::MAX_MESSAGE_BYTES)))?;
         Ok(Self { guest, spec, config: text, manifest })
     }
 

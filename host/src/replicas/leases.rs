@@ -71,7 +71,7 @@ impl Leases {
             Lookup { labels: LabelSelector::exists(ROLE), ..Lookup::new(&kind, Reach::Only(vec![namespace.into()])) };
         Self {
             api: api.unfenced(),
-            view: cache.view_for(&lookup),
+            view: cache.view_for(&lookup, None),
             cache: cache.clone(),
             kind,
             namespace: namespace.into(),

@@ -3,11 +3,12 @@
 use super::{
     reason,
     releases::Release,
-    shadow::{Moment, Shadow, Subject},
+    shadow::{Shadow, Subject},
 };
 use crate::{
     controller::{
         binding::Binding,
+        evaluate::Moment,
         trial::{Fitness, Seat},
     },
     host::Host,

@@ -8,17 +8,25 @@ use crate::{
     },
     plan::{contract::Problem, json, object::Key, upgrade_policy::UpgradePolicy},
 };
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 use tokio::time::{Instant, sleep};
 
 const GROWTH: usize = 4;
+/// How long a few parents that get nowhere may hold up the rest.
+const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
+
+type Entry = (Arc<Trial>, Key);
 
 pub struct Rollout {
     /// By controller.
     trials: BTreeMap<String, Arc<Trial>>,
     /// The parents that wait for a batch, in order.
-    queue: Vec<(Arc<Trial>, Key)>,
+    queue: Vec<Entry>,
     parents: usize,
     policy: UpgradePolicy,
     /// The operator has accepted that parents fail.
@@ -67,36 +75,57 @@ impl Rollout {
         for trial in self.trials.values() {
             trial.synced().await;
         }
-        let (mut waiting, mut size) = (&self.queue[..], self.policy.first_batch.get() as usize);
+        let (mut waiting, mut size) = (VecDeque::from_iter(&self.queue), self.policy.first_batch.get() as usize);
         while !waiting.is_empty() {
-            let batch;
-            (batch, waiting) = waiting.split_at(size.min(waiting.len()));
-            let deadline = Instant::now() + self.policy.batch_timeout;
-            for (trial, key) in batch {
-                while !trial.is_measured(key) && Instant::now() < deadline {
-                    self.check(false)?;
-                    sleep(POLL).await;
-                }
-            }
+            let batch = self.next_batch(&mut waiting, size).await?;
             batch.iter().for_each(|(trial, key)| trial.admit(key));
             tracing::info!(batch = batch.len(), remaining = waiting.len(), "rolling out");
             progress(self.parents - waiting.len(), self.parents);
-            self.watch().await?;
+            self.watch(waiting.is_empty()).await?;
             size = size.saturating_mul(GROWTH);
         }
         Ok(())
     }
 
-    /// Until the admitted parents have settled, and for the pause after that.
-    async fn watch(&self) -> Result<(), Problem> {
-        let (mut fewest, mut progressed) = (usize::MAX, Instant::now());
-        loop {
-            let unsettled = self.check(false)?;
-            if unsettled < fewest {
-                (fewest, progressed) = (unsettled, Instant::now());
+    /// Parents whose health on the old version is known. Those on which it finishes no pass are left until last.
+    async fn next_batch<'a>(&self, waiting: &mut VecDeque<&'a Entry>, size: usize) -> Result<Vec<&'a Entry>, Problem> {
+        let is_measured = |entry: &Entry| entry.0.is_measured(&entry.1);
+        let measured = || self.trials.values().map(|trial| trial.measured()).sum::<usize>();
+        let (started, mut most, mut progressed) = (Instant::now(), measured(), Instant::now());
+        while !waiting.iter().take(size).all(|entry| is_measured(entry)) {
+            if measured() > most {
+                (most, progressed) = (measured(), Instant::now());
             }
-            if self.forced || unsettled == 0 || progressed.elapsed() > self.policy.batch_timeout {
-                self.check(true)?;
+            // While none at all is measured, the trouble is not with a few parents.
+            if (most > 0 && progressed.elapsed() > PATIENCE) || started.elapsed() > self.policy.batch_timeout {
+                waiting.make_contiguous().sort_by_cached_key(|entry| !is_measured(entry));
+                let known = waiting.iter().take(size).take_while(|entry| is_measured(entry)).count();
+                return Ok(waiting.drain(..if known > 0 { known } else { size.min(waiting.len()) }).collect());
+            }
+            self.check(false)?;
+            sleep(POLL).await;
+        }
+        Ok(waiting.drain(..size.min(waiting.len())).collect())
+    }
+
+    /// Until the admitted parents have settled, and for the pause after that.
+    async fn watch(&self, is_last: bool) -> Result<(), Problem> {
+        let (mut fewest, mut was_throttled, mut progressed) = (usize::MAX, 0, Instant::now());
+        loop {
+            let Casualties { failing, unsettled, hindered, throttled, recovered } = self.check(false)?;
+            let behind = unsettled.len() + hindered.len() + throttled;
+            // Time spent throttled does not count against the version.
+            if behind < fewest || throttled < was_throttled {
+                (fewest, progressed) = (behind, Instant::now());
+            }
+            was_throttled = throttled;
+            // It may go on without those that are allowed to fail, and without a few that the server holds up.
+            let is_tolerated =
+                !self.policy.max_failing_percent.is_exceeded(failing.len() + unsettled.len(), self.parents);
+            let few = recovered.max(if is_last { 0 } else { self.policy.first_batch.get() as usize });
+            let can_go_on = is_tolerated && hindered.len() + throttled <= few && progressed.elapsed() > PATIENCE;
+            let is_overdue = progressed.elapsed() > self.policy.batch_timeout;
+            if self.forced || behind == 0 || can_go_on || (is_overdue && self.check(true)?.throttled == 0) {
                 break;
             }
             sleep(POLL).await;
@@ -109,20 +138,20 @@ impl Rollout {
         Ok(())
     }
 
-    /// Returns how many parents have yet to settle. With `overdue`, they count as failing.
-    fn check(&self, overdue: bool) -> Result<usize, Problem> {
+    /// With `overdue`, parents that have yet to settle count as failing, unless they are throttled.
+    fn check(&self, overdue: bool) -> Result<Casualties, Problem> {
         let mut found = Casualties::default();
         self.trials.values().for_each(|trial| trial.casualties(&mut found));
-        let Casualties { mut failing, unsettled } = found;
-        let mut how = "failed".to_owned();
-        if overdue && !unsettled.is_empty() {
-            failing.extend_from_slice(&unsettled);
-            how = format!("did not recover in {}", humantime::format_duration(self.policy.batch_timeout));
-        }
+        let late = found.unsettled.iter().chain(&found.hindered).filter(|_| overdue);
+        let failing: Vec<_> = found.failing.iter().chain(late).collect();
         if self.forced || !self.policy.max_failing_percent.is_exceeded(failing.len(), self.parents) {
-            return Ok(unsettled.len());
+            return Ok(found);
         }
-        let example = json::clip(failing.iter().min().map_or("", String::as_str), 512);
+        let how = match failing.len() > found.failing.len() {
+            true => format!("did not recover in {}", humantime::format_duration(self.policy.batch_timeout)),
+            false => "failed".into(),
+        };
+        let example = json::clip(failing.iter().min().map_or("", |example| example), 512);
         let message = format!("{} of {} parents {how} on it, such as {example}", failing.len(), self.parents);
         Err(Problem::new(reason::ROLLOUT_FAILED, message))
     }

@@ -4,13 +4,14 @@ use crate::{
     controller::{
         binding::{Binding, Family},
         doubts::Probed,
-        evaluate::{Evaluation, Inputs, now_ms},
+        evaluate::{Evaluation, Inputs, Moment},
     },
     explain::redact::Redactor,
     plan::{
         contract::{Outcome, Phase, Problem},
         lookup::Lookup,
         object::Object,
+        rewrites::Rewrites,
         status::{Report, Verdict},
         verdict::{self, Lagging},
         write::{Action, Method, Write},
@@ -20,24 +21,12 @@ use crate::{
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use std::{
+    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 const LIST_PATIENCE: Duration = Duration::from_secs(120);
-
-/// Two versions get the same time and seed, so that only their code makes them differ.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    now_ms: u64,
-    seed: [u8; 32],
-}
-
-impl Moment {
-    pub fn now() -> Self {
-        Self { now_ms: now_ms(), seed: rand::random() }
-    }
-}
 
 /// A parent and its children at one instant.
 #[derive(Clone)]
@@ -99,25 +88,27 @@ impl Subject {
     fn family_after(&self, patches: &[Write]) -> Family {
         let mut family = self.family.clone();
         for (kind, children) in self.binding.charter.children.iter().zip(&mut family) {
-            for write in patches.iter().filter(|write| write.kind == kind.kind) {
-                children.retain(|child| child.key != write.key);
-                children.extend(patched(write).filter(|child| self.binding.charter.owns(&self.parent, kind, child)));
-            }
+            let last: HashMap<_, _> =
+                patches.iter().filter(|write| write.kind == kind.kind).map(|write| (&write.key, write)).collect();
+            children.retain(|child| !last.contains_key(&child.key));
+            let patched = last.into_values().filter_map(patched);
+            children.extend(patched.filter(|child| self.binding.charter.owns(&self.parent, kind, child)));
             children.sort_by(|a, b| a.key.cmp(&b.key));
         }
         family
     }
 
-    async fn evaluate(&self, after: &[Write], Moment { now_ms, seed }: Moment) -> Result<Evaluation> {
+    async fn evaluate(&self, after: &[Write], moment: Moment) -> Result<Evaluation> {
         let http = match self.binding.program.as_ref().map(|program| &program.http) {
             Some(Http::Live(outbound)) => Some(Http::ReadOnly(outbound.clone())),
             _ => None,
         };
         let (started, mut watches) = (Instant::now(), vec![]);
         loop {
-            let inputs = Inputs::new(self.parent.clone(), self.phase, self.family_after(after));
-            let mut evaluation = self.binding.evaluate(Inputs { now_ms, seed, http: http.clone(), ..inputs }).await;
-            if !evaluation.notes.premature {
+            let inputs = Inputs::new(self.parent.clone(), self.phase, self.family_after(after), moment);
+            let mut evaluation =
+                self.binding.evaluate(Inputs { http: http.clone(), rewrites: Rewrites::assumed(), ..inputs }).await;
+            if evaluation.notes.premature.is_none() {
                 return Ok(evaluation);
             }
             ensure!(started.elapsed() < LIST_PATIENCE, "a kind that the guest reads is still being listed");

@@ -91,6 +91,10 @@ impl Stored {
     fn namespace(&self) -> &str {
         self.metadata.namespace.as_deref().unwrap_or_default()
     }
+
+    fn is_live(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none()
+    }
 }
 
 fn reconcile(sync: &Object<SecretSync>, context: &Context) -> Result<Response> {
@@ -103,10 +107,11 @@ fn reconcile(sync: &Object<SecretSync>, context: &Context) -> Result<Response> {
     }
     let mut copies = context.children_of_kind::<Stored>("v1", "Secret")?;
     copies.extend(context.children_of_kind("v1", "ConfigMap")?);
+    let is_any_deselected = copies.iter().any(|copy| copy.is_live() && !selected.contains(copy.namespace()));
     copies.retain(|copy| selected.contains(copy.namespace()));
 
     // Workloads depend on the copies, so a source that is being replaced must not take them away.
-    let frozen = || {
+    let frozen = |copies: &[Stored]| {
         let kept = copies.iter().map(|copy| {
             let metadata = json!({"namespace": copy.namespace(), "name": copy.metadata.name});
             Child::new(json!({"apiVersion": "v1", "kind": copy.kind, "metadata": metadata})).update(Update::Keep)
@@ -117,10 +122,20 @@ fn reconcile(sync: &Object<SecretSync>, context: &Context) -> Result<Response> {
     // One answer for a missing and an unshared source, so that a SecretSync cannot probe for names.
     let Some((source, allowed)) = source.as_ref().and_then(|s| Some((s, s.metadata.annotations.as_ref()?.get(ALLOW)?)))
     else {
-        return Ok(frozen().waiting("SourceNotShared", format!("{described} is missing or has no annotation {ALLOW}")));
+        return Ok(
+            frozen(&copies).waiting("SourceNotShared", format!("{described} is missing or has no annotation {ALLOW}"))
+        );
     };
     if source.secret_type.as_deref() == Some("kubernetes.io/service-account-token") {
-        return Ok(frozen().stalled("SourceIsToken", format!("{described} is a service account's token")));
+        return Ok(frozen(&copies).stalled("SourceIsToken", format!("{described} is a service account's token")));
+    }
+
+    // The host prunes nothing while a wanted copy is missing, and one tenant must not keep another's copy in place.
+    let is_any_revoked =
+        is_any_deselected || copies.iter().any(|copy| copy.is_live() && !allows(allowed, copy.namespace()));
+    if is_any_revoked && (!copies.iter().all(Stored::is_live) || !context.rejected_writes()?.is_empty()) {
+        copies.retain(|copy| allows(allowed, copy.namespace()));
+        return Ok(frozen(&copies).waiting("Revoking", "copies that are no longer allowed are deleted first"));
     }
 
     let (targets, denied): (BTreeSet<_>, BTreeSet<_>) = selected.iter().partition(|target| allows(allowed, target));
@@ -152,7 +167,7 @@ fn reconcile(sync: &Object<SecretSync>, context: &Context) -> Result<Response> {
 /// A terminating namespace accepts no new objects.
 fn selected_namespaces(selector: &LabelSelector, context: &Context) -> Result<BTreeSet<String>> {
     let namespaces = context.read(Query::<Stored>::of_kind("v1", "Namespace").labels(selector.clone()))?;
-    let live = namespaces.into_iter().filter(|namespace| namespace.metadata.deletion_timestamp.is_none());
+    let live = namespaces.into_iter().filter(Stored::is_live);
     Ok(live.filter_map(|namespace| namespace.metadata.name).collect())
 }
 

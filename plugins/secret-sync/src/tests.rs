@@ -99,3 +99,12 @@ fn a_config_map_is_copied_under_another_name_but_not_into_a_terminating_namespac
 fn a_failed_lookup_leaves_the_copies_alone() {
     assert_eq!(run(cluster().object(secret("ops", Some("*"))).unreadable("Namespace")).children, None);
 }
+
+#[test]
+fn a_copy_that_cannot_be_made_does_not_keep_a_revoked_one_in_place() {
+    let refused = json!({"apiVersion": "v1", "kind": "Secret", "name": "pull", "verb": "create", "reason": "AlreadyExists", "message": ""});
+    let copies =
+        cluster().object(secret("ops", Some("team-*"))).child(secret("team-a", None)).child(secret("guest", None));
+    let output = run(copies.rejected(windlass_sdk::serde_json::from_value(refused).unwrap()));
+    assert_eq!(output.child_names(), ["Secret/team-a/pull"]);
+}

@@ -192,7 +192,7 @@ impl Cluster {
         check_metadata(&value["metadata"]).map_err(|why| Flaw::new("/metadata", why))?;
         for field in ["labels", "annotations"] {
             if let Some((key, _)) = json::members(&value["metadata"][field]).find(|(_, text)| !text.is_string()) {
-                let key = key.replace('~', "~0").replace('/', "~1");
+                let key = json::escape(key);
                 return Err(Flaw::new(&format!("/metadata/{field}/{key}"), "must be a string"));
             }
         }

@@ -4,10 +4,11 @@ use super::{Cluster, Id, Managers, Record, Writer};
 use crate::{
     offline::schema::Flaw,
     plan::{
+        failure::{Class, Failure},
         json,
         object::{Key, Object},
         ownership::Identity,
-        write::{Action, Class, Failure, Method, Write},
+        write::{Action, Method, Write},
     },
 };
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ impl Cluster {
         let before = self.get(&id).cloned();
         let manager = identity.manager(write.role());
         let writer = Writer { name: &manager, subresource: write.subresource.as_deref() };
-        let creates = write.action == Action::Create || (write.method == Method::Post && writer.subresource.is_none());
+        let creates = write.creates();
         let result = match &before {
             None if creates => self.create(&id, writer, &write),
             Some(holder) if creates => return Err(Failure::conflict(&id.0, holder).into()),
@@ -60,21 +61,25 @@ impl Cluster {
                 Ok(())
             }
             (Method::Apply, None | Some("status" | "scale")) => {
+                if let Some(preparation) = &write.preparation {
+                    self.patch(id, writer, preparation)?;
+                }
                 self.edit(id, true, |object, managers| managers.apply(writer, object, &body))
             }
             (Method::MergePatch, None | Some("status" | "scale")) | (Method::Post, Some("binding")) => {
                 self.update(id, writer, |object| json_patch::merge(object, &body))
             }
-            (Method::JsonPatch, _) => {
-                let invalid = |error: &dyn std::fmt::Display| Flaw::new("", error);
-                let patch: json_patch::Patch =
-                    serde_json::from_value(write.body.clone()).map_err(|error| invalid(&error))?;
-                let mut patched = self.get(id).map(|live| live.value()).unwrap_or_default();
-                json_patch::patch(&mut patched, &patch).map_err(|error| invalid(&error))?;
-                self.update(id, writer, |object| *object = patched)
-            }
+            (Method::JsonPatch, _) => self.patch(id, writer, &write.body),
             _ => Ok(()),
         }
+    }
+
+    fn patch(&mut self, id: &Id, writer: Writer, operations: &Value) -> Result<(), Flaw> {
+        let invalid = |error: &dyn std::fmt::Display| Flaw::new("", error);
+        let patch: json_patch::Patch = serde_json::from_value(operations.clone()).map_err(|error| invalid(&error))?;
+        let mut patched = self.get(id).map(|live| live.value()).unwrap_or_default();
+        json_patch::patch(&mut patched, &patch).map_err(|error| invalid(&error))?;
+        self.update(id, writer, |object| *object = patched)
     }
 }
 

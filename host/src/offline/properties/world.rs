@@ -101,8 +101,16 @@ impl World {
 
     pub fn plan(&self, pass: &Pass, response: &Response, failed_read: bool) -> Result<Plan, Problem> {
         let failed_read = failed_read.then(|| Problem::new("CacheNotSynced", ""));
-        let situation =
-            Situation { parent: &pass.parent, phase: pass.phase, orphaning: pass.is_orphaning(), failed_read };
+        let (rewrites, departed, orphaning) = (&Default::default(), &Default::default(), pass.is_orphaning());
+        let situation = Situation {
+            parent: &pass.parent,
+            phase: pass.phase,
+            orphaning,
+            failed_read,
+            rewrites,
+            departed,
+            now_ms: 0,
+        };
         plan::plan(&pass.charter, &situation, response, &Seen(&self.cluster, pass))
     }
 

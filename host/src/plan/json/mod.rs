@@ -115,9 +115,42 @@ pub fn equal(left: &Value, right: &Value, absent: fn(&Value) -> bool) -> bool {
 pub fn contains(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (Value::Object(_), Value::Object(wanted)) => wanted.iter().all(|(key, value)| contains(&live[key], value)),
-        (Value::Array(live), Value::Array(wanted)) => wanted.iter().all(|w| live.iter().any(|l| contains(l, w))),
+        (Value::Array(live), Value::Array(wanted)) => includes(live, wanted, contains),
         _ => equal(live, wanted, is_zero),
     }
+}
+
+/// Whether each wanted item matches some live one. Each search starts where the last ended, so order makes it linear.
+pub fn includes(live: &[Value], wanted: &[Value], matches: impl Fn(&Value, &Value) -> bool) -> bool {
+    let mut next = 0;
+    wanted.iter().all(|item| {
+        let found = (next..live.len()).chain(0..next).find(|&index| matches(&live[index], item));
+        found.inspect(|index| next = index + 1).is_some()
+    })
+}
+
+pub fn escape(token: &str) -> String {
+    token.replace('~', "~0").replace('/', "~1")
+}
+
+/// The pointers to the members that a pattern matches, in which `*` is any item or key. A list's items are not
+/// members, so a pattern that ends in all of them matches the list.
+pub fn expand(value: &Value, pattern: &str) -> Vec<String> {
+    fn walk(value: &Value, tokens: &[String], here: String, found: &mut Vec<String>) {
+        let Some((token, rest)) = tokens.split_first().filter(|_| !(value.is_array() && tokens == ["*"])) else {
+            return found.push(here);
+        };
+        let mut descend = |step: &str, below| walk(below, rest, format!("{here}/{}", escape(step)), found);
+        if token == "*" {
+            members(value).for_each(|(key, member)| descend(key, member));
+            items(value).iter().enumerate().for_each(|(index, item)| descend(&index.to_string(), item));
+        } else if let Some(below) = value.get(token).or_else(|| value.get(token.parse::<usize>().ok()?)) {
+            descend(token, below);
+        }
+    }
+    let mut found = vec![];
+    walk(value, &tokens(pattern), String::new(), &mut found);
+    found
 }
 
 pub fn tokens(pointer: &str) -> Vec<String> {

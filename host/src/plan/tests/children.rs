@@ -3,8 +3,10 @@ use crate::plan::{
     Observed, Plan, Situation,
     charter::ChildKind,
     contract::{Child, ObjectWrite, Phase, Response, Update, Verb},
+    failure::Class,
     object::Key,
     plan,
+    rewrites::Rewrites,
     write::Action,
 };
 
@@ -30,7 +32,9 @@ fn plan_for(phase: Phase, seen: &Seen, response: &Response) -> Plan {
         "children": [{"apiVersion": "v1", "kind": "Secret", "anyNamespace": true}],
         "writes": [{"apiVersion": "example.com/v1", "kind": "Show", "verbs": ["apply", "merge"]}],
     });
-    let situation = Situation { parent: &seen.1, phase, orphaning: false, failed_read: None };
+    let (rewrites, departed) = (&Default::default(), &Default::default());
+    let situation =
+        Situation { parent: &seen.1, phase, orphaning: false, failed_read: None, rewrites, departed, now_ms: 0 };
     plan(&charter(controller, json!({"namespaces": ["*"]})), &situation, response, seen).unwrap()
 }
 
@@ -127,4 +131,29 @@ fn no_patch_adds_or_removes_a_finalizer_of_the_host() {
 fn empty_metadata_in_an_apply_is_no_reason_to_write() {
     let body = json!({"metadata": {"labels": {}, "annotations": {"windlass.dev/hash": "a"}, "finalizers": []}});
     assert_eq!(write_to_parent(json!({}), Verb::Apply, body), Vec::<Value>::new());
+}
+
+#[test]
+fn nothing_is_pruned_anywhere_while_a_wanted_child_is_missing() {
+    let old = [created(&secret(Update::Apply, json!({})), json!({}), json!({}))];
+    let moved = secret(Update::Apply, json!({"metadata": {"namespace": "away"}}));
+    let mut plan = plan_children(Phase::Active, &old, std::slice::from_ref(&moved));
+    assert_eq!(actions(&plan), [Action::Create, Action::Delete]);
+    let refused = plan.children[0].failure(Class::Namespace, "NotFound", "");
+    assert!(plan.take_prune(&[refused]).is_empty());
+
+    let first = secret(Update::Apply, json!({"metadata": {"name": "first", "namespace": "away"}}));
+    assert_eq!(actions(&plan_children(Phase::Active, &old, &[first, Child { wave: 1, ..moved }])), [Action::Create]);
+}
+
+#[test]
+fn a_value_that_is_ours_and_yet_different_is_repaired_unless_the_server_insists() {
+    let child = secret(Update::Apply, json!({"data": {"a": "YQ=="}}));
+    let live = created(&child, json!({"f:data": {"f:a": {}}}), json!({"data": {"a": "Yg=="}}));
+    let write = plan_children(Phase::Active, std::slice::from_ref(&live), &[child]).children.remove(0);
+    let (suspicion, mut rewrites) = (write.suspicion.unwrap(), Rewrites::default());
+    assert!(!rewrites.explain(&suspicion, &live));
+    rewrites.note(&suspicion, &live);
+    assert!(rewrites.explain(&suspicion, &live));
+    assert!(!rewrites.explain(&suspicion, &object(with(live.value(), json!({"data": {"a": "Yw=="}})))));
 }

@@ -1,22 +1,16 @@
 use super::*;
-use crate::plan::fields::Ledger;
+use crate::plan::{drift::Comparison, fields::restate_entries, yielded::carry_over};
 
-fn entry(manager: &str, fields: Value) -> Value {
-    let operation = if manager == "us" { "Apply" } else { "Update" };
-    json!({"manager": manager, "operation": operation, "apiVersion": "v1", "fieldsV1": fields})
-}
-
-fn ledger(ours: Value, theirs: Value) -> Ledger {
-    Ledger::new(&object(json!({"metadata": {"managedFields": [entry("us", ours), entry("them", theirs)]}})), "us", None)
+fn differences(ledger: &Ledger, desired: &Value, live: Value) -> Vec<String> {
+    let found = Comparison::of(&KindName::new("v1", "Pod")).differences(desired, &live, &ledger.owners());
+    found.into_iter().map(|one| format!("{} {}", one.path, one.rival.unwrap_or_default())).collect()
 }
 
 #[test]
-fn a_normalised_value_is_covered_until_another_writer_takes_it() {
-    let (desired, live) = (json!({"cpu": "1000m"}), json!({"cpu": "1"}));
-    assert!(ledger(json!({"f:cpu": {}}), json!({})).covers(&desired, &live, false));
-    let taken = ledger(json!({}), json!({"f:cpu": {}}));
-    assert!(!taken.covers(&desired, &live, false));
-    assert_eq!(taken.rival(&desired, "us").as_deref(), Some("them"));
+fn respelled_dropped_and_added_values_are_no_difference() {
+    let desired = json!({"limits": {"cpu": "1000m"}, "empty": "", "list": [{"a": 1}], "text": "1.0"});
+    let live = json!({"limits": {"cpu": "1"}, "list": [{"a": 1, "default": 2}], "text": "1", "added": 1});
+    assert_eq!(differences(&ledger(json!({}), json!({"f:text": {}})), &desired, live), ["text them"]);
 }
 
 #[test]
@@ -26,26 +20,31 @@ fn list_items_pair_up_by_key_with_defaults_and_in_order() {
         json!({"f:ports": {r#"k:{"port":53,"protocol":"TCP"}"#: item, r#"k:{"port":53,"protocol":"UDP"}"#: item}});
     let (tcp, udp) = (json!({"port": 53, "protocol": "TCP"}), json!({"port": 53, "protocol": "UDP"}));
     let (ledger, desired) = (ledger(ours, json!({})), json!({"ports": [{"port": 53}, udp]}));
-    assert!(ledger.covers(&desired, &json!({"ports": [tcp, {"port": 1}, udp]}), false));
-    assert!(!ledger.covers(&desired, &json!({"ports": [udp, tcp]}), false));
-    assert!(!ledger.covers(&desired, &json!({"ports": [tcp]}), false));
+    let live = json!({"ports": [tcp, {"port": 1}, udp]});
+    assert!(ledger.covers(&desired, &live) && differences(&ledger, &desired, live).is_empty());
+    assert_eq!(differences(&ledger, &desired, json!({"ports": [udp, tcp]})), ["ports "]);
+    assert_eq!(differences(&ledger, &desired, json!({"ports": [tcp]})), ["ports[1] "]);
 }
 
 #[test]
 fn an_unrecorded_empty_list_is_covered_unless_it_was_replaced() {
     let desired = json!({"list": []});
-    assert!(ledger(json!({}), json!({})).covers(&desired, &json!({}), false));
+    assert!(ledger(json!({}), json!({})).covers(&desired, &json!({})));
     let keyed = json!({"f:list": {r#"k:{"name":"a"}"#: {}}});
-    assert!(ledger(json!({}), keyed).covers(&desired, &json!({"list": [{"name": "a"}]}), false));
-    assert!(!ledger(json!({}), json!({"f:list": {}})).covers(&desired, &json!({"list": [1]}), false));
+    assert!(ledger(json!({}), keyed).covers(&desired, &json!({"list": [{"name": "a"}]})));
+    assert!(!ledger(json!({}), json!({"f:list": {}})).covers(&desired, &json!({"list": [1]})));
 }
 
 #[test]
-fn only_a_lenient_check_accepts_additions_to_a_whole_list() {
-    let (ledger, desired) = (ledger(json!({}), json!({"f:list": {}})), json!({"list": [1]}));
-    assert!(!ledger.covers(&desired, &json!({"list": [1, 2]}), false));
-    assert!(ledger.covers(&desired, &json!({"list": [1, 2]}), true));
-    assert!(!ledger.covers(&desired, &json!({"list": [2]}), true));
+fn a_whole_list_may_grow_only_where_that_is_allowed_and_only_by_objects() {
+    let (ledger, strict) = (ledger(json!({}), json!({"f:list": {}})), Comparison::of(&KindName::new("v1", "Pod")));
+    let agrees = |comparison: Comparison, item: fn(i32) -> Value| {
+        comparison
+            .differences(&json!({"list": [item(1)]}), &json!({"list": [item(1), item(2)]}), &ledger.owners())
+            .is_empty()
+    };
+    assert!(agrees(strict.with_growing_lists(), |n| json!({"a": n})));
+    assert!(!agrees(strict, |n| json!({"a": n})) && !agrees(strict.with_growing_lists(), |n| json!(n)));
 }
 
 #[test]
@@ -59,20 +58,27 @@ fn leaving_out_a_field_an_item_or_a_value_is_noticed() {
 }
 
 #[test]
-fn a_field_is_given_up_once_only_others_own_it() {
-    let owned = || json!({"f:spec": {"f:replicas": {}}});
-    assert!(ledger(json!({}), owned()).has_given_up("/spec/replicas"));
-    assert!(!ledger(owned(), owned()).has_given_up("/spec/replicas"));
-    assert!(!ledger(json!({}), json!({})).has_given_up("/spec/replicas"));
+fn a_yielded_field_is_sent_only_while_leaving_it_out_would_remove_it() {
+    let item = |name: &str, bundle: &str| json!({"name": name, "bundle": bundle});
+    let desired = json!({"hooks": [item("ours", "first"), item("theirs", "first"), item("new", "first")]});
+    let live = json!({"hooks": [item("theirs", "injected"), item("ours", "live")]});
+    let sent = |ours: Value, theirs: Value| {
+        let mut body = json!({"hooks": [{"name": "ours"}, {"name": "theirs"}, {"name": "new"}]});
+        carry_over(&mut body, "/hooks/*/bundle", &desired, &live, &ledger(ours, theirs).owners());
+        json!([0, 1, 2].map(|index| &body["hooks"][index]["bundle"]))
+    };
+    let keyed = |name: &str| json!({"f:hooks": {format!(r#"k:{{"name":"{name}"}}"#): {"f:bundle": {}}}});
+    assert_eq!(sent(keyed("ours"), keyed("theirs")), json!(["live", null, "first"]));
+    assert_eq!(sent(json!({}), json!({"f:hooks": {}})), json!(["live", "injected", "first"]));
 }
 
 #[test]
-fn a_takeover_leaves_other_writers_their_metadata() {
-    let labels = json!({"f:metadata": {"f:labels": {"f:a": {}}}});
-    let entries = [entry("us", json!({"f:a": {}})), entry("them", with(labels.clone(), json!({"f:b": {}})))];
-    let live = object(json!({"metadata": {"managedFields": entries}}));
-    let patch = Ledger::new(&live, "us", None).takeover(&live, "us", "v1").unwrap();
-    assert_eq!(patch["metadata"]["resourceVersion"], "7");
-    assert_eq!(patch["metadata"]["managedFields"][0]["fieldsV1"], labels);
-    assert_eq!(patch["metadata"]["managedFields"][1]["fieldsV1"], json!({"f:a": {}, "f:b": {}}));
+fn restated_entries_of_one_writer_become_one() {
+    let old = |manager, fields| with(entry(manager, fields), json!({"apiVersion": "v0"}));
+    let entries = [old("them", json!({"f:a": {}})), old("us", json!({"f:b": {}})), entry("them", json!({"f:c": {}}))];
+    let mut value = json!({"metadata": {"managedFields": entries}});
+    let operations = restate_entries(&object(value.clone()), "v1", |entry| &*entry.api_version == "v0");
+    json_patch::patch(&mut value, &serde_json::from_value::<json_patch::Patch>(operations.into()).unwrap()).unwrap();
+    let restated = [entry("them", json!({"f:a": {}, "f:c": {}})), entry("us", json!({"f:b": {}}))];
+    assert_eq!(value["metadata"]["managedFields"], json!(restated));
 }

@@ -5,13 +5,17 @@ mod children;
 mod fields;
 mod health;
 mod manifest;
+mod obstacles;
 mod projection;
+mod quirks;
+mod quota;
 mod selector;
 mod status;
 
 use super::{
     charter::{Charter, Standing},
     crd,
+    fields::Ledger,
     kind::{Kind, KindName},
     manifest::Manifest,
     object::Object,
@@ -48,6 +52,20 @@ fn charter(controller: Value, grants: Value) -> Charter {
     let kinds = manifest.kinds().into_iter().map(|name| (name.clone(), Kind::assume(&name, &manifest.crds).into()));
     let standing = Standing { plugin: "a".into(), grants, own_kinds };
     Charter::new(&standing, &manifest.controllers[0], &[], &kinds.collect()).unwrap()
+}
+
+/// An apply by "us", or an update by anyone else.
+fn entry(manager: &str, fields: Value) -> Value {
+    let operation = if manager == "us" { "Apply" } else { "Update" };
+    json!({"manager": manager, "operation": operation, "apiVersion": "v1", "fieldsV1": fields})
+}
+
+fn owned(content: Value, ours: Value, theirs: Value) -> Arc<Object> {
+    object(with(content, json!({"metadata": {"managedFields": [entry("us", ours), entry("them", theirs)]}})))
+}
+
+fn ledger(ours: Value, theirs: Value) -> Ledger {
+    Ledger::new(&owned(json!({}), ours, theirs), "us", None)
 }
 
 /// A Show named `home/one`, with these changes.

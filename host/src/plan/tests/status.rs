@@ -1,7 +1,7 @@
 use super::*;
 use crate::plan::{
     contract::Problem,
-    status::{Report, Verdict},
+    status::{Report, Verdict, tidy_conditions},
 };
 
 const HOUR_MS: u64 = 3_600_000;
@@ -66,7 +66,7 @@ fn pausing_claims_no_progress() {
     let paused = next(json!({"status": ready}), None, &Verdict::Paused, 0).unwrap();
     assert_eq!(
         (conditions(&paused), &paused["observedGeneration"]),
-        (vec!["Ready=True".into(), "Paused=True".into()], &json!(1))
+        (vec!["Ready=Unknown".into(), "Paused=True".into()], &json!(1))
     );
     assert_eq!(conditions(&next(json!({"status": paused}), None, &Verdict::Ready, 0).unwrap()), ["Ready=True"]);
 }
@@ -78,4 +78,13 @@ fn a_guests_own_status_is_compared_as_its_kind_is_stored() {
     let next = |controller| charter(controller, json!({})).next_status(&object(json!({})), &report);
     assert_eq!(next(json!({"status": "guest"})), Some(status.clone()));
     assert_eq!(next(json!({"status": "guest", "parent": {"apiVersion": "apps/v1", "kind": "ReplicaSet"}})), None);
+}
+
+#[test]
+fn only_reasons_that_kubernetes_forbids_are_changed() {
+    let reasons = ["A:b,c", "not a\nreason!", "", &"A".repeat(2000)];
+    let mut status = json!({"conditions": reasons.map(|reason| json!({"type": "A", "reason": reason}))});
+    tidy_conditions(&mut status);
+    let tidied: Vec<_> = status["conditions"].as_array().unwrap().iter().map(|one| &one["reason"]).collect();
+    assert_eq!(tidied, ["A:b,c", "notareason", "", &"A".repeat(128)]);
 }

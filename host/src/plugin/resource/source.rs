@@ -68,7 +68,7 @@ impl Followed {
     pub fn open(context: &Context, source: &ConfigMapSource) -> Self {
         let (kind, key) = in_state_namespace(context, "ConfigMap", &source.name);
         let lookup = Arc::new(Lookup::one(&kind, &key));
-        let view = context.plugins.host.cache.view_for(&lookup);
+        let view = context.plugins.host.cache.view_for(&lookup, None);
         let _subscription = view.subscribe(Some(lookup), &(context.bell.clone() as Arc<dyn Listener>));
         Self { key, view, _subscription }
     }

@@ -2,7 +2,8 @@
 
 use super::source::Resolved;
 use crate::{
-    controller::{denials, evaluate::now_ms},
+    api::rejection::is_denial,
+    controller::evaluate::now_ms,
     plan::{
         contract::Problem,
         health::{Health, condition},
@@ -58,7 +59,7 @@ impl Report {
                 Some(Problem::new("Uninstalled", "This version was uninstalled; change or re-create the Plugin"))
             }
             (_, Some(error)) if status.hold.is_some() => Some(Problem::new("Held", error)),
-            (_, Some(error)) if denials::is_denial(&error) => Some(Problem::new("Forbidden", error)),
+            (_, Some(error)) if is_denial(&error) => Some(Problem::new("Forbidden", error)),
             (State::Running, Some(error)) => Some(Problem::new("Degraded", error)),
             (State::Running, None) => status.upgrade.map(|stage| match stage {
                 Progress::Shadow => Problem::new("Upgrading", "The new version is being run in shadow"),

@@ -114,8 +114,8 @@ impl Diff {
         bar.set_length(shadows.len() as u64);
         bar.reset();
         shadows.sort_by(|a, b| a.subject.parent.key.cmp(&b.subject.parent.key));
-        let api = host.api.acting_as(version.spec.service_account.as_ref());
-        let mut previews = stream::iter(shadows).map(|shadow| Preview::of(&api, shadow)).buffered(DRY_RUNS_AT_ONCE);
+        let mut previews =
+            stream::iter(shadows).map(|shadow| Preview::of(&host.api, shadow)).buffered(DRY_RUNS_AT_ONCE);
         let mut estimated = 0;
         while let Some(preview) = previews.next().await {
             bar.inc(1);

@@ -2,18 +2,21 @@
 
 use super::{Change, Failed};
 use crate::{
-    api::{self, Api, ApiError},
+    api::Api,
+    execute::{Effect, Executor},
     explain::{
         redact::{Redactor, mask_data},
         without_query,
     },
     plan::{
-        contract::Problem,
+        document::ServiceAccount,
+        failure::{Class, Failure},
         health::Health,
         json,
         manifest::StatusOwner,
-        object::Object,
         ownership::{HASH, Identity},
+        status::Verdict,
+        verdict,
         write::{Action, Method, Write},
     },
     upgrade::shadow::Shadow,
@@ -24,38 +27,50 @@ pub struct Preview {
     pub changes: Vec<Change>,
     pub failure: Option<Failed>,
     pub skipped: Vec<String>,
-    /// Writes whose dry run was refused for some reason other than their content.
+    /// Writes whose dry run told nothing of what the host would meet.
     pub estimated: usize,
 }
 
 impl Preview {
-    pub async fn of(api: &Api, shadow: Shadow) -> Self {
-        let (charter, redactor) = (&shadow.subject.binding.charter, shadow.redactor());
+    pub async fn of(reader: &Api, shadow: Shadow) -> Self {
+        let (binding, redactor) = (&shadow.subject.binding, shadow.redactor());
+        let (charter, api) = (&binding.charter, &reader.acting_as(binding.service_account()));
+        let executor = Executor { api, reader, identity: &charter.identity, brake: None, dry_run: true };
         let parent = format!("{} {}", charter.parent.name.kind, shadow.subject.parent.key);
-        let near_secrets = redactor.returned || !redactor.read.is_empty();
-        let (mut changes, mut lagging, mut estimated, mut failure) = (vec![], vec![], 0, shadow.failure());
+        let (mut changes, mut lagging, mut estimated, mut refusals) = (vec![], vec![], 0, vec![]);
         for write in shadow.writes() {
+            if let Some(suspicion) = &write.suspicion
+                && executor.is_pointless(write, suspicion).await == Ok(true)
+            {
+                continue;
+            }
             let before = write.before.as_ref().map(|before| before.value()).unwrap_or_default();
-            let stored = match dry_run(api, &charter.identity, write).await {
-                Ok(stored) => stored,
-                Err(ApiError::Rejected(why)) if why.is_invalid() && write.remedy(&why.message).is_none() => {
-                    let why = redactor.text(&why.describe(near_secrets || write.kind.name.is_secret()));
-                    failure.get_or_insert(Problem::new(
-                        "ChildInvalid",
-                        format!("{} {}: {why}", write.kind.name.kind, write.key),
+            // A subresource such as a Pod's proxy would take a dry run for the real thing.
+            let has_dry_run = matches!(write.subresource.as_deref(), None | Some("status" | "scale"));
+            let stored = match if has_dry_run { executor.attempt(write).await } else { Effect::Accepted } {
+                Effect::Stored(stored) if write.method != Method::Delete => Some(stored),
+                Effect::Exists if write.action != Action::Write => {
+                    refusals.push(write.failure(
+                        Class::Conflict,
+                        "AlreadyExists",
+                        "already exists and is not this parent's",
                     ));
                     None
                 }
-                Err(_) => {
-                    estimated += usize::from(write.before.is_some() && write.method == Method::Apply);
+                Effect::Failed(failure) if would_meet(&failure, &shadow, reader).await => {
+                    refusals.push(Failure { message: redactor.message(&failure.message), ..failure });
                     None
                 }
+                Effect::Failed(_) => {
+                    estimated += 1;
+                    None
+                }
+                _ => None,
             };
             let health = match &stored {
                 _ if write.action == Action::Recreate => Health::Progressing("being replaced".into()),
                 Some(stored) if write.action != Action::Write && write.action != Action::Finalizer => {
-                    Object::parse(&stored.to_string(), &write.kind.name)
-                        .map_or(Health::Healthy, |stored| Health::of(&write.kind.name, &stored))
+                    Health::of(&write.kind.name, stored)
                 }
                 _ => Health::Healthy,
             };
@@ -63,12 +78,16 @@ impl Preview {
                 lagging.push((format!("{} {}", write.kind.name.kind, write.key.name), health));
             }
             let sides = match stored.filter(|_| write.before.is_some()) {
-                Some(stored) => [before, stored],
+                Some(stored) => [before, stored.value()],
                 None => estimate(write, &charter.identity, before),
             };
             let [before, after] = presentable(write, sides, &redactor);
             changes.push(Change::new(write, &parent, before, after));
         }
+        let failure = shadow.failure().or_else(|| match verdict::of_failures(&refusals)? {
+            Verdict::Stalled(problem) | Verdict::Reconciling(problem) => Some(problem),
+            Verdict::Ready | Verdict::Paused => None,
+        });
         // A failing parent's status would only repeat the failure.
         if let Some(status) = shadow.status(&lagging).filter(|_| failure.is_none()) {
             let mut sides = [json!({"status": shadow.subject.parent.value()["status"]}), json!({"status": status})];
@@ -82,22 +101,39 @@ impl Preview {
     }
 }
 
-/// `None` for a write that has no dry run worth making.
-async fn dry_run(api: &Api, identity: &Identity, write: &Write) -> Result<Option<Value>, ApiError> {
-    let (method, body) = write.replacement.as_ref().map_or((write.method, &write.body), |new| (Method::Post, new));
-    let path = match (method, write.subresource.as_deref()) {
-        (Method::Delete, _) | (Method::Post, Some(_)) => return Ok(None),
-        (Method::Post, None) => api::collection_path(&write.kind, &write.key.namespace),
-        (_, None) => api::object_path(&write.kind, &write.key),
-        (_, Some("status")) => format!("{}/status", api::object_path(&write.kind, &write.key)),
-        (_, Some(_)) => return Ok(None),
+/// Whether the host would be refused too. A dry run is also refused for want of what the plan itself would create
+/// first, and for the limits of whoever runs it.
+async fn would_meet(failure: &Failure, shadow: &Shadow, reader: &Api) -> bool {
+    let says = |phrase: &str| failure.message.contains(phrase);
+    let is_missed = |write: &Write| {
+        let name = &write.key.name;
+        write.creates() && (says(&format!("\"{name}\" not found")) || says(&format!("with name {name} was found")))
     };
-    let answer = api.write(method, &format!("{path}?dryRun=All"), &identity.manager(write.role()), body).await;
-    match answer {
-        // The object that is to be replaced still holds its name, and perhaps more.
-        Err(ApiError::Rejected(why)) if write.replacement.is_some() && why.message.contains("already ") => Ok(None),
-        answer => Ok(serde_json::from_slice(&answer?).ok()),
+    match (failure.class, shadow.subject.binding.service_account()) {
+        _ if shadow.writes().any(is_missed) => false,
+        (Class::Forbidden, Some(ServiceAccount { namespace, name })) => says(&format!(":{namespace}:{name}\"")),
+        (Class::Forbidden, None) => !is_read_only(reader, shadow).await,
+        (class, _) => class == Class::AdmissionUnavailable || !class.is_beyond_the_plugin(),
     }
+}
+
+/// Credentials that may write neither the parent nor any kind of child are not meant to stand for the host's.
+async fn is_read_only(reader: &Api, shadow: &Shadow) -> bool {
+    let (charter, parent) = (&shadow.subject.binding.charter, &shadow.subject.parent);
+    let mut targets = vec![(&charter.parent, "status"), (&charter.parent, "")];
+    targets.extend(charter.children.iter().map(|child| (&child.kind, "")));
+    for (kind, subresource) in targets {
+        let review = json!({"spec": {"resourceAttributes": {
+            "verb": "patch", "group": kind.name.group(), "resource": kind.plural, "subresource": subresource,
+            "namespace": parent.key.namespace,
+        }}});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews?dryRun=All";
+        let answer = reader.write(Method::Post, path, "windlass", &review).await.unwrap_or_default();
+        if serde_json::from_slice::<Value>(&answer).is_ok_and(|answer| answer["status"]["allowed"] == true) {
+            return false;
+        }
+    }
+    true
 }
 
 fn estimate(write: &Write, identity: &Identity, mut before: Value) -> [Value; 2] {

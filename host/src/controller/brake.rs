@@ -1,0 +1,52 @@
+//! Stops a pass's writes once its parent is no longer what the guest was shown.
+
+use super::binding::Binding;
+use crate::{
+    execute::Brake,
+    plan::{
+        object::Object,
+        write::{Action, Write},
+    },
+};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+pub struct ParentBrake<'a> {
+    binding: &'a Binding,
+    shown: Arc<Object>,
+    /// The response itself changes the parent, so a change says nothing from then on.
+    is_released: AtomicBool,
+}
+
+impl<'a> ParentBrake<'a> {
+    pub fn new(binding: &'a Binding, shown: Arc<Object>) -> Self {
+        Self { binding, shown, is_released: false.into() }
+    }
+
+    fn change(&self, write: &Write) -> Option<&'static str> {
+        let (shown, charter) = (&self.shown, &self.binding.charter);
+        let Some(now) = self.binding.parents.get(&shown.key).filter(|now| now.uid == shown.uid) else {
+            // One that was already being deleted may go at any moment, and its last writes are still wanted.
+            return (!shown.terminating || write.action != Action::Write).then_some("the parent is gone");
+        };
+        let deletes = matches!(write.action, Action::Delete | Action::Recreate);
+        match () {
+            () if now.version == shown.version => None,
+            () if now.terminating && !shown.terminating => Some("the parent is being deleted"),
+            () if now.marks.paused && !shown.marks.paused => Some("the parent was paused"),
+            () if deletes && now.generation != shown.generation => Some("the parent changed before it was deleted"),
+            () => (charter.selects(&now) != charter.selects(shown)).then_some("the parent's labels changed"),
+        }
+    }
+}
+
+impl Brake for ParentBrake<'_> {
+    fn objection(&self, write: &Write) -> Option<&'static str> {
+        let objection = self.change(write).filter(|_| !self.is_released.load(Relaxed));
+        let is_to_parent = write.before.as_ref().is_some_and(|target| target.uid == self.shown.uid);
+        self.is_released.fetch_or(is_to_parent && objection.is_none(), Relaxed);
+        objection
+    }
+}

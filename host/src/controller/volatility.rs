@@ -1,0 +1,47 @@
+//! Whether a plan changes something only because the guest read the clock or drew a random value.
+
+use super::{evaluate::Inputs, pass::Pass, queue::Cause};
+use crate::{
+    plan::{
+        Plan,
+        drift::changed_fields,
+        write::{Action, Method, Write},
+    },
+    sandbox::Http,
+};
+use foldhash::HashSet;
+use std::time::Duration;
+
+/// A guest that asks to run at least this far apart may mean to write the time, as a heartbeat.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+impl Pass<'_> {
+    /// `earlier` are this pass's inputs with the time and seed of the last pass that wrote, `elapsed` ago. A write that
+    /// those do not call for has no other cause.
+    pub(super) async fn find_volatile(&self, plan: &Plan, earlier: Inputs, elapsed: Duration) -> Option<String> {
+        let deleted: HashSet<_> = plan.prune.iter().map(|write| &write.kind.name).collect();
+        let is_edit = |write: &&Write| match write.action {
+            Action::Update | Action::Recreate => true,
+            Action::Create => deleted.contains(&write.kind.name),
+            Action::Write => matches!(write.method, Method::Apply | Method::MergePatch),
+            _ => false,
+        };
+        let edits: Vec<_> = plan.children.iter().chain(&plan.writes).filter(is_edit).collect();
+        edits.first()?;
+        let http = Some(Http::Recorded(self.witness.call.as_ref()?.called.transcript.http.clone()));
+        let then = self.binding.evaluate(Inputs { http, ..earlier }).await.plan.ok()?;
+        if std::mem::discriminant(&then.outcome) != std::mem::discriminant(&plan.outcome) {
+            return None;
+        }
+        let due = [&then.children, &then.deferred, &then.writes].into_iter().flatten();
+        let due: HashSet<_> = due.map(|write| (&write.kind.name, &write.key)).collect();
+        let write = edits.into_iter().find(|write| !due.contains(&(&write.kind.name, &write.key)))?;
+        let (kind, fields) = (&write.kind.name.kind, changed_fields(write));
+        let field = match fields.first() {
+            _ if write.action == Action::Create => return Some(format!("metadata.name of a {kind}")),
+            field => &field?.path,
+        };
+        let is_heartbeat = self.turn.cause == Cause::Requeue && elapsed >= HEARTBEAT && !field.contains("template.");
+        (!is_heartbeat).then(|| format!("{field} of {kind} {}", write.key))
+    }
+}

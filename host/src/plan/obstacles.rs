@@ -1,0 +1,184 @@
+//! An apply worked out here rather than on the server, so that fields can be taken out of its result.
+//!
+//! An apply keeps what other writers and defaults put beside the desired fields, and the sum may be invalid: a
+//! `value` beside a `valueFrom`, a `rollingUpdate` under `Recreate`. No apply can remove those, but a patch can.
+
+use super::{
+    fields::{Ledger, Owners},
+    json,
+    lists::ListType,
+    object::Object,
+};
+use serde_json::{Map, Value, json};
+use std::collections::BTreeSet;
+
+/// The parts of `metadata` that are the plugin's to set.
+const METADATA: [&str; 3] = ["labels", "annotations", "finalizers"];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    Key(String),
+    Index(usize),
+}
+
+pub type Path = Vec<Step>;
+pub type Paths = BTreeSet<Path>;
+
+pub struct Merged<'a> {
+    live: &'a Object,
+    /// The live object's content, and what the apply would make of it.
+    before: Value,
+    after: Value,
+    /// The largest parts of `after` that the plugin did not ask for.
+    unasked: Paths,
+}
+
+/// An object without its identity, its status and the metadata that is not the plugin's.
+pub fn content(object: &Value) -> Value {
+    let is_content = |(key, _): &(&String, &Value)| !["apiVersion", "kind", "metadata", "status"].contains(&&***key);
+    let mut content: Value =
+        json::members(object).filter(is_content).map(|(key, value)| (key, value.clone())).collect();
+    content["metadata"] =
+        METADATA.iter().filter_map(|key| Some((*key, object["metadata"].get(key)?.clone()))).collect();
+    content
+}
+
+/// Whether the apply would leave a map or list with nothing in it. The server then stores null, or refuses to.
+pub fn empties_a_collection(desired: &Value, live: &Value, owners: &Owners) -> bool {
+    match (desired, live) {
+        _ if !owners.is_ours() || owners.is_atom() || json::is_empty(live) => false,
+        (Value::Object(_) | Value::Array(_), _) if json::is_empty(desired) => true,
+        (Value::Object(members), _) => {
+            members.iter().any(|(key, member)| empties_a_collection(member, &live[key], &owners.member(key)))
+        }
+        (Value::Array(desired), Value::Array(live)) => {
+            let (list_type, items) = owners.items(live);
+            let mut pairs = desired.iter().zip(list_type.pair(desired, live));
+            pairs.any(|(item, pair)| pair.is_some_and(|at| empties_a_collection(item, &live[at], &items[at])))
+        }
+        _ => false,
+    }
+}
+
+impl<'a> Merged<'a> {
+    pub fn new(live: &'a Object, manager: &str, body: &Value) -> Self {
+        let (before, ledger, mut unasked) = (content(&live.value()), Ledger::new(live, manager, None), Paths::new());
+        let after = merge(&content(body), &before, &ledger.owners(), &mut vec![], &mut unasked);
+        unasked.retain(|path| path[0] != Step::Key("metadata".into()));
+        Self { live, before, after, unasked }
+    }
+
+    /// The JSON patch that stores the result without these parts.
+    pub fn patch(&self, without: &Paths) -> Value {
+        let mut after = self.after.clone();
+        // From the back, so that removing an item moves none that is still to go.
+        for (last, parent) in without.iter().rev().filter_map(|path| path.split_last()) {
+            match (after.pointer_mut(&pointer(parent)), last) {
+                (Some(Value::Object(members)), Step::Key(key)) => drop(members.remove(key)),
+                (Some(Value::Array(items)), Step::Index(index)) if *index < items.len() => drop(items.remove(*index)),
+                _ => {}
+            }
+        }
+        let keys: BTreeSet<_> = json::members(&self.before).chain(json::members(&after)).map(|(key, _)| key).collect();
+        let parts = keys.into_iter().filter(|key| *key != "metadata").map(|key| format!("/{}", json::escape(key)));
+        let operation = |path: String| match (self.before.pointer(&path), after.pointer(&path)) {
+            (before, after) if before == after => None,
+            (_, Some(value)) => Some(json!({"op": "add", "path": path, "value": value})),
+            (_, None) => Some(json!({"op": "remove", "path": path})),
+        };
+        self.live.pinned_operations(parts.chain(METADATA.map(|key| format!("/metadata/{key}"))).filter_map(operation))
+    }
+
+    /// The unasked parts, other than `tried`, that lie nearest to the fields that the server complains of.
+    pub fn suspects(&self, complaints: &[String], tried: &Paths) -> Paths {
+        nearest(self.unasked.difference(tried).cloned().collect(), complaints)
+    }
+
+    /// The parts of an obstacle whose removal may be enough.
+    pub fn parts(&self, obstacle: &Path, complaints: &[String]) -> Paths {
+        let value = self.after.pointer(&pointer(obstacle)).unwrap_or(&Value::Null);
+        let keys = json::members(value).map(|(key, _)| Step::Key(key.clone()));
+        let steps = keys.chain((0..json::items(value).len()).map(Step::Index));
+        nearest(steps.map(|step| [&obstacle[..], &[step]].concat()).collect(), complaints)
+    }
+}
+
+pub fn pointer(path: &[Step]) -> String {
+    let token = |step: &Step| match step {
+        Step::Key(key) => format!("/{}", json::escape(key)),
+        Step::Index(index) => format!("/{index}"),
+    };
+    path.iter().map(token).collect()
+}
+
+/// Complaints are field paths such as `spec.ports[1].name`. Their indices shift with each removal, so they are ignored.
+fn nearest(candidates: Paths, complaints: &[String]) -> Paths {
+    let nearest_to = |complaint: &String| {
+        let names: Vec<_> = complaint.split('.').map(|name| name.split('[').next().unwrap_or_default()).collect();
+        let shared = |path: &Path| {
+            let keys = path.iter().filter_map(|step| if let Step::Key(key) = step { Some(key) } else { None });
+            keys.zip(&names).take_while(|(key, name)| key == *name).count()
+        };
+        let most = candidates.iter().map(shared).max();
+        candidates.iter().filter(|path| Some(shared(path)) == most).cloned().collect::<Vec<_>>()
+    };
+    if complaints.is_empty() { candidates.clone() } else { complaints.iter().flat_map(nearest_to).collect() }
+}
+
+fn merge(desired: &Value, live: &Value, owners: &Owners, path: &mut Path, unasked: &mut Paths) -> Value {
+    let mut below = |step: Step, desired: Option<&Value>, live: &Value, owners: &Owners| {
+        path.push(step);
+        let merged = match desired {
+            Some(desired) => Some(merge(desired, live, owners, path, unasked)),
+            None => remainder(live, owners).inspect(|_| unasked.extend([path.clone()])),
+        };
+        path.pop();
+        merged
+    };
+    match (desired, live) {
+        _ if owners.is_atom() && !json::is_empty(desired) => desired.clone(),
+        (Value::Object(asked), Value::Object(found)) => {
+            let keys: BTreeSet<_> = asked.keys().chain(found.keys()).collect();
+            let member = |key: &String| {
+                Some((key.clone(), below(Step::Key(key.clone()), asked.get(key), &live[key], &owners.member(key))?))
+            };
+            keys.into_iter().filter_map(member).collect::<Map<_, _>>().into()
+        }
+        (Value::Array(asked), Value::Array(found)) => {
+            let (list_type, items) = owners.items(found);
+            if list_type == ListType::Atomic {
+                return desired.clone();
+            }
+            let pairs = list_type.pair_preferring(asked, found, |index| items[index].is_ours());
+            let paired: BTreeSet<_> = pairs.iter().flatten().copied().collect();
+            let stays = |at: &usize| !paired.contains(at) && (!items[*at].is_ours() || items[*at].is_item_of_another());
+            let mut rest = (0..found.len()).filter(stays).peekable();
+            let mut order = vec![];
+            for (item, pair) in asked.iter().zip(&pairs) {
+                order.extend(std::iter::from_fn(|| rest.next_if(|at| Some(*at) < *pair)).map(|at| (None, Some(at))));
+                order.push((Some(item), *pair));
+            }
+            order.extend(rest.map(|at| (None, Some(at))));
+            let (mut merged, nobody) = (vec![], Owners::default());
+            for (item, at) in order {
+                let live = at.map_or(&Value::Null, |at| &found[at]);
+                let owners = at.filter(|_| item.is_some()).map_or(&nobody, |at| &items[at]);
+                merged.extend(below(Step::Index(merged.len()), item, live, owners));
+            }
+            merged.into()
+        }
+        _ => desired.clone(),
+    }
+}
+
+/// What is left of a value that the plugin does not ask for, once the part that was ours alone is gone.
+fn remainder(live: &Value, owners: &Owners) -> Option<Value> {
+    let nothing = match live {
+        _ if !owners.is_ours() => return Some(live.clone()),
+        _ if owners.rival().is_none() => return None,
+        Value::Object(_) if !owners.is_atom() => json::empty_object(),
+        Value::Array(_) if !owners.is_atom() => json!([]),
+        _ => return Some(live.clone()),
+    };
+    Some(merge(&nothing, live, owners, &mut vec![], &mut Paths::new()))
+}

@@ -1,0 +1,40 @@
+use super::*;
+use crate::plan::obstacles::{Merged, Paths, empties_a_collection, pointer};
+
+fn result(live: &Object, merged: &Merged, without: &Paths) -> Value {
+    let mut value = live.value();
+    json_patch::patch(&mut value, &serde_json::from_value::<json_patch::Patch>(merged.patch(without)).unwrap())
+        .unwrap();
+    value["spec"].take()
+}
+
+fn pointers(paths: &Paths) -> Vec<String> {
+    paths.iter().map(|path| pointer(path)).collect()
+}
+
+#[test]
+fn the_search_starts_beside_the_complaint_and_leaves_the_rest() {
+    let env = |name: &str| format!(r#"k:{{"name":"{name}"}}"#);
+    let live = owned(
+        json!({"spec": {"replicas": 4, "dropped": 1, "env": [{"name": "THEIRS"}, {"name": "A", "value": "x"}, {"name": "OLD"}]}}),
+        json!({"f:spec": {"f:dropped": {}, "f:env": {env("A"): {".": {}, "f:name": {}}, env("OLD"): {".": {}}}}}),
+        json!({"f:spec": {"f:replicas": {}, "f:env": {env("A"): {"f:value": {}}, env("THEIRS"): {".": {}}}}}),
+    );
+    let asked = json!({"name": "A", "valueFrom": {"a": 1}});
+    let merged = Merged::new(&live, "us", &json!({"spec": {"env": [asked]}}));
+    let nearest = merged.suspects(&["spec.env[1].valueFrom".into()], &Paths::new());
+    assert_eq!(pointers(&nearest), ["/spec/env/0", "/spec/env/1/value"]);
+    assert_eq!(pointers(&merged.suspects(&["spec.env[0]".into()], &nearest)), ["/spec/replicas"]);
+
+    let value = nearest.into_iter().skip(1).collect();
+    assert_eq!(result(&live, &merged, &value), json!({"replicas": 4, "env": [{"name": "THEIRS"}, asked]}));
+}
+
+#[test]
+fn a_map_that_loses_its_last_key_stays_a_map() {
+    let live = owned(json!({"spec": {"map": {"a": 1}}}), json!({"f:spec": {"f:map": {"f:a": {}}}}), json!({}));
+    let (ledger, emptied) = (Ledger::new(&live, "us", None), json!({"spec": {"map": {}}}));
+    assert!(empties_a_collection(&emptied, &live.value(), &ledger.owners()));
+    assert!(!empties_a_collection(&json!({"spec": {"map": {"b": 1}}}), &live.value(), &ledger.owners()));
+    assert_eq!(result(&live, &Merged::new(&live, "us", &emptied), &Paths::new()), emptied["spec"]);
+}
