@@ -17,6 +17,8 @@ use std::time::Duration;
 pub enum Fault {
     /// Answered with this status, and never sent on.
     Status(u16),
+    /// Likewise, with this Status, and a `Retry-After` header in seconds.
+    Refuse { code: u16, reason: &'static str, message: &'static str, retry_after: Option<u64> },
     /// The connection closes, and the request is never sent on.
     Disconnect,
     /// Carried out, but the connection closes in place of the answer.
@@ -25,6 +27,23 @@ pub enum Fault {
     HoldRequest,
     /// Carried out, but answered only when the rule is dropped.
     HoldResponse,
+}
+
+impl Fault {
+    /// What a create gets when it loses the race to update a quota's usage.
+    pub const QUOTA_CONFLICT: Self = Self::Refuse {
+        code: 409,
+        reason: "Conflict",
+        message: "Operation cannot be fulfilled on resourcequotas \"q\": the object has been modified; \
+                  please apply your changes to the latest version and try again",
+        retry_after: None,
+    };
+
+    /// What an overloaded server answers.
+    pub const fn throttle(seconds: u64) -> Self {
+        let message = "Too many requests, please try again later.";
+        Self::Refuse { code: 429, reason: "TooManyRequests", message, retry_after: Some(seconds) }
+    }
 }
 
 enum Effect {

@@ -23,7 +23,11 @@ pub(super) fn serve(shared: &Shared, mut client: TcpStream) -> io::Result<()> {
         let caught = catch(shared, &request);
         match &caught {
             Some((Fault::Status(code), _)) => {
-                respond(&mut client, *code, "application/json", status(*code).to_string().as_bytes())?;
+                refuse(&mut client, *code, &status(*code), None)?;
+                continue;
+            }
+            Some((Fault::Refuse { code, reason, message, retry_after }, _)) => {
+                refuse(&mut client, *code, &failure(*code, reason, message), *retry_after)?;
                 continue;
             }
             Some((Fault::Disconnect, _)) => break,
@@ -41,7 +45,7 @@ pub(super) fn serve(shared: &Shared, mut client: TcpStream) -> io::Result<()> {
         }
         let media = head.headers.get("content-type").and_then(|media| media.to_str().ok()).unwrap_or("text/plain");
         let body = body.into_with_config().read_to_vec().map_err(io::Error::other)?;
-        respond(&mut client, head.status.as_u16(), media, &body)?;
+        respond(&mut client, head.status.as_u16(), &format!("content-type: {media}\r\n"), &body)?;
     }
     Ok(())
 }
@@ -80,12 +84,20 @@ fn status(code: u16) -> Value {
         500 => "InternalError".to_owned(),
         _ => StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason()).unwrap_or("").replace(' ', ""),
     };
-    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason,
-        "message": "injected by the test proxy"})
+    failure(code, &reason, "injected by the test proxy")
 }
 
-fn respond(client: &mut TcpStream, code: u16, media: &str, body: &[u8]) -> io::Result<()> {
-    let head = format!("HTTP/1.1 {code} Proxied\r\ncontent-type: {media}\r\ncontent-length: {}\r\n\r\n", body.len());
+fn failure(code: u16, reason: &str, message: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message})
+}
+
+fn refuse(client: &mut TcpStream, code: u16, status: &Value, retry_after: Option<u64>) -> io::Result<()> {
+    let wait = retry_after.map_or_else(String::new, |seconds| format!("retry-after: {seconds}\r\n"));
+    respond(client, code, &format!("content-type: application/json\r\n{wait}"), status.to_string().as_bytes())
+}
+
+fn respond(client: &mut TcpStream, code: u16, headers: &str, body: &[u8]) -> io::Result<()> {
+    let head = format!("HTTP/1.1 {code} Proxied\r\n{headers}content-length: {}\r\n\r\n", body.len());
     client.write_all(&[head.as_bytes(), body].concat())
 }
 
