@@ -214,7 +214,7 @@ fn with_a_service_account_the_api_server_enforces_its_rbac() {
 
     stage.show("a", json!({"children": [config_map("c", "1"), service("s", 80)]}));
     stage.wait_for("ConfigMap", "c", |_| true);
-    let message = stage.wait_for_reason("a", "WriteFailed");
+    let message = stage.wait_for_reason("a", "Forbidden");
     assert!(message.to_lowercase().contains("forbidden"), "{message}");
     assert_eq!(stage.names("Service"), NOTHING);
 

@@ -87,11 +87,13 @@ fn the_guest_is_told_of_rejected_writes() {
 #[test]
 fn passing_server_errors_are_retried_and_drop_the_normal_events() {
     let (stage, proxy) = Stage::proxied("errors", &managing(&["ConfigMap"]));
-    for (name, fault) in [("failing", Fault::Status(500)), ("cut", Fault::Disconnect)] {
+    for (name, fault, reason) in
+        [("failing", Fault::Status(500), "WriteFailed"), ("cut", Fault::Disconnect, "ServerUnreachable")]
+    {
         let broken = proxy.inject(fault, move |request| request.is_write() && request.name == format!("{name}-child"));
         let events = [json!({"reason": "Made", "message": "all is well"})];
         stage.show(name, json!({"children": [config_map(&format!("{name}-child"), "1")], "events": events}));
-        stage.wait_for_reason(name, "WriteFailed");
+        stage.wait_for_reason(name, reason);
         broken.wait_for_hits(2);
         assert!(stage.events(name).iter().all(|event| event["reason"] != "Made"));
 
