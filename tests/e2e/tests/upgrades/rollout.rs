@@ -43,7 +43,7 @@ fn a_version_that_fails_for_real_is_stopped_undone_and_held() {
 }
 
 #[track_caller]
-fn make_available(ns: &Namespace, name: &str) {
+pub fn make_available(ns: &Namespace, name: &str) {
     let generation = &ns.get("Deployment", name)["metadata"]["generation"];
     let status = json!({"status": {
         "observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
