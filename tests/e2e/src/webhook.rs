@@ -73,10 +73,11 @@ impl Webhook {
             }
         });
 
+        let client = json!({"url": format!("https://{address}/"), "caBundle": BASE64_STANDARD.encode(certificate)});
         let entry = |name: &str, resources: &[&str], operations: &[&str]| {
             json!({
                 "name": name, "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 30,
-                "clientConfig": {"url": format!("https://{address}/"), "caBundle": BASE64_STANDARD.encode(&certificate)},
+                "clientConfig": client,
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
                 "rules": [{
                     "apiGroups": ["*"], "apiVersions": ["*"], "scope": "Namespaced",
