@@ -24,7 +24,7 @@ endef
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: build host guests sdk-guests wasm-target tools demo dist
-.PHONY: test test-unit test-e2e
+.PHONY: test test-unit test-e2e test-drift
 .PHONY: lint lint-rust lint-sdks
 
 build: host guests
@@ -70,6 +70,10 @@ test-unit: guests
 # One suite or test: make test-e2e ARGS='--test host drift'
 test-e2e: guests sdk-guests tools deploy-tools
 	cargo test --locked --no-fail-fast $(E2E) $(ARGS)
+
+# The seeded random test, of which test-e2e runs three seeds. One seed: make test-drift DRIFT_SEEDS=7..8
+test-drift: guests tools
+	DRIFT_SEEDS=$(or $(DRIFT_SEEDS),0..200) cargo test --locked $(E2E) --test drift -- --nocapture
 
 lint: lint-rust lint-sdks lint-deploy
 
