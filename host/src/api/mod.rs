@@ -291,8 +291,14 @@ fn encode(body: &Value) -> Vec<u8> {
     let is_special =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
 
-    let escape = |c: char| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    text.chars().map(escape).collect::<String>().into_bytes()
+    let mut escaped = String::with_capacity(text.len());
+    for piece in text.split_inclusive(is_special) {
+        let _ = match piece.strip_suffix(is_special).zip(piece.chars().last()) {
+            Some((plain, special)) => write!(escaped, "{plain}\\u{:04x}", u32::from(special)),
+            None => escaped.write_str(piece),
+        };
+    }
+    escaped.into_bytes()
 }
 
 pub fn parse_object(kind: &Kind, body: &[u8]) -> Result<Object, ApiError> {

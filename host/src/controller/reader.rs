@@ -66,9 +66,10 @@ impl Reader {
         let read = self.binding.charter.parse_read(&self.parent, query, self.phase != Phase::Active)?;
         let Some(lookup) = read.lookup.map(Arc::new) else { return Ok(vec![]) };
         if read.watch {
+            let is_list = lookup.name.is_none() || !lookup.labels.is_empty() || lookup.fields != Default::default();
             let mut notes = self.notes.lock();
             notes.reads.insert(lookup.kind.name.clone());
-            notes.watched_lists.extend(lookup.name.is_none().then(|| lookup.clone()));
+            notes.watched_lists.extend(is_list.then(|| lookup.clone()));
             if notes.watched_lists.len() > MAX_WATCHED_LISTS {
                 return Err(exceeded(format!("the guest watches over {MAX_WATCHED_LISTS} lists; use wider selectors")));
             }

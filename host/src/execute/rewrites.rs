@@ -28,6 +28,13 @@ impl Executor<'_> {
             Ok(updated) if suspicion.is_no_op(live, &updated) => return Ok(true),
             Ok(updated) => Some(updated),
             Err(error) if matches!(error.class(), Class::Invalid | Class::AdmissionDenied | Class::Quota) => None,
+            // The write itself will deal with a retired version.
+            Err(error)
+                if error.code() == Some(500)
+                    && live.managed.iter().any(|entry| entry.is_in_other_version(&write.kind.name.api_version)) =>
+            {
+                None
+            }
             Err(error) => return Err(failure(write, &error).into()),
         };
         if suspicion.grounds == Grounds::Patch {

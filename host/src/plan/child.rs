@@ -5,11 +5,11 @@ use super::{
     desired::{Desired, normalise},
     drift::Comparison,
     failure::{Class, Failure},
-    fields::Ledger,
+    fields::{Ledger, first_entry},
     json,
     object::Object,
     obstacles::{self, Merged, Paths},
-    ownership::{HASH, Owner, Role, keep_host_finalizers},
+    ownership::{HASH, Owner, PLUGIN_LABEL, Role, keep_host_finalizers},
     quantity, quirks,
     rewrites::{Grounds, Rewrites, Suspicion},
     write::{Action, Method, Write},
@@ -165,8 +165,12 @@ impl Existing<'_> {
         quirks::reset_derived(&kind.name, &mut content, current, &owners);
         let empties = !kind.name.is_built_in() && obstacles::empties_a_collection(&content, current, &owners);
         let mut body = manifest(self.owner, desired, content, hash);
-        let preparation = (empties || ledger.updates_exceed(&body))
-            .then(|| Merged::new(live, &self.manager, &body).patch(&Paths::new()));
+        let preparation = if live.managed.is_empty() {
+            Some(live.pinned_operations([first_entry(&self.manager, &kind.name.api_version, PLUGIN_LABEL)]))
+        } else {
+            (empties || ledger.updates_exceed(&body))
+                .then(|| Merged::new(live, &self.manager, &body).patch(&Paths::new()))
+        };
         json::overlay(&mut body["metadata"], live.pin());
         Write { preparation, ..Write::to(action, kind, live, Method::Apply, body) }
     }

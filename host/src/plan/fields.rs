@@ -139,6 +139,14 @@ pub fn restate_entries(object: &Object, api_version: &str, is_outdated: impl Fn(
     operations
 }
 
+/// The operation that starts `managedFields` again after someone cleared it. An apply would first credit every field
+/// to a stand-in manager, and then none could ever be dropped.
+pub fn first_entry(manager: &str, api_version: &str, label: &str) -> Value {
+    let fields = json!({"f:metadata": {"f:labels": {format!("f:{label}"): {}}}});
+    let entry = json!({"manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1", "fieldsV1": fields});
+    json!({"op": "add", "path": "/metadata/managedFields", "value": [entry]})
+}
+
 /// One manager's fields on an object, beside everyone else's.
 pub struct Ledger {
     applied: Arc<Value>,

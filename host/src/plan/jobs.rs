@@ -46,7 +46,11 @@ impl Run {
         let created = time(&value["metadata"]["creationTimestamp"]).unwrap_or(0);
         let (state, since) =
             match [("Complete", State::Complete), ("Failed", State::Failed)].into_iter().find_map(ended) {
-                Some((state, end)) => (state, time(&end["lastTransitionTime"]).unwrap_or(created) - CLOCK_SKEW_SECONDS),
+                Some((state, end)) => (
+                    state,
+                    time(&end["lastTransitionTime"]).or(time(&value["status"]["completionTime"])).unwrap_or(created)
+                        - CLOCK_SKEW_SECONDS,
+                ),
                 None => (State::Started, created),
             };
         Some(Self {

@@ -17,6 +17,8 @@ const MAX_EVENTS: usize = 1_000;
 const MAX_CONDITIONS: usize = 1_000;
 const MAX_YIELDED: usize = 100;
 const MAX_POINTER_BYTES: usize = 1024;
+/// The API server takes no request over 3 MiB.
+const MAX_OBJECT_BYTES: usize = 4 << 20;
 /// What etcd stores by default.
 const MAX_STATUS_BYTES: usize = 3 << 19;
 /// Each is checked against every change of its kind.
@@ -52,10 +54,12 @@ pub fn exceeded(message: impl Into<String>) -> Problem {
 pub fn check_counts(response: &Response) -> Result<(), Problem> {
     let children = response.children.as_deref().unwrap_or_default();
     let pointers = children.iter().flat_map(|child| &child.yielded);
+    let objects = children.iter().map(|child| &child.object).chain(response.writes.iter().map(|write| &write.body));
     let counts = [
         ("children", children.len(), MAX_CHILDREN),
         ("writes", response.writes.len(), MAX_WRITES),
         ("events", response.events.len(), MAX_EVENTS),
+        ("bytes in one object", objects.map(String::len).max().unwrap_or(0), MAX_OBJECT_BYTES),
         ("bytes of status", response.status.as_ref().map_or(0, String::len), MAX_STATUS_BYTES),
         (
             "yielded pointers for a child",

@@ -331,7 +331,7 @@ impl<'a, O: Observed> Planner<'a, O> {
             self.note_deletion(kind, live);
             let growth = Usage::of(kind, &desired.content).growth_from(&Usage::of(kind, &live.value()));
             let promised = self.promised.entry(live.key.namespace.clone()).or_default();
-            *promised = promised.plus(&growth);
+            *promised = std::mem::take(promised).plus(&growth);
             return Step::Missing;
         }
         // Outside the active phase nothing would take a recreated child's place.
@@ -400,8 +400,8 @@ impl<'a, O: Observed> Planner<'a, O> {
             let promised = self.promised.entry(write.key.namespace.clone()).or_default();
             let before = write.before.as_ref().map(|old| Usage::of(&write.kind, &old.value())).unwrap_or_default();
             let growth = Usage::of(&write.kind, write.replacement.as_ref().unwrap_or(&write.body)).growth_from(&before);
-            write.promised = promised.clone();
-            *promised = promised.plus(&growth);
+            write.promised = promised.among(&growth);
+            *promised = std::mem::take(promised).plus(&growth);
         }
     }
 

@@ -57,11 +57,11 @@ impl Usage {
         };
         let (mut running, mut peak) = (Self::default(), Self::default());
         for container in json::items(&spec["initContainers"]) {
-            let with_it = running.plus(&of(&container["resources"]));
+            let own = of(&container["resources"]);
+            peak.raise_to(running.among(&own).plus(&own));
             if container["restartPolicy"] == "Always" {
-                running = with_it.clone();
+                running = running.plus(&own);
             }
-            peak.raise_to(with_it);
         }
         let containers = json::items(&spec["containers"]).iter();
         peak.raise_to(containers.fold(running, |sum, container| sum.plus(&of(&container["resources"]))));
@@ -85,10 +85,14 @@ impl Usage {
         self.0.is_empty()
     }
 
-    pub fn plus(&self, other: &Self) -> Self {
-        let mut sum = self.clone();
-        other.0.iter().for_each(|(name, amount)| sum.add(name, *amount));
-        sum
+    pub fn plus(mut self, other: &Self) -> Self {
+        other.0.iter().for_each(|(name, amount)| self.add(name, *amount));
+        self
+    }
+
+    /// Its amounts of the resources that `other` has.
+    pub fn among(&self, other: &Self) -> Self {
+        Self(other.0.keys().filter_map(|name| Some((name.clone(), *self.0.get(name)?))).collect())
     }
 
     pub fn raise_to(&mut self, other: Self) {

@@ -79,6 +79,7 @@ impl Cluster {
         let patch: json_patch::Patch = serde_json::from_value(operations.clone()).map_err(|error| invalid(&error))?;
         let mut patched = self.get(id).map(|live| live.value()).unwrap_or_default();
         json_patch::patch(&mut patched, &patch).map_err(|error| invalid(&error))?;
+        json::remove(&mut patched, "/metadata/managedFields");
         self.update(id, writer, |object| *object = patched)
     }
 }
