@@ -1,25 +1,24 @@
 //! The end of a pass. Whatever went wrong in it reaches the condition, the Events and the metrics from here alone.
 
 use super::{
+    ending::Ending,
     loops::Observation,
-    pass::{Ending, Pass},
+    pass::Pass,
     queue::{Cause, Next},
     troubles::topic,
 };
 use crate::{
     api::rejection::is_denial,
-    execute::{Done, Effect, Executor, anchor, events::Occurrence},
+    execute::{Done, Executor, anchor, events::Occurrence},
     plan::{
         contract::{Event, Problem},
         failure::Class,
         json,
         manifest::StatusOwner,
-        object::Object,
-        status::{Report, Verdict},
+        status::Verdict,
         verdict,
         write::{Action, Write},
     },
-    runtime::crunch,
 };
 use foldhash::HashSet;
 use std::time::{Duration, Instant};
@@ -136,70 +135,6 @@ impl Pass<'_> {
         let failures = self.failures.len();
         self.write_status(ending, generation).await;
         self.failures.truncate(failures);
-    }
-
-    /// A guest's own status is written whole, so it would erase what another writer added during the pass.
-    /// That change has queued the parent again.
-    fn would_undo_status_change(&self, seen: &Object) -> bool {
-        self.binding.charter.spec.status_owner() == StatusOwner::Guest
-            && seen.version != self.parent.version
-            && seen.value()["status"] != self.parent.value()["status"]
-    }
-
-    async fn write_status(&mut self, ending: &Ending, generation: Option<i64>) {
-        let (charter, seen) = (&self.binding.charter, self.parent.clone());
-        // A parent with a newer spec is already queued.
-        if self.refresh_parent().is_none()
-            || self.parent.generation != generation
-            || self.would_undo_status_change(&seen)
-        {
-            return;
-        }
-        let report = &Report {
-            status: ending.status.as_ref(),
-            verdict: &ending.verdict,
-            generation,
-            now_ms: self.moment.now_ms,
-        };
-        let bytes = self.parent.json.len() + self.witness.status_bytes();
-        let Some(status) = crunch(bytes, || charter.next_status(&self.parent, report)).await else {
-            self.memory.altered_status = None;
-            self.memory.status_complaint = None;
-            return;
-        };
-        let kind = &charter.parent.name;
-        if !charter.parent.has_status {
-            let complaint =
-                format!("{kind} has no status subresource; add `subresources: {{status: {{}}}}` to its CRD");
-            self.memory.status_complaint = Some(complaint);
-            return;
-        }
-        let digest = || json::hash(status.clone());
-        if self.memory.altered_status.as_ref().is_some_and(|last| last.1 == self.parent.version && last.0 == digest()) {
-            return;
-        }
-        let done = self.executor().one(charter.status_write(&self.parent, &status)).await;
-        if let Effect::Stored(parent) = &done.effect {
-            self.parent = parent.clone();
-            // Defaults and pruning make it differ for good, and sending it again would change nothing.
-            let compare = || {
-                let stored = json::raw::tree_at(&parent.json, "status");
-                (stored != status && charter.next_status(parent, report).is_some(), stored)
-            };
-            let (altered, stored) = crunch(bytes, compare).await;
-            self.memory.altered_status = altered.then(|| (digest(), parent.version));
-            self.memory.status_complaint = None;
-            if altered && !kind.is_built_in() {
-                let dropped = json::members(&status).filter(|(field, _)| stored.get(field).is_none());
-                let dropped: Vec<_> = dropped.map(|(field, _)| format!("status.{field}")).collect();
-                let complaint = || {
-                    let dropped = json::clip(&dropped.join(", "), 512);
-                    format!("the server dropped {dropped}; add to the schema in the CRD of {kind}")
-                };
-                self.memory.status_complaint = (!dropped.is_empty()).then(complaint);
-            }
-        }
-        self.absorb(vec![done]).await;
     }
 
     /// Adds to `so_far`, the events of this pass. The guest's are not sent again while each pass returns them.

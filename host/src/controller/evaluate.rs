@@ -17,7 +17,7 @@ use crate::{
         kind::{Kind, KindName},
         lookup::Lookup,
         object::{Key, Object},
-        rewrites::{Grounds, Rewrites},
+        rewrites::Rewrites,
         write::Action,
     },
     runtime::crunch,
@@ -178,8 +178,7 @@ impl Verifier<'_> {
         let (mut found, mut failures) = (false, vec![]);
         for write in plan.children.iter().chain(&plan.deferred).chain(&plan.writes) {
             let (Some(suspicion), Some(live)) = (&write.suspicion, &write.before) else { continue };
-            let is_needed =
-                write.action == Action::Recreate || matches!(suspicion.grounds, Grounds::Untouched | Grounds::Open);
+            let is_needed = matches!(write.action, Action::Recreate | Action::Repair);
             if is_needed || self.is_thorough {
                 match Box::pin(self.executor.is_pointless(write, suspicion)).await {
                     Ok(true) => {

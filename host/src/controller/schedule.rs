@@ -1,7 +1,8 @@
 //! When a parent runs again.
 
 use super::{
-    pass::{Ending, Pass},
+    ending::Ending,
+    pass::Pass,
     queue::{Cause, Next},
 };
 use crate::{

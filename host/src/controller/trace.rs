@@ -1,9 +1,6 @@
 //! What a pass leaves for `windlass explain`, and for a roll-out that is watching.
 
-use super::{
-    pass::{Ending, Pass},
-    trial::Fitness,
-};
+use super::{ending::Ending, pass::Pass, trial::Fitness};
 use crate::{
     execute::Done,
     explain::{

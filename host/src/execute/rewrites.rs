@@ -37,8 +37,10 @@ impl Executor<'_> {
             }
             Err(error) => return Err(failure(write, &error).into()),
         };
-        if suspicion.grounds == Grounds::Patch {
-            return Ok(false);
+        match &suspicion.whole {
+            Some(whole) => body.clone_from(whole),
+            None if suspicion.grounds == Grounds::Patch => return Ok(false),
+            None => {}
         }
 
         json::remove(&mut body, "/metadata/uid");

@@ -47,7 +47,7 @@ fn of_secret(desired: &Desired) -> Option<Box<Suspicion>> {
     let wanted = kind
         .is_secret()
         .then(|| if desired.update == Update::Recreate { split(desired).0 } else { desired.enforced() })?;
-    Some(Suspicion { grounds: Grounds::Secret, wanted, comparison: Comparison::of(kind) }.into())
+    Some(Suspicion { grounds: Grounds::Secret, wanted, comparison: Comparison::of(kind), whole: None }.into())
 }
 
 /// The enforced content, and apart from it the labels and annotations, which any object lets be changed.
@@ -105,8 +105,12 @@ struct Existing<'a> {
 impl Existing<'_> {
     /// `None` if the difference is known to be the server's doing, and to last.
     fn suspect(&self, grounds: Grounds, wanted: Value, comparison: Comparison) -> Option<Box<Suspicion>> {
-        let suspicion = Suspicion { grounds, wanted, comparison };
+        let suspicion = Suspicion { grounds, wanted, comparison, whole: None };
         (!self.rewrites.explain(&suspicion, self.live)).then(|| suspicion.into())
+    }
+
+    fn has_widened_atom(&self, desired: &Value) -> bool {
+        self.ledger.has_rivals() && obstacles::has_widened_atom(desired, &self.current, &self.ledger.owners())
     }
 
     fn merge(&self, mut patch: Value, action: Action) -> Option<Write> {
@@ -138,7 +142,7 @@ impl Existing<'_> {
         });
         let (action, suspicion) = if live.marks.hash.as_deref() != Some(&hash) || is_outdated {
             (Action::Update, None)
-        } else if !ledger.covers(&enforced, current) {
+        } else if !ledger.covers(&enforced, current) || self.has_widened_atom(&enforced) {
             // Even if the values agree: a field that is not on record as ours could not be removed later.
             (Action::Repair, None)
         } else if differences.is_empty() {
@@ -163,13 +167,14 @@ impl Existing<'_> {
             yielded::carry_over(&mut content, pattern, &desired.content, current, &owners);
         }
         quirks::reset_derived(&kind.name, &mut content, current, &owners);
-        let empties = !kind.name.is_built_in() && obstacles::empties_a_collection(&content, current, &owners);
+        let empties = obstacles::empties_a_collection(&content, current, &owners, kind.name.is_built_in());
+        let unused: Paths = quirks::unused(&kind.name, &content, current, &owners).map(obstacles::path).collect();
         let mut body = manifest(self.owner, desired, content, hash);
         let preparation = if live.managed.is_empty() {
             Some(live.pinned_operations([first_entry(&self.manager, &kind.name.api_version, PLUGIN_LABEL)]))
         } else {
-            (empties || ledger.updates_exceed(&body))
-                .then(|| Merged::new(live, &self.manager, &body).patch(&Paths::new()))
+            (empties || !unused.is_empty() || ledger.updates_exceed(&body))
+                .then(|| Merged::new(live, &self.manager, &body).patch(&unused))
         };
         json::overlay(&mut body["metadata"], live.pin());
         Write { preparation, ..Write::to(action, kind, live, Method::Apply, body) }
@@ -210,8 +215,16 @@ impl Existing<'_> {
                 return Some(Write { suspicion, ..write }.against(&differences, ledger));
             }
         }
-        labels["metadata"]["annotations"][HASH] = hash.into();
-        self.merge(labels, if live.marks.hash.is_some() { Action::Repair } else { Action::Update })
+        // What an adopted child came with is no drift.
+        if !ledger.owns_nothing() && self.has_widened_atom(&desired.enforced()) {
+            return Some(self.applying(Action::Repair, desired.enforced(), &hash).against(&[], ledger));
+        }
+        labels["metadata"]["annotations"][HASH] = json!(hash);
+        let mut write = self.merge(labels, if live.marks.hash.is_some() { Action::Repair } else { Action::Update })?;
+        if let Some(suspicion) = write.suspicion.as_mut().filter(|_| write.action == Action::Repair) {
+            suspicion.whole = replace().replacement;
+        }
+        Some(write)
     }
 }
 

@@ -43,21 +43,37 @@ pub fn content(object: &Value) -> Value {
     content
 }
 
-/// Whether the apply would leave a map or list with nothing in it. The server then stores null, or refuses to.
-pub fn empties_a_collection(desired: &Value, live: &Value, owners: &Owners) -> bool {
+/// Whether `holds` is true of some part of `desired` that `live` has too.
+fn anywhere(desired: &Value, live: &Value, owners: &Owners, holds: &dyn Fn(&Value, &Value, &Owners) -> bool) -> bool {
     match (desired, live) {
-        _ if !owners.is_ours() || owners.is_atom() || json::is_empty(live) => false,
-        (Value::Object(_) | Value::Array(_), _) if json::is_empty(desired) => true,
+        _ if json::is_empty(live) => false,
+        _ if holds(desired, live, owners) => true,
+        _ if owners.is_atom() => false,
         (Value::Object(members), _) => {
-            members.iter().any(|(key, member)| empties_a_collection(member, &live[key], &owners.member(key)))
+            members.iter().any(|(key, member)| anywhere(member, &live[key], &owners.member(key), holds))
         }
         (Value::Array(desired), Value::Array(live)) => {
             let (list_type, items) = owners.items(live);
             let mut pairs = desired.iter().zip(list_type.pair(desired, live));
-            pairs.any(|(item, pair)| pair.is_some_and(|at| empties_a_collection(item, &live[at], &items[at])))
+            pairs.any(|(item, pair)| pair.is_some_and(|at| anywhere(item, &live[at], &items[at], holds)))
         }
         _ => false,
     }
+}
+
+/// Whether the apply would take the last entry out of a map or a list, which the server then stores as null or refuses.
+/// To a built-in kind, a null list is an empty one.
+pub fn empties_a_collection(desired: &Value, live: &Value, owners: &Owners, built_in: bool) -> bool {
+    anywhere(desired, live, owners, &|desired, _, owners| {
+        json::is_empty(desired) && (desired.is_object() || !built_in) && owners.is_ours() && !owners.is_atom()
+    })
+}
+
+/// Whether another writer has added to a map that is one value, such as a selector. That changes what it means.
+pub fn has_widened_atom(desired: &Value, live: &Value, owners: &Owners) -> bool {
+    anywhere(desired, live, owners, &|desired, live, owners| {
+        owners.is_atom() && !owners.is_ours() && json::members(live).any(|(key, _)| desired.get(key).is_none())
+    })
 }
 
 impl<'a> Merged<'a> {
@@ -101,6 +117,11 @@ impl<'a> Merged<'a> {
         let steps = keys.chain((0..json::items(value).len()).map(Step::Index));
         nearest(steps.map(|step| [&obstacle[..], &[step]].concat()).collect(), complaints)
     }
+}
+
+/// For a pointer that leads through no list.
+pub fn path(pointer: &str) -> Path {
+    json::tokens(pointer).into_iter().map(Step::Key).collect()
 }
 
 pub fn pointer(path: &[Step]) -> String {

@@ -194,7 +194,8 @@ fn unless_in_place(write: Write, manager: &str, body: &Value, live: &Object, rew
         let absent = if kind.is_built_in() && subresource == Some("status") { json::is_zero } else { json::is_empty };
         (true, json::equal(&current, &after, absent))
     };
-    let suspicion = only_values_matter.then(|| Box::new(Suspicion { grounds: Grounds::Patch, wanted, comparison }));
+    let suspicion =
+        only_values_matter.then(|| Box::new(Suspicion { grounds: Grounds::Patch, wanted, comparison, whole: None }));
     if suspicion.as_ref().is_some_and(|suspicion| has_values || rewrites.explain(suspicion, live)) {
         return None;
     }

@@ -16,6 +16,8 @@ enum Quirk {
     PodTemplate(&'static str),
     /// The server keeps this value when an update leaves the field out, unless the object gets the given type.
     Kept { field: &'static str, value: &'static str, unless_type: &'static str },
+    /// The server defaults the first field, and keeps it when the second is set to this value, which has no use for it.
+    Unused(&'static str, &'static str, &'static str),
     /// Only one object in the cluster can hold each value.
     Exclusive { field: &'static str, dry_run_checks: bool },
     /// It is deleted some time after it has finished, which does not mean that it should run again.
@@ -40,6 +42,8 @@ const QUIRKS: &[(&str, &[&str], Quirk)] = &[
     ("batch", &["CronJob"], PodTemplate("/spec/jobTemplate/spec/template/spec")),
     ("", &["ReplicationController"], PodTemplate("/spec/template/spec")),
     ("", &["PodTemplate"], PodTemplate("/template/spec")),
+    // The other workloads refuse the same, which gets it removed.
+    ("apps", &["DaemonSet"], Unused("/spec/updateStrategy/rollingUpdate", "/spec/updateStrategy/type", "OnDelete")),
     // It takes `None` for an address that it allocated.
     ("", &["Service"], Kept { field: "/spec/clusterIP", value: "None", unless_type: "ExternalName" }),
     ("", &["Service"], Exclusive { field: "/spec/ports/*/nodePort", dry_run_checks: true }),
@@ -86,6 +90,15 @@ pub fn ignored_change(kind: &KindName, desired: &Value, live: &Value, owners: &O
                 json::tokens(field).join(".")
             )
         })
+    })
+}
+
+/// The defaults that an apply of `desired` would leave behind.
+pub fn unused(kind: &KindName, desired: &Value, live: &Value, owners: &Owners) -> impl Iterator<Item = &'static str> {
+    of(kind).filter_map(|quirk| {
+        let Unused(field, switch, value) = *quirk else { return None };
+        let is_left = live.pointer(field).is_some() && desired.pointer(field).is_none();
+        (is_left && desired.pointer(switch)? == value && at(owners, field).rival().is_none()).then_some(field)
     })
 }
 
@@ -137,8 +150,9 @@ fn reset_pull_policies(containers: &mut [Value], live: &Value, owners: &Owners) 
     let pairs = list_type.pair(containers, json::items(live));
     for (container, at) in containers.iter_mut().zip(pairs).filter_map(|(container, at)| Some((container, at?))) {
         let policy = items[at].member("imagePullPolicy");
-        let is_default = live[at].get("imagePullPolicy").is_some() && !policy.is_ours() && policy.rival().is_none();
-        if is_default && container["imagePullPolicy"].is_null() && floats(container) != floats(&live[at]) {
+        let default = if floats(container) { "Always" } else { "IfNotPresent" };
+        let is_stale = live[at].get("imagePullPolicy").is_some_and(|policy| policy != default);
+        if is_stale && container["imagePullPolicy"].is_null() && !policy.is_ours() && policy.rival().is_none() {
             json::put(container, "/imagePullPolicy", "".into());
         }
     }

@@ -31,6 +31,8 @@ pub struct Suspicion {
     /// The fields in question, with the values that the plugin asks for.
     pub wanted: Value,
     pub comparison: Comparison,
+    /// For a patch that repairs a child: the child as it would be created.
+    pub whole: Option<Value>,
 }
 
 /// What the server made of a dry run. `None` is a refusal.

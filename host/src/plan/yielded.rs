@@ -27,7 +27,8 @@ fn walk(body: &mut Value, tokens: &[String], desired: &Value, live: &Value, owne
         Value::Object(members) => {
             for (key, value) in json::members(live).filter(|(key, _)| token == "*" || token == *key) {
                 let owners = owners.member(key);
-                if !rest.is_empty() && !(value.is_array() && rest == ["*"]) {
+                let is_yielded = rest.is_empty() || (value.is_array() && rest == ["*"]);
+                if !is_yielded {
                     members
                         .get_mut(key)
                         .into_iter()

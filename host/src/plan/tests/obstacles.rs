@@ -1,5 +1,5 @@
 use super::*;
-use crate::plan::obstacles::{Merged, Paths, empties_a_collection, pointer};
+use crate::plan::obstacles::{Merged, Paths, empties_a_collection, has_widened_atom, pointer};
 
 fn result(live: &Object, merged: &Merged, without: &Paths) -> Value {
     let mut value = live.value();
@@ -34,7 +34,15 @@ fn the_search_starts_beside_the_complaint_and_leaves_the_rest() {
 fn a_map_that_loses_its_last_key_stays_a_map() {
     let live = owned(json!({"spec": {"map": {"a": 1}}}), json!({"f:spec": {"f:map": {"f:a": {}}}}), json!({}));
     let (ledger, emptied) = (Ledger::new(&live, "us", None), json!({"spec": {"map": {}}}));
-    assert!(empties_a_collection(&emptied, &live.value(), &ledger.owners()));
-    assert!(!empties_a_collection(&json!({"spec": {"map": {"b": 1}}}), &live.value(), &ledger.owners()));
+    assert!(empties_a_collection(&emptied, &live.value(), &ledger.owners(), false));
+    assert!(!empties_a_collection(&json!({"spec": {"map": {"b": 1}}}), &live.value(), &ledger.owners(), false));
     assert_eq!(result(&live, &Merged::new(&live, "us", &emptied), &Paths::new()), emptied["spec"]);
+}
+
+#[test]
+fn a_key_that_another_writer_adds_is_drift_only_in_a_map_that_is_one_value() {
+    let (desired, live) = (json!({"selector": {}}), json!({"selector": {"a": "b"}}));
+    let is_drift =
+        |theirs| has_widened_atom(&desired, &live, &ledger(json!({}), json!({"f:selector": theirs})).owners());
+    assert!(is_drift(json!({})) && !is_drift(json!({"f:a": {}})));
 }

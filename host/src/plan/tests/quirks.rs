@@ -97,3 +97,12 @@ fn a_service_claims_its_ports_and_addresses() {
 fn only_jobs_expire() {
     assert!(expires(&kind("batch/v1/Job")) && !expires(&kind("example.com/v1/Job")));
 }
+
+#[test]
+fn a_daemon_sets_defaulted_rolling_update_goes_with_its_strategy() {
+    let strategy = |strategy| at("/spec/updateStrategy", "", strategy);
+    let (live, ledger) = (strategy(json!({"rollingUpdate": {"maxSurge": 0}})), ledger(json!({}), json!({})));
+    let count =
+        |name| unused(&kind("apps/v1/DaemonSet"), &strategy(json!({"type": name})), &live, &ledger.owners()).count();
+    assert_eq!(["OnDelete", "RollingUpdate"].map(count), [1, 0]);
+}

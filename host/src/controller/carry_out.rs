@@ -1,0 +1,93 @@
+//! Sends a plan's writes in their order, and says what they amount to.
+
+use super::pass::Pass;
+use super::{brake::ParentBrake, ending::Ending};
+use crate::{
+    execute::{Done, Effect},
+    plan::{
+        Plan,
+        contract::{Outcome, Phase, Problem},
+        failure::Class,
+        health::Health,
+        manifest::StatusOwner,
+        status::Verdict,
+        verdict,
+        write::Action,
+    },
+    runtime::crunch,
+};
+
+impl Pass<'_> {
+    pub(super) async fn carry_out(&mut self, mut plan: Plan, phase: Phase) -> Ending {
+        let blocked = plan.failures.iter_mut().map(|failure| (failure, None)).collect();
+        self.mask_secrets(blocked).await;
+        self.witness.blocked = plan.failures.iter().map(ToString::to_string).collect();
+        self.failures.append(&mut plan.failures);
+        for conflict in self.failures.iter().filter(|failure| failure.class == Class::Conflict) {
+            self.doubt_unwatched(conflict);
+        }
+        let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty());
+        let brake = ParentBrake::new(self.binding, self.shown.clone());
+        let mut children = self.braked(&brake).in_order(std::mem::take(&mut plan.children)).await;
+        name_children_in_the_way(&plan, &mut children).await;
+        self.absorb(children).await;
+        let managed = self.binding.charter.spec.status_owner() == StatusOwner::Managed;
+        let written: Vec<_> = self.done[first..].iter().filter(|_| managed).filter_map(lagging).collect();
+
+        let pruned = self.braked(&brake).in_any_order(plan.take_prune(&self.failures)).await;
+        self.absorb(pruned).await;
+        let wrote_children = self.done[first..].iter().any(Done::changed);
+
+        let writes = self.braked(&brake).in_order(std::mem::take(&mut plan.writes)).await;
+        self.absorb(writes).await;
+        let is_recorded = match plan.job_runs.take() {
+            Some(write) => self.keep_books(write).await,
+            None => plan.has_seen_departed,
+        };
+        if is_recorded {
+            self.memory.departed.clear();
+        }
+
+        let verdict = match plan.verdict(&self.failures, &written) {
+            Verdict::Ready if phase != Phase::Active => Verdict::Reconciling(Problem::new("Finalizing", "Cleaning up")),
+            verdict => verdict,
+        };
+        Ending {
+            verdict,
+            failed: plan.failed_read.is_some()
+                || (matches!(plan.outcome, Outcome::Retry(_)) && plan.requeue_after.is_none()),
+            troubled: plan.failed_read.is_some()
+                || matches!(plan.outcome, Outcome::Retry(_))
+                || verdict::of_failures(&self.failures).is_some(),
+            is_overdue: false,
+            requeue_after: plan.requeue_after,
+            more_to_do: wrote_children && has_deferred,
+            finished: plan.finished && self.failures.is_empty(),
+            status: plan.status,
+            events: plan.events,
+        }
+    }
+}
+
+async fn name_children_in_the_way(plan: &Plan, children: &mut [Done]) {
+    let refused = children.iter_mut().filter_map(|Done { write, effect }| match effect {
+        Effect::Failed(failure) => Some((&*write, failure)),
+        _ => None,
+    });
+    let refused: Vec<_> = refused.collect();
+    if !refused.is_empty() {
+        let unwanted = plan.prune.iter().chain(&plan.deferred).filter_map(|write| write.before.as_ref());
+        let bytes = unwanted.map(|child| child.json.len()).sum();
+        crunch(bytes, || plan.name_children_in_the_way(refused.into_iter())).await;
+    }
+}
+
+fn lagging(done: &Done) -> Option<verdict::Lagging> {
+    let health = match &done.effect {
+        _ if done.write.action == Action::Recreate => Health::Progressing("being replaced".into()),
+        _ if done.write.action == Action::Mark => Health::Progressing("being updated".into()),
+        Effect::Stored(child) => Health::of(&done.write.kind.name, child),
+        _ => Health::Healthy,
+    };
+    (health != Health::Healthy).then(|| (format!("{} {}", done.write.kind.name.kind, done.write.key.name), health))
+}
