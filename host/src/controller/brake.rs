@@ -1,28 +1,37 @@
-//! Stops a pass's writes once its parent is no longer what the guest was shown.
+//! Stops a pass's writes once its parent is no longer what the guest was shown, or a failure waits to be reported.
 
 use super::binding::Binding;
 use crate::{
     execute::Brake,
     plan::{
+        failure::Failure,
         object::Object,
         write::{Action, Write},
     },
 };
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
+
+/// How long a pass goes on after a failure that the parent does not show yet.
+const UNREPORTED: Duration = Duration::from_secs(5);
 
 pub struct ParentBrake<'a> {
     binding: &'a Binding,
     shown: Arc<Object>,
     /// The response itself changes the parent, so a change says nothing from then on.
     is_released: AtomicBool,
+    /// When a write first failed. `None` if a failure is on show already, so that the writes after it get their turn.
+    failed: Option<OnceLock<Instant>>,
 }
 
 impl<'a> ParentBrake<'a> {
-    pub fn new(binding: &'a Binding, shown: Arc<Object>) -> Self {
-        Self { binding, shown, is_released: false.into() }
+    pub fn new(binding: &'a Binding, shown: Arc<Object>, shows_failure: bool) -> Self {
+        Self { binding, shown, is_released: false.into(), failed: (!shows_failure).then(OnceLock::new) }
     }
 
     fn change(&self, write: &Write) -> Option<&'static str> {
@@ -44,9 +53,18 @@ impl<'a> ParentBrake<'a> {
 
 impl Brake for ParentBrake<'_> {
     fn objection(&self, write: &Write) -> Option<&'static str> {
+        if self.failed.as_ref().and_then(OnceLock::get).is_some_and(|failed| failed.elapsed() > UNREPORTED) {
+            return Some("an earlier failure is reported first");
+        }
         let objection = self.change(write).filter(|_| !self.is_released.load(Relaxed));
         let is_to_parent = write.before.as_ref().is_some_and(|target| target.uid == self.shown.uid);
         self.is_released.fetch_or(is_to_parent && objection.is_none(), Relaxed);
         objection
+    }
+
+    fn note(&self, failure: &Failure) {
+        if let Some(failed) = self.failed.as_ref().filter(|_| !failure.class.is_passing()) {
+            failed.get_or_init(Instant::now);
+        }
     }
 }

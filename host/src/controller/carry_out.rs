@@ -27,7 +27,7 @@ impl Pass<'_> {
             self.doubt_unwatched(conflict);
         }
         let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty());
-        let brake = ParentBrake::new(self.binding, self.shown.clone());
+        let brake = ParentBrake::new(self.binding, self.shown.clone(), !self.memory.rejected.is_empty());
         let mut children = self.braked(&brake).in_order(std::mem::take(&mut plan.children)).await;
         name_children_in_the_way(&plan, &mut children).await;
         self.absorb(children).await;

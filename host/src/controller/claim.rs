@@ -83,7 +83,10 @@ impl Pass<'_> {
             })
             .ok_or_else(|| Class::Stale.problem("the parent changes before it can adopt"))?;
         }
-        let done = self.braked(&ParentBrake::new(binding, self.parent.clone())).in_any_order(writes).await;
+        let done = self
+            .braked(&ParentBrake::new(binding, self.parent.clone(), !self.memory.rejected.is_empty()))
+            .in_any_order(writes)
+            .await;
         let has_failed = done.iter().any(|done| done.failure().is_some());
         for Done { write, .. } in &done {
             if self.probed.remove(&(write.kind.name.clone(), write.key.clone())).is_some() && has_failed {

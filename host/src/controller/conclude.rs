@@ -28,7 +28,7 @@ impl Pass<'_> {
     pub(super) async fn conclude(mut self, result: Result<Ending, Option<Problem>>) -> Next {
         let (generation, writes) = (self.parent.generation, self.done.len());
         let tried_everything = result.is_ok() && self.traffic.retry_after().is_none();
-        let mut slowdown = self.look_for_loops(0, false);
+        let mut slowdown = self.look_for_loops(None);
         let mut ending = match result {
             Ok(mut ending) => {
                 let looping =
@@ -52,7 +52,7 @@ impl Pass<'_> {
             }
             self.report(ending, generation).await;
         }
-        slowdown = slowdown.max(self.look_for_loops(writes, true));
+        slowdown = slowdown.max(self.look_for_loops(Some(writes)));
         self.log(ending.as_ref());
         let (history, mut trace) = (&self.controller.history, self.trace(ending.as_ref()));
         let next = self.schedule(ending, slowdown, tried_everything);
@@ -61,7 +61,8 @@ impl Pass<'_> {
         next
     }
 
-    fn look_for_loops(&mut self, from: usize, is_last: bool) -> Option<Duration> {
+    /// `last_from` is where the writes that end the pass begin, once they are made.
+    fn look_for_loops(&mut self, last_from: Option<usize>) -> Option<Duration> {
         let latest = self.binding.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid);
         let has_own_write =
             self.done.iter().any(|done| done.write.action == Action::Write && done.write.key == self.turn.key);
@@ -69,12 +70,15 @@ impl Pass<'_> {
             cause: &self.turn.cause,
             moment: self.moment,
             parent: latest.as_deref().filter(|_| has_own_write).unwrap_or(&self.shown),
-            volatile: self.volatile.take(),
+            volatile: self.volatile.clone(),
             has_vanished: &|write: &Write| self.probed.contains_key(&(write.kind.name.clone(), write.key.clone())),
             now: Instant::now(),
         };
-        let (loops, done) = (&mut self.memory.loops, &self.done[from..]);
-        if is_last { loops.observe_last(done, &seen) } else { loops.observe(done, &seen) }
+        let (loops, done) = (&mut self.memory.loops, &self.done);
+        match last_from {
+            Some(from) => loops.observe_last(done, from, &seen),
+            None => loops.observe(done, &seen),
+        }
     }
 
     /// The verdict on those of the failures from this index on that would pass by themselves, and have not.

@@ -17,7 +17,7 @@ use crate::{
         kind::{Kind, KindName},
         lookup::Lookup,
         object::{Key, Object},
-        rewrites::Rewrites,
+        rewrites::{Grounds, Rewrites},
         write::Action,
     },
     runtime::crunch,
@@ -155,8 +155,9 @@ impl Binding {
             };
             let mut plan = crunch(bytes, || make_plan(&rewrites)).await?;
             if let Some(verifier) = verifier {
-                let (found, failures) = verifier.check(&plan, &mut rewrites).await;
-                if found {
+                // One rewrite that lasts can bring the next to light.
+                let (mut checked, mut failures) = (HashSet::new(), vec![]);
+                while verifier.check(&plan, &mut rewrites, &mut checked, &mut failures).await {
                     plan = crunch(bytes, || make_plan(&rewrites)).await?;
                 }
                 let unchecked: HashSet<_> = failures.iter().map(|failure| (&failure.kind, &failure.key)).collect();
@@ -172,14 +173,20 @@ impl Binding {
 }
 
 impl Verifier<'_> {
-    /// Notes the rewrites that last. Returns whether there were any, and the failures of the checks without which a
-    /// write must not be sent.
-    async fn check(self, plan: &Plan, rewrites: &mut Rewrites) -> (bool, Vec<Failure>) {
-        let (mut found, mut failures) = (false, vec![]);
+    /// Notes the rewrites that last, and returns whether there were any. `failures` gets those of the checks without
+    /// which a write must not be sent.
+    async fn check(
+        self,
+        plan: &Plan,
+        rewrites: &mut Rewrites,
+        checked: &mut HashSet<(Box<str>, Grounds)>,
+        failures: &mut Vec<Failure>,
+    ) -> bool {
+        let mut found = false;
         for write in plan.children.iter().chain(&plan.deferred).chain(&plan.writes) {
             let (Some(suspicion), Some(live)) = (&write.suspicion, &write.before) else { continue };
             let is_needed = matches!(write.action, Action::Recreate | Action::Repair);
-            if is_needed || self.is_thorough {
+            if (is_needed || self.is_thorough) && checked.insert((live.uid.clone(), suspicion.grounds)) {
                 match Box::pin(self.executor.is_pointless(write, suspicion)).await {
                     Ok(true) => {
                         rewrites.note(suspicion, live);
@@ -190,7 +197,7 @@ impl Verifier<'_> {
                 }
             }
         }
-        (found, failures)
+        found
     }
 }
 

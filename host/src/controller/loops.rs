@@ -25,6 +25,9 @@ const BATCHES_LOST: u32 = 10;
 const VOLATILE: u32 = 3;
 /// Changes in a row to one object, each in answer to the last.
 const CHASED: u32 = 20;
+/// Passes in quick succession that something read called for, and that changed only the status.
+const RESTAMPED: u32 = 20;
+const QUICK: Duration = Duration::from_secs(1);
 /// Passes in a row that only the previous pass's writes called for.
 const SELF_DRIVEN: u32 = 50;
 
@@ -48,6 +51,8 @@ struct Streak {
 pub struct Loops {
     targets: HashMap<(KindName, Key, Option<String>, Action), Target>,
     streak: Option<Streak>,
+    /// Parents that read each other and put the time in their status wake each other for ever.
+    status_streak: Option<Streak>,
     /// The UIDs of the last generated children, and how many batches before them were lost.
     generated: Option<(HashSet<Box<str>>, u32, Instant)>,
     self_driven: u32,
@@ -78,6 +83,12 @@ fn name(write: &Write) -> String {
 
 fn finding(rounds: u32, threshold: u32, reason: &str, message: impl FnOnce() -> String) -> Option<Finding> {
     Some((rounds.checked_sub(threshold)?, Problem::new(reason, message())))
+}
+
+fn volatile_finding(rounds: u32, what: &str) -> Option<Finding> {
+    finding(rounds, VOLATILE, "NeverSettles", || {
+        format!("{what} is different on every pass. The plugin must not take it from the time or a random value")
+    })
 }
 
 /// The same for writes that ask for the same.
@@ -115,6 +126,7 @@ impl Loops {
         self.targets.retain(|_, target| now - target.last < WINDOW);
         let is_edited = std::mem::replace(&mut self.generation, parent.generation) != parent.generation;
         self.streak.take_if(|streak| is_edited || now - streak.last >= WINDOW);
+        self.status_streak.take_if(|streak| now - streak.last >= if streak.volatile > 0 { WINDOW } else { QUICK });
         self.generated.take_if(|(.., last)| is_edited || now - *last >= WINDOW);
         self.found.take_if(|(_, until)| is_edited || now >= *until);
     }
@@ -122,8 +134,8 @@ impl Loops {
     /// The time and seed of the last pass that wrote, if it is worth calling the guest again with those. Also how long
     /// ago that was. A long streak is often honest work, so most of its passes are spared the call.
     pub fn moment_to_retry(&self, now: Instant) -> Option<(Moment, Duration)> {
-        let streak =
-            self.streak.as_ref().filter(|streak| streak.volatile > 0 || matches!(streak.passes % 16, 2 | 3))?;
+        let streak = self.streak.as_ref().filter(|streak| streak.volatile > 0 || matches!(streak.passes % 16, 2 | 3));
+        let streak = streak.or(self.status_streak.as_ref().filter(|streak| streak.passes >= RESTAMPED))?;
         Some((streak.moment, now - streak.last))
     }
 
@@ -162,10 +174,22 @@ impl Loops {
         delay
     }
 
-    /// For the writes to the parent at the end of a pass.
-    pub fn observe_last(&mut self, done: &[Done], seen: &Observation) -> Option<Duration> {
-        let found = self.each_target(&done.iter().filter(|done| done.changed()).collect::<Vec<_>>(), seen);
+    /// For the writes to the parent at the end of a pass, which are those from this index on.
+    pub fn observe_last(&mut self, done: &[Done], from: usize, seen: &Observation) -> Option<Duration> {
+        let changes: Vec<_> = done[from..].iter().filter(|done| done.changed()).collect();
+        let found = self.each_target(&changes, seen);
+        let is_restamp = !changes.is_empty() && !done[..from].iter().any(Done::changed);
+        let found = found.or(if is_restamp { self.restamping(seen) } else { None });
         self.slow_down(found, seen)
+    }
+
+    fn restamping(&mut self, &Observation { cause, moment, now, ref volatile, .. }: &Observation) -> Option<Finding> {
+        let last = self.status_streak.take().filter(|last| last.passes < RESTAMPED || volatile.is_some());
+        matches!(cause, Cause::Read { .. }).then_some(())?;
+        let (passes, rounds) = last.map_or((0, 0), |last| (last.passes, last.volatile));
+        let rounds = rounds + u32::from(volatile.is_some());
+        self.status_streak = Some(Streak { passes: passes + 1, volatile: rounds, moment, last: now });
+        volatile_finding(rounds, volatile.as_ref()?)
     }
 
     fn slow_down(&mut self, found: Option<Finding>, seen: &Observation) -> Option<Duration> {
@@ -252,10 +276,7 @@ impl Loops {
         }
         streak.passes += 1;
         streak.volatile = if seen.volatile.is_some() { streak.volatile + 1 } else { 0 };
-        let what = seen.volatile.as_ref()?;
-        finding(streak.volatile, VOLATILE, "NeverSettles", || {
-            format!("{what} is different on every pass. The plugin must not take it from the time or a random value")
-        })
+        volatile_finding(streak.volatile, seen.volatile.as_ref()?)
     }
 
     fn lost_batches(&mut self, changes: &[&Done], now: Instant) -> Option<Finding> {

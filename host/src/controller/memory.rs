@@ -4,7 +4,7 @@ use super::{lasting::Lasting, loops::Loops};
 use crate::{
     cache::Subscription,
     plan::{
-        contract::Event,
+        contract::{Event, Problem},
         failure::Failure,
         object::{Key, Object},
         rewrites::Rewrites,
@@ -27,8 +27,8 @@ pub struct Memory {
     pub status_complaint: Option<String>,
     pub loops: Loops,
     pub lasting: Lasting,
-    /// The server asked for no requests before this moment.
-    pub throttled_until: Option<Instant>,
+    /// The server asked for no requests before this moment, and what it was sent.
+    pub throttled: Option<(Instant, Problem)>,
     pub rewrites: Rewrites,
     /// When the rewrites were last forgotten, to be checked again.
     pub rewrites_since: Option<Instant>,

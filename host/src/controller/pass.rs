@@ -17,15 +17,7 @@ use crate::{
     api::{Api, ApiError, traffic::Traffic},
     cache::Listener,
     execute::{Done, Executor},
-    plan::{
-        Plan,
-        contract::Phase,
-        failure::{Class, Failure},
-        object::Object,
-        status::Verdict,
-        verdict,
-        write::Write,
-    },
+    plan::{Plan, contract::Phase, failure::Failure, object::Object, status::Verdict, verdict, write::Write},
     sandbox::{LogLevel, LogLine},
 };
 use std::{sync::Arc, time::Instant};
@@ -115,10 +107,10 @@ impl<'a> Pass<'a> {
     async fn reconcile(&mut self) -> Result<Ending, Stop> {
         let binding = self.binding;
         let uninstalling = self.controller.is_uninstalling();
-        if self.memory.throttled_until.is_some_and(|until| until > Instant::now()) {
-            return Err(Class::Throttled.problem("the API server is overloaded, and asked for a pause").into());
+        self.memory.throttled.take_if(|(until, _)| *until <= Instant::now());
+        if let Some((_, problem)) = &self.memory.throttled {
+            return Err(Stop::Passing(Some(problem.clone())));
         }
-        self.memory.throttled_until = None;
         if let Some(write) = binding.charter.set_bucket(&self.parent) {
             self.keep_books(write).await;
             let is_ours = binding.charter.is_in_shard(&self.turn.key);

@@ -63,8 +63,8 @@ impl Pass<'_> {
 
     /// Returns the delay before another attempt, if one is called for.
     fn retry(&mut self, ending: Option<&Ending>, now: Instant) -> Option<Duration> {
-        if let Some(until) = self.memory.throttled_until.filter(|until| *until > now && self.done.is_empty()) {
-            return Some(until - now);
+        if let Some((until, _)) = self.memory.throttled.as_ref().filter(|_| self.traffic.retry_after().is_none()) {
+            return Some(until.saturating_duration_since(now));
         }
         // A finalizer's going is a change like any other.
         let classes = self.failures.iter().map(|failure| failure.class).filter(|class| *class != Class::Held);
@@ -86,7 +86,11 @@ impl Pass<'_> {
         let delay = back_off(class, self.memory.failures);
         self.memory.failures = self.memory.failures.saturating_add(1);
         let pause = self.traffic.retry_after().map(|asked| asked.max(delay).mul_f64(rand::random_range(1.0..1.2)));
-        self.memory.throttled_until = pause.map(|pause| now + pause);
+        let problem = || {
+            let refused = self.failures.iter().find(|failure| failure.class >= Class::ServerError);
+            Class::Throttled.problem(&refused.map_or("the API server asked for a pause".into(), ToString::to_string))
+        };
+        self.memory.throttled = pause.map(|pause| (now + pause, problem()));
         pause.or(Some(delay))
     }
 
@@ -122,7 +126,7 @@ impl Pass<'_> {
 
         let resync = self.binding.resync().mul_f64(rand::random_range(0.9..1.1));
         let requeue_after = ending.as_ref().and_then(|ending| ending.requeue_after);
-        let is_throttled = self.memory.throttled_until.is_some_and(|until| until > now);
+        let is_throttled = self.memory.throttled.is_some();
         let report_at = self.memory.lasting.end_pass(tried_everything && !is_throttled, now);
         let timers = [
             (again && !is_throttled).then_some((now, Cause::OwnWrite)),

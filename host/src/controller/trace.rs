@@ -76,7 +76,7 @@ impl Pass<'_> {
     fn hindrance(&self, ending: Option<&Ending>) -> Option<Class> {
         let worst = self.failures.iter().map(|failure| failure.class).filter(|class| *class != Class::Held).min();
         let class = match ending.map(|ending| (&ending.verdict, ending.failed)) {
-            _ if self.memory.throttled_until.is_some() || self.traffic.retry_after().is_some() => Class::Throttled,
+            _ if self.memory.throttled.is_some() || self.traffic.retry_after().is_some() => Class::Throttled,
             None => Class::Stale,
             Some((_, false)) => worst?,
             Some((Verdict::Reconciling(why), _)) if why.reason == "ReadFailed" => Class::ServerError,

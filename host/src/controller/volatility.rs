@@ -4,12 +4,15 @@ use super::{evaluate::Inputs, pass::Pass, queue::Cause};
 use crate::{
     plan::{
         Plan,
-        drift::changed_fields,
+        drift::{Comparison, changed_fields},
+        fields::Owners,
+        json,
         write::{Action, Method, Write},
     },
     sandbox::Http,
 };
 use foldhash::HashSet;
+use serde_json::Value;
 use std::time::Duration;
 
 /// A guest that asks to run at least this far apart may mean to write the time, as a heartbeat.
@@ -27,11 +30,23 @@ impl Pass<'_> {
             _ => false,
         };
         let edits: Vec<_> = plan.children.iter().chain(&plan.writes).filter(is_edit).collect();
-        edits.first()?;
+        (!edits.is_empty() || plan.status.is_some()).then_some(())?;
         let http = Some(Http::Recorded(self.witness.call.as_ref()?.called.transcript.http.clone()));
         let then = self.binding.evaluate(Inputs { http, ..earlier }).await.plan.ok()?;
         if std::mem::discriminant(&then.outcome) != std::mem::discriminant(&plan.outcome) {
             return None;
+        }
+        if edits.is_empty() {
+            let stored = json::raw::tree_at(&self.parent.json, "status");
+            let comparison = Comparison::of(&self.binding.charter.parent.name);
+            let differs = |status: &Value| {
+                let fields = json::members(status).filter(|(key, value)| !json::contains(&stored[key], value));
+                let wanted = fields.map(|(key, value)| (key, value.clone())).collect();
+                comparison.differences(&wanted, &stored, &Owners::default()).into_iter().next()
+            };
+            let field = differs(plan.status.as_ref()?)
+                .filter(|_| then.status.as_ref().is_some_and(|then| differs(then).is_none()))?;
+            return Some(format!("status.{} of the parent", field.path));
         }
         let due = [&then.children, &then.deferred, &then.writes].into_iter().flatten();
         let due: HashSet<_> = due.map(|write| (&write.kind.name, &write.key)).collect();

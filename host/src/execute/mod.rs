@@ -64,6 +64,7 @@ impl Done {
 /// Asked before each write, since a pass can outlast the reason for it.
 pub trait Brake: Sync {
     fn objection(&self, write: &Write) -> Option<&'static str>;
+    fn note(&self, failure: &Failure);
 }
 
 /// The messages of its failures may quote a Secret.
@@ -107,6 +108,9 @@ impl Executor<'_> {
 
     pub async fn one(self, write: Write) -> Done {
         let effect = self.attempt(&write).await;
+        if let (Some(brake), Effect::Failed(failure)) = (self.brake, &effect) {
+            brake.note(failure);
+        }
         Done { write, effect }
     }
 

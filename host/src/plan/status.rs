@@ -54,7 +54,6 @@ pub fn tidy_conditions(status: &mut Value) {
     };
     for condition in status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(Value::String(reason)) = condition.get_mut("reason")
-            && !reason.is_empty()
             && !is_allowed(reason)
         {
             *reason = clean_reason(reason);

@@ -86,5 +86,5 @@ fn only_reasons_that_kubernetes_forbids_are_changed() {
     let mut status = json!({"conditions": reasons.map(|reason| json!({"type": "A", "reason": reason}))});
     tidy_conditions(&mut status);
     let tidied: Vec<_> = status["conditions"].as_array().unwrap().iter().map(|one| &one["reason"]).collect();
-    assert_eq!(tidied, ["A:b,c", "notareason", "", &"A".repeat(128)]);
+    assert_eq!(tidied, ["A:b,c", "notareason", "Unspecified", &"A".repeat(128)]);
 }

@@ -89,3 +89,19 @@ fn a_parent_is_not_ready_while_its_children_cannot_be_watched() {
     stage.wait_for_reason("a", "Reconciled");
     wait_until_none_fails(&stage.host);
 }
+
+#[test]
+fn a_long_pass_breaks_off_to_report_its_first_failure_and_then_goes_on() {
+    let (stage, proxy) = Stage::proxied("long-pass", &managing(&["ConfigMap", "Service"]));
+    let [slow, last] = ["slow", "last"].map(|name| proxy.inject(Fault::HoldRequest, writes_to(name)));
+    stage.show("a", json!({"children": [service("bad", 70_000), config_map("slow", "1"), config_map("last", "1")]}));
+    slow.wait_for_hits(1);
+    // This is what makes the pass long.
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    drop(slow);
+
+    last.wait_for_hits(1);
+    assert_eq!(condition(&stage.get("Show", "a"), "Ready")["reason"], "ChildInvalid");
+    drop(last);
+    stage.wait_for("ConfigMap", "last", |_| true);
+}

@@ -133,3 +133,24 @@ fn two_plugins_that_each_set_the_replicas_are_slowed_down_and_reported() {
     });
     assert_slowed_down(&stage, &names);
 }
+
+#[test]
+fn parents_that_read_each_other_and_stamp_their_status_are_slowed_down() {
+    let stage = Stage::start("stamping", &puppet(json!({"reads": [kind("Show")]})));
+    let script = |stamp| json!({"reads": {"all": kind("Show")}, "status": {"checkedAt": stamp}});
+    for name in ["a", "b"] {
+        stage.show(name, script("${/nowMs}"));
+    }
+    // Once one is slowed down, so is the other.
+    let slowed = eventually("one to be slowed down", || {
+        stage.list("Show").into_iter().find(|show| condition(show, "Ready")["reason"] == "NeverSettles")
+    });
+    wait_for_alarm(&stage, name_of(&slowed), "NeverSettles", &["status.checkedAt"]);
+
+    for name in ["a", "b"] {
+        stage.show(name, script("never"));
+    }
+    for name in ["a", "b"] {
+        stage.wait_for_reason(name, "Reconciled");
+    }
+}
