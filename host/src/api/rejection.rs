@@ -84,7 +84,10 @@ impl Rejection {
             500 if says("failed calling webhook") => Class::AdmissionUnavailable,
             _ if self.details.causes.iter().any(|cause| cause.field == "metadata.uid") => Class::Stale,
             400 | 405 | 413 | 415 | 422 => Class::Invalid,
-            _ if self.is_malformed() || says("request is too large") => Class::Invalid,
+            _ if self.is_malformed() => Class::Invalid,
+            500 if ["request is too large", "not in the valid range", "already allocated"].into_iter().any(says) => {
+                Class::Invalid
+            }
             403 if is_denial(&self.message) => Class::Forbidden,
             403 if ["exceeded quota", "failed quota", "insufficient quota", "for quota"].into_iter().any(says) => {
                 Class::Quota
@@ -101,9 +104,11 @@ impl Rejection {
         }
     }
 
-    /// An apply with an unknown field or a duplicate list key is a 500, though it can never succeed.
+    /// An apply with an unknown field, a duplicate list key or a value that cannot be decoded is a 500, though it can never succeed.
     pub fn is_malformed(&self) -> bool {
-        self.message.contains("failed to create typed patch object")
+        ["failed to create typed patch object", "failed to convert new object"]
+            .iter()
+            .any(|why| self.message.contains(why))
     }
 
     /// Whether a create of this name met the name itself, rather than, say, a race for a quota.

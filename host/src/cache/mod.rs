@@ -7,7 +7,7 @@ mod subscribers;
 mod view;
 mod watch;
 
-pub use store::Change;
+pub use store::{Change, deletion_of};
 pub use subscribers::{Listener, Origin};
 pub use view::{Subscription, View};
 pub use watch::SyncState;

@@ -18,10 +18,23 @@ pub struct Change {
 }
 
 impl Change {
+    /// Tells this change from any other to the object. See [`deletion_of`].
+    pub fn version(&self) -> u64 {
+        match (&self.old, &self.new) {
+            (_, Some(new)) => new.version,
+            (old, None) => old.as_ref().map_or(0, |old| deletion_of(old.version)),
+        }
+    }
+
     /// The newest state known: what the object became, or what it was when it went.
     pub fn latest(&self) -> Option<&Arc<Object>> {
         self.new.as_ref().or(self.old.as_ref())
     }
+}
+
+/// Stands for the deletion of an object at this version, which must not pass for the write that gave it the version.
+pub fn deletion_of(version: u64) -> u64 {
+    !version
 }
 
 /// What the host knows of a key and the watch has not yet reported.

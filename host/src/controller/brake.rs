@@ -57,8 +57,7 @@ impl Brake for ParentBrake<'_> {
             return Some("an earlier failure is reported first");
         }
         let objection = self.change(write).filter(|_| !self.is_released.load(Relaxed));
-        let is_to_parent = write.before.as_ref().is_some_and(|target| target.uid == self.shown.uid);
-        self.is_released.fetch_or(is_to_parent && objection.is_none(), Relaxed);
+        self.is_released.fetch_or(write.is_to(&self.shown) && objection.is_none(), Relaxed);
         objection
     }
 

@@ -10,6 +10,7 @@ use crate::{
         failure::Class,
         health::Health,
         manifest::StatusOwner,
+        quirks,
         status::Verdict,
         verdict,
         write::Action,
@@ -28,11 +29,29 @@ impl Pass<'_> {
         }
         let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty());
         let brake = ParentBrake::new(self.binding, self.shown.clone(), !self.memory.rejected.is_empty());
-        let mut children = self.braked(&brake).in_order(std::mem::take(&mut plan.children)).await;
-        name_children_in_the_way(&plan, &mut children).await;
-        self.absorb(children).await;
+        let mut remaining = std::mem::take(&mut plan.children).into_iter().peekable();
+        while remaining.peek().is_some() {
+            let mut ends_in_job = false;
+            let batch = std::iter::from_fn(|| {
+                let write = if ends_in_job { None } else { remaining.next() }?;
+                ends_in_job = write.action == Action::Create && quirks::expires(&write.kind.name);
+                Some(write)
+            });
+            let batch = batch.collect();
+            let mut children = self.braked(&brake).in_order(batch).await;
+            name_children_in_the_way(&plan, &mut children).await;
+            self.absorb(children).await;
+            if ends_in_job && self.record_new_job().await {
+                // The plan's record lacks that Job. The next pass tidies up.
+                (plan.job_runs, plan.has_seen_departed) = (None, false);
+            }
+        }
         let managed = self.binding.charter.spec.status_owner() == StatusOwner::Managed;
-        let written: Vec<_> = self.done[first..].iter().filter(|_| managed).filter_map(lagging).collect();
+        let written: Vec<_> = self.done[first..]
+            .iter()
+            .filter(|done| managed && !done.write.is_to(&self.parent))
+            .filter_map(lagging)
+            .collect();
 
         let pruned = self.braked(&brake).in_any_order(plan.take_prune(&self.failures)).await;
         self.absorb(pruned).await;
@@ -66,6 +85,18 @@ impl Pass<'_> {
             status: plan.status,
             events: plan.events,
         }
+    }
+
+    /// Returns whether the last write created a Job that needed recording.
+    async fn record_new_job(&mut self) -> bool {
+        let Some(Effect::Stored(job)) = self.done.last().map(|done| &done.effect) else { return false };
+        self.memory.departed.remove(&job.key);
+        let parent = self.binding.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid);
+        let Some(write) = parent.and_then(|parent| self.binding.charter.record_new_job(&parent, job)) else {
+            return false;
+        };
+        self.keep_books(write).await;
+        true
     }
 }
 

@@ -12,7 +12,8 @@ use crate::{
     execute::{Done, Executor, anchor, events::Occurrence},
     plan::{
         contract::{Event, Problem},
-        failure::Class,
+        failure::{Class, Failure},
+        health::condition,
         json,
         manifest::StatusOwner,
         status::Verdict,
@@ -21,7 +22,10 @@ use crate::{
     },
 };
 use foldhash::HashSet;
-use std::time::{Duration, Instant};
+use std::{
+    cell::LazyCell,
+    time::{Duration, Instant},
+};
 
 impl Pass<'_> {
     /// `Err` is a pass that was cut short, with why if its failures do not say.
@@ -85,7 +89,14 @@ impl Pass<'_> {
     fn overdue(&mut self, from: usize) -> Option<Verdict> {
         let (lasting, now) = (&mut self.memory.lasting, Instant::now());
         let passing = self.failures[from..].iter().filter(|failure| failure.class.is_passing());
-        let overdue: Vec<_> = passing.filter(|failure| lasting.is_overdue(Some(failure), now)).collect();
+        // What the parent shows already, as after a restart, has lasted.
+        let shown = LazyCell::new(|| {
+            let status = json::raw::tree_at(&self.parent.json, "status");
+            condition(&status, "Ready").map(|ready| ready["reason"].clone()).unwrap_or_default()
+        });
+        let is_overdue =
+            |failure: &&Failure| lasting.is_overdue(Some(failure), now) || *shown == failure.class.reason();
+        let overdue: Vec<_> = passing.filter(is_overdue).collect();
         verdict::of_any(overdue.into_iter())
     }
 

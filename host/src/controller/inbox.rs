@@ -98,7 +98,7 @@ impl Listener for ChildListener {
             if origin == Origin::Watch && change.new.is_none() && jobs::has_ttl(kind, child) {
                 inbox.departed.lock().entry(parent.clone()).or_default().push(child.clone());
             }
-            inbox.add(&parent, Cause::Child { kind: kind.kind.clone(), key: child.key.clone() }, child.version);
+            inbox.add(&parent, Cause::Child { kind: kind.kind.clone(), key: child.key.clone() }, change.version());
         }
     }
 }
@@ -113,7 +113,7 @@ impl Listener for ReadListener {
 
     fn changed(&self, kind: &KindName, change: &Change, _: Origin) {
         if let Some(object) = change.latest() {
-            self.0.add(&self.1, Cause::Read { kind: kind.kind.clone(), key: object.key.clone() }, object.version);
+            self.0.add(&self.1, Cause::Read { kind: kind.kind.clone(), key: object.key.clone() }, change.version());
         }
     }
 }

@@ -25,7 +25,7 @@ const BATCHES_LOST: u32 = 10;
 const VOLATILE: u32 = 3;
 /// Changes in a row to one object, each in answer to the last.
 const CHASED: u32 = 20;
-/// Passes in quick succession that something read called for, and that changed only the status.
+/// Passes in quick succession that a timer or something read called for, and that changed only the status.
 const RESTAMPED: u32 = 20;
 const QUICK: Duration = Duration::from_secs(1);
 /// Passes in a row that only the previous pass's writes called for.
@@ -59,6 +59,8 @@ pub struct Loops {
     generation: Option<i64>,
     /// The finding stands until this moment, so that Ready does not flap between two rounds.
     found: Option<(Problem, Instant)>,
+    /// How long the rival took over its last round.
+    round: Duration,
     /// A child that was deleted to be replaced gets its successor first.
     owed: Option<Duration>,
 }
@@ -131,12 +133,12 @@ impl Loops {
         self.found.take_if(|(_, until)| is_edited || now >= *until);
     }
 
-    /// The time and seed of the last pass that wrote, if it is worth calling the guest again with those. Also how long
-    /// ago that was. A long streak is often honest work, so most of its passes are spared the call.
-    pub fn moment_to_retry(&self, now: Instant) -> Option<(Moment, Duration)> {
+    /// The time and seed of the last pass that wrote, if it is worth calling the guest again with those.
+    /// A long streak is often honest work, so most of its passes are spared the call.
+    pub fn moment_to_retry(&self) -> Option<Moment> {
         let streak = self.streak.as_ref().filter(|streak| streak.volatile > 0 || matches!(streak.passes % 16, 2 | 3));
         let streak = streak.or(self.status_streak.as_ref().filter(|streak| streak.passes >= RESTAMPED))?;
-        Some((streak.moment, now - streak.last))
+        Some(streak.moment)
     }
 
     pub fn note_children<'a>(&mut self, children: impl Iterator<Item = &'a Object>) {
@@ -185,7 +187,7 @@ impl Loops {
 
     fn restamping(&mut self, &Observation { cause, moment, now, ref volatile, .. }: &Observation) -> Option<Finding> {
         let last = self.status_streak.take().filter(|last| last.passes < RESTAMPED || volatile.is_some());
-        matches!(cause, Cause::Read { .. }).then_some(())?;
+        matches!(cause, Cause::Read { .. } | Cause::Requeue).then_some(())?;
         let (passes, rounds) = last.map_or((0, 0), |last| (last.passes, last.volatile));
         let rounds = rounds + u32::from(volatile.is_some());
         self.status_streak = Some(Streak { passes: passes + 1, volatile: rounds, moment, last: now });
@@ -198,7 +200,10 @@ impl Loops {
         let (over, mut problem) = found?;
         let delay = Duration::from_secs(1 << over.min(5)).min(WINDOW / 2);
         problem.message += "; passes are slowed down";
-        self.found = Some((problem, seen.now + (2 * delay + Duration::from_secs(1)).min(WINDOW * 3 / 4)));
+        self.found = Some((
+            problem,
+            seen.now + (2 * delay.max(std::mem::take(&mut self.round)) + Duration::from_secs(1)).min(WINDOW * 3 / 4),
+        ));
         Some(delay)
     }
 
@@ -237,6 +242,7 @@ impl Loops {
             return None;
         }
         let fingerprint = fingerprint(write);
+        self.round = last.as_ref().map_or(Duration::ZERO, |last| seen.now - last.last);
         let (undone, chased) = last.map_or((0, 0), |last| {
             (if last.fingerprint == fingerprint || write.contested { last.undone } else { 0 }, last.chased)
         });

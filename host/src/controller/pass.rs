@@ -170,8 +170,7 @@ impl<'a> Pass<'a> {
             departed: self.memory.departed.clone(),
             ..Inputs::new(self.parent.clone(), phase, family, self.moment)
         };
-        let retry = self.memory.loops.moment_to_retry(Instant::now());
-        let earlier = retry.map(|(moment, elapsed)| (Inputs { moment, ..inputs.clone() }, elapsed));
+        let earlier = self.memory.loops.moment_to_retry().map(|moment| Inputs { moment, ..inputs.clone() });
         let verifier = Verifier { executor: self.executor(), is_thorough: self.memory.is_catching_up };
         let inputs = Inputs { listener: Some(self.listener()), ..inputs };
         let evaluation = self.binding.evaluate_with(inputs, Some(verifier)).await;
@@ -187,9 +186,9 @@ impl<'a> Pass<'a> {
             return Err(Stop::Passing(Some(problem)));
         }
         let plan = evaluation.plan?;
-        if let Some((earlier, elapsed)) = earlier {
+        if let Some(earlier) = earlier {
             let earlier = Inputs { rewrites: self.memory.rewrites.clone(), ..earlier };
-            self.volatile = Box::pin(self.find_volatile(&plan, earlier, elapsed)).await;
+            self.volatile = Box::pin(self.find_volatile(&plan, earlier)).await;
         }
         Ok(plan)
     }

@@ -6,6 +6,7 @@ use super::{
     queue::{Cause, Next},
 };
 use crate::{
+    cache::deletion_of,
     execute::{Done, Effect},
     plan::{
         failure::{Class, Failure},
@@ -25,7 +26,7 @@ const MAX_REJECTED: usize = 100;
 fn back_off(class: Option<Class>, failures: u32) -> Duration {
     let (first_ms, longest_s) = match class {
         // Only a change to the cluster's rules can help, and nothing announces one.
-        Some(Class::Invalid) => (5_000, 600),
+        Some(Class::Invalid | Class::Irreversible) => (5_000, 600),
         Some(Class::InTheWay) => (5_000, 30),
         Some(Class::Conflict | Class::Stale) => (50, 30),
         Some(Class::Throttled) => (250, 30),
@@ -144,7 +145,9 @@ impl Pass<'_> {
 
         let own_versions = self.done.iter().filter(|done| done.changed()).flat_map(|done| match &done.effect {
             Effect::Stored(object) => [object.version, 0],
-            Effect::Deleted(object) => [object.version, done.write.before.as_ref().map_or(0, |before| before.version)],
+            Effect::Deleted(object) => {
+                [object, done.write.before.as_ref().unwrap_or(object)].map(|last| deletion_of(last.version))
+            }
             _ => [0, 0],
         });
         Next {

@@ -19,9 +19,9 @@ use std::time::Duration;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 impl Pass<'_> {
-    /// `earlier` are this pass's inputs with the time and seed of the last pass that wrote, `elapsed` ago. A write that
+    /// `earlier` are this pass's inputs with the time and seed of the last pass that wrote. A write that
     /// those do not call for has no other cause.
-    pub(super) async fn find_volatile(&self, plan: &Plan, earlier: Inputs, elapsed: Duration) -> Option<String> {
+    pub(super) async fn find_volatile(&self, plan: &Plan, earlier: Inputs) -> Option<String> {
         let deleted: HashSet<_> = plan.prune.iter().map(|write| &write.kind.name).collect();
         let is_edit = |write: &&Write| match write.action {
             Action::Update | Action::Recreate => true,
@@ -56,7 +56,8 @@ impl Pass<'_> {
             _ if write.action == Action::Create => return Some(format!("metadata.name of a {kind}")),
             field => &field?.path,
         };
-        let is_heartbeat = self.turn.cause == Cause::Requeue && elapsed >= HEARTBEAT && !field.contains("template.");
+        let is_heartbeat =
+            self.turn.cause == Cause::Requeue && plan.requeue_after >= Some(HEARTBEAT) && !field.contains("template.");
         (!is_heartbeat).then(|| format!("{field} of {kind} {}", write.key))
     }
 }

@@ -211,6 +211,16 @@ fn failure(write: &Write, error: &ApiError) -> Failure {
         ApiError::Rejected(why) if why.code == 404 && why.class() == Class::Stale && write.creates() => {
             write.failure(Class::Refused, &why.reason, &why.describe())
         }
+        ApiError::Rejected(why)
+            if why.class() == Class::Invalid && write.action == Action::Repair && write.contested =>
+        {
+            let editor = write.rival.as_deref().unwrap_or_default();
+            write.failure(
+                Class::Irreversible,
+                &why.reason,
+                &format!("an edit by {editor:?} cannot be undone: {}", why.describe()),
+            )
+        }
         ApiError::Rejected(why) => {
             let part = write.subresource.as_ref().filter(|_| why.code == 404).map(|name| format!("its {name}: "));
             write.failure(why.class(), &why.reason, &(part.unwrap_or_default() + &why.describe()))

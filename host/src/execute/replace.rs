@@ -2,20 +2,29 @@
 
 use super::{Executor, failure};
 use crate::{
-    api::{ApiError, Selection},
+    api::{self, ApiError, Selection},
     plan::{
         IF_ABSENT,
         failure::{Class, Failure},
         json,
         kind::{Kind, KindName},
-        quirks::{self, Claim},
+        limits::MAX_STORED_BYTES,
+        object::{Key, Object},
+        ownership::marks_of,
+        quirks::{self, Claim, Pool},
         quota::{Balance, Usage, is_in_scope},
         selector::LabelSelector,
-        write::{Method, Write},
+        write::{Action, Method, Write},
     },
 };
-use serde_json::Value;
-use std::{collections::HashSet, sync::Arc};
+use serde_json::{Value, json};
+use std::{
+    collections::{BTreeSet, HashSet},
+    ops::RangeInclusive,
+    sync::Arc,
+};
+
+const USUAL_NODE_PORTS: RangeInclusive<u64> = 30_000..=32_767;
 
 type Checked = Result<(), Box<Failure>>;
 
@@ -23,6 +32,14 @@ impl Executor<'_> {
     pub(super) async fn check_successor(self, write: &Write, successor: &Value) -> Checked {
         let (kind, predecessor) = (&write.kind.name, write.before.as_ref().map(|old| old.value()).unwrap_or_default());
         let refused = |error: &ApiError| Box::new(Failure { verb: write.verb(), ..failure(write, error) });
+
+        // A dry run stops short of etcd.
+        let bytes = json::to_bytes(successor).len();
+        if bytes > MAX_STORED_BYTES.max(write.before.as_ref().map_or(0, |old| old.json.len())) {
+            return Err(write
+                .failure(Class::Invalid, "Invalid", &format!("its successor is too large to store, at {bytes} bytes"))
+                .into());
+        }
 
         // The server stops at the first thing that is taken, so what the predecessor will give up is left out.
         let held: HashSet<_> = quirks::claims(kind, &predecessor).into_iter().map(|claim| claim.value).collect();
@@ -55,7 +72,45 @@ impl Executor<'_> {
         }
 
         self.check_quotas(write, [&predecessor, successor], over_quota).await?;
-        self.check_free(write, new.into_iter().filter(|claim| !claim.dry_run_checks).collect()).await
+        let (ports, addresses) = new.into_iter().partition(|claim| claim.pool == Pool::NodePorts);
+        self.check_free(write, addresses).await?;
+        self.check_in_range(write, successor, ports).await
+    }
+
+    /// The server tells its range of node ports only to a real create, so a Service that selects nothing takes them for
+    /// a moment. It has a child's marks, so one that a crash leaves behind is accounted for.
+    async fn check_in_range(self, write: &Write, successor: &Value, claims: Vec<Claim>) -> Checked {
+        if claims.is_empty() || self.dry_run {
+            return Ok(());
+        }
+        let numbers: BTreeSet<_> = claims.iter().filter_map(|claim| claim.value.as_u64()).collect();
+        let ports = numbers.iter().map(|port| json!({"name": format!("p{port}"), "port": port, "nodePort": port}));
+        let key = Key::new(&write.key.namespace, &format!("windlass-probe-{}", json::short_hash(&*write.key.name)));
+        let mut metadata = marks_of(&successor["metadata"]);
+        metadata["name"] = json!(key.name);
+        let body = json!({"metadata": metadata, "spec": {"type": "NodePort", "ports": Value::from_iter(ports)}});
+        let probe = Write::new(Action::Create, &write.kind, &key, Method::Post, body);
+        match self
+            .request(&probe, Method::Post, &probe.body)
+            .await
+            .and_then(|made| api::parse_object(&write.kind, &made))
+        {
+            Ok(made) => {
+                let removal = self.request(&probe, Method::Delete, &json!({"preconditions": {"uid": made.uid}})).await;
+                removal.map(drop).map_err(|error| failure(write, &error).into())
+            }
+            Err(error) if error.rejection().is_some_and(|why| why.message.contains("not in the valid range")) => {
+                Err(failure(write, &error).into())
+            }
+            // A quota or a policy may allow no such Service.
+            Err(error)
+                if !error.class().is_beyond_the_plugin()
+                    && numbers.iter().all(|port| USUAL_NODE_PORTS.contains(port)) =>
+            {
+                Ok(())
+            }
+            Err(error) => Err(unknown(write, "asks for node ports in the cluster's range", &error)),
+        }
     }
 
     /// The server counts the predecessor too, and names only the first quota that is exceeded.
@@ -76,7 +131,7 @@ impl Executor<'_> {
         }
         let kind = Arc::new(Kind::assume(&KindName::new("v1", "ResourceQuota"), &[]));
         let mut shortfall = None;
-        let check = |quota: Arc<crate::plan::object::Object>| {
+        let check = |quota: Arc<Object>| {
             let (value, nothing) = (quota.value(), Usage::default());
             let freed = if is_in_scope(&value, predecessor) == Some(true) { &freed } else { &nothing };
             let balance = Balance::of_quota(&value, requested.clone());
@@ -97,7 +152,7 @@ impl Executor<'_> {
         }
         let mut taken = None;
         let everywhere = Selection::new(&write.kind, "", LabelSelector::default());
-        let check = |other: Arc<crate::plan::object::Object>| {
+        let check = |other: Arc<Object>| {
             let held = quirks::claims(&write.kind.name, &other.value());
             taken = taken.or(claims.iter().find(|claim| held.iter().any(|held| held.value == claim.value)));
         };

@@ -167,7 +167,7 @@ impl PassReport {
             Action::Delete => "the guest no longer lists it",
             Action::Adopt => "it matches the parent's selector and had no controller",
             Action::Release => "it is no longer this parent's",
-            Action::Mark => "its owner, wave or retention had to be recorded",
+            Action::Mark => "the host's own labels, annotations or owner reference had to change",
             Action::Write => "the guest asked for it",
             Action::Status => "the status changed",
             Action::Finalizer => "the finalizer had to go on or come off",

@@ -109,8 +109,16 @@ impl Existing<'_> {
         (!self.rewrites.explain(&suspicion, self.live)).then(|| suspicion.into())
     }
 
-    fn has_widened_atom(&self, desired: &Value) -> bool {
-        self.ledger.has_rivals() && obstacles::has_widened_atom(desired, &self.current, &self.ledger.owners())
+    fn is_altered_by_additions(&self, desired: &Value) -> bool {
+        self.ledger.has_rivals()
+            && (obstacles::has_widened_atom(desired, &self.current, &self.ledger.owners())
+                || self.is_overridden(desired))
+    }
+
+    fn is_overridden(&self, desired: &Value) -> bool {
+        self.ledger.has_rivals()
+            && self.desired.kind.kind.name.is_built_in()
+            && obstacles::is_overridden(desired, &self.current, &self.ledger.owners())
     }
 
     fn merge(&self, mut patch: Value, action: Action) -> Option<Write> {
@@ -142,7 +150,7 @@ impl Existing<'_> {
         });
         let (action, suspicion) = if live.marks.hash.as_deref() != Some(&hash) || is_outdated {
             (Action::Update, None)
-        } else if !ledger.covers(&enforced, current) || self.has_widened_atom(&enforced) {
+        } else if !ledger.covers(&enforced, current) || self.is_altered_by_additions(&enforced) {
             // Even if the values agree: a field that is not on record as ours could not be removed later.
             (Action::Repair, None)
         } else if differences.is_empty() {
@@ -163,18 +171,31 @@ impl Existing<'_> {
     fn applying(&self, action: Action, mut content: Value, hash: &str) -> Write {
         let Self { desired, live, current, ledger, .. } = self;
         let (kind, owners) = (&desired.kind.kind, ledger.owners());
-        for pattern in &desired.yielded {
-            yielded::carry_over(&mut content, pattern, &desired.content, current, &owners);
-        }
+        yielded::carry_over(
+            &mut content,
+            &desired.yielded,
+            [&desired.content, current],
+            &owners,
+            action == Action::Repair,
+        );
         quirks::reset_derived(&kind.name, &mut content, current, &owners);
         let empties = obstacles::empties_a_collection(&content, current, &owners, kind.name.is_built_in());
-        let unused: Paths = quirks::unused(&kind.name, &content, current, &owners).map(obstacles::path).collect();
+        let stale: Paths =
+            quirks::stale_defaults(&kind.name, &content, current, &owners).map(obstacles::path).collect();
+        let is_overridden = self.is_overridden(&content);
         let mut body = manifest(self.owner, desired, content, hash);
         let preparation = if live.managed.is_empty() {
             Some(live.pinned_operations([first_entry(&self.manager, &kind.name.api_version, PLUGIN_LABEL)]))
         } else {
-            (empties || !unused.is_empty() || ledger.updates_exceed(&body))
-                .then(|| Merged::new(live, &self.manager, &body).patch(&unused))
+            (empties
+                || is_overridden
+                || !stale.is_empty()
+                || ledger.updates_exceed(&body)
+                || !ledger.shared_drops(&body, current).is_empty())
+            .then(|| {
+                let merged = Merged::new(live, &self.manager, &body);
+                merged.patch(&stale.into_iter().chain(merged.overriding().filter(|_| is_overridden)).collect())
+            })
         };
         json::overlay(&mut body["metadata"], live.pin());
         Write { preparation, ..Write::to(action, kind, live, Method::Apply, body) }
@@ -216,7 +237,7 @@ impl Existing<'_> {
             }
         }
         // What an adopted child came with is no drift.
-        if !ledger.owns_nothing() && self.has_widened_atom(&desired.enforced()) {
+        if !ledger.owns_nothing() && self.is_altered_by_additions(&desired.enforced()) {
             return Some(self.applying(Action::Repair, desired.enforced(), &hash).against(&[], ledger));
         }
         labels["metadata"]["annotations"][HASH] = json!(hash);

@@ -112,10 +112,10 @@ pub struct Response {
 }
 
 impl Response {
-    /// The size of the documents that the planner must parse.
+    /// How much JSON the planner must go through. It goes through a child again for each yielded pointer.
     pub fn json_bytes(&self) -> usize {
-        let children = self.children.iter().flatten().map(|child| &child.object);
-        children.chain(self.writes.iter().map(|write| &write.body)).chain(&self.status).map(String::len).sum()
+        let children = self.children.iter().flatten().map(|child| child.object.len() * (1 + child.yielded.len()));
+        children.chain(self.writes.iter().map(|write| &write.body).chain(&self.status).map(String::len)).sum()
     }
 }
 

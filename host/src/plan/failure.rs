@@ -14,6 +14,8 @@ use std::fmt;
 pub enum Class {
     /// The server will never accept this body.
     Invalid,
+    /// It will not let another writer's edit be undone.
+    Irreversible,
     /// A child that is no longer wanted holds what this one needs.
     InTheWay,
     /// The name is held by an object that is not this parent's.
@@ -39,10 +41,11 @@ pub enum Class {
 }
 
 impl Class {
-    const ALL: [Self; 15] = {
+    const ALL: [Self; 16] = {
         use Class::*;
         [
             Invalid,
+            Irreversible,
             InTheWay,
             Conflict,
             NotServed,
@@ -64,8 +67,13 @@ impl Class {
     fn wording(self) -> (&'static str, &'static str) {
         match self {
             Self::Invalid => ("ChildInvalid", "Correct the parent's spec or the plugin"),
+            Self::Irreversible => {
+                ("ChildInvalid", "Ask for the value that it has now, yield the field, or delete the child")
+            }
             Self::InTheWay => ("ChildInTheWay", ""),
-            Self::Conflict => ("ChildConflict", "Delete that object, or give the child another name"),
+            Self::Conflict => {
+                ("ChildConflict", "Give the child another name, or remove that object if nothing needs it")
+            }
             Self::NotServed => ("KindNotServed", "Install its CRD"),
             Self::Forbidden => {
                 ("Forbidden", "Give that user the permission; `windlass inspect --rbac` prints the roles")
@@ -139,6 +147,9 @@ impl Failure {
     pub fn conflict(kind: &KindName, holder: &Object) -> Self {
         let whose = match &holder.controller {
             Some(owner) => format!("belongs to {} {}", owner.kind, owner.name),
+            None if holder.marks.hash.is_some() => {
+                "is not this parent's: it has a child's marks, but no owner reference".into()
+            }
             None => "is not this parent's".into(),
         };
         Self {

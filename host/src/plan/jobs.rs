@@ -111,6 +111,13 @@ impl Charter {
         parent.marks.has_job_runs.then(read).flatten().filter(|found| found.uid == parent.uid).unwrap_or_default()
     }
 
+    /// Adds a Job that has just been created, which may finish and expire before the next pass.
+    pub fn record_new_job(&self, parent: &Arc<Object>, job: &Object) -> Option<Write> {
+        let (stored, mut next) = (self.job_runs(parent), self.job_runs(parent));
+        next.insert(&job.key, Run::of(job, String::new)?);
+        self.record_job_runs(parent, &stored, next)
+    }
+
     pub(super) fn record_job_runs(&self, parent: &Arc<Object>, stored: &JobRuns, next: JobRuns) -> Option<Write> {
         if next.runs == stored.runs {
             return None;

@@ -20,7 +20,7 @@ const MAX_POINTER_BYTES: usize = 1024;
 /// The API server takes no request over 3 MiB.
 const MAX_OBJECT_BYTES: usize = 4 << 20;
 /// What etcd stores by default.
-const MAX_STATUS_BYTES: usize = 3 << 19;
+pub const MAX_STORED_BYTES: usize = 3 << 19;
 /// Each is checked against every change of its kind.
 pub const MAX_WATCHED_LISTS: usize = 1_000;
 pub const MAX_MESSAGE_BYTES: usize = 1024;
@@ -60,7 +60,7 @@ pub fn check_counts(response: &Response) -> Result<(), Problem> {
         ("writes", response.writes.len(), MAX_WRITES),
         ("events", response.events.len(), MAX_EVENTS),
         ("bytes in one object", objects.map(String::len).max().unwrap_or(0), MAX_OBJECT_BYTES),
-        ("bytes of status", response.status.as_ref().map_or(0, String::len), MAX_STATUS_BYTES),
+        ("bytes of status", response.status.as_ref().map_or(0, String::len), MAX_STORED_BYTES),
         (
             "yielded pointers for a child",
             children.iter().map(|child| child.yielded.len()).max().unwrap_or(0),

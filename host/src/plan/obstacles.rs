@@ -4,13 +4,14 @@
 //! `value` beside a `valueFrom`, a `rollingUpdate` under `Recreate`. No apply can remove those, but a patch can.
 
 use super::{
-    fields::{Ledger, Owners},
+    fields::{Entry, Ledger, Owners},
     json,
     lists::ListType,
     object::Object,
+    quirks::OVERRIDE,
 };
 use serde_json::{Map, Value, json};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// The parts of `metadata` that are the plugin's to set.
 const METADATA: [&str; 3] = ["labels", "annotations", "finalizers"];
@@ -31,6 +32,8 @@ pub struct Merged<'a> {
     after: Value,
     /// The largest parts of `after` that the plugin did not ask for.
     unasked: Paths,
+    /// Operations that take out of our entry what an apply after the patch would remove from other writers.
+    releases: Vec<Value>,
 }
 
 /// An object without its identity, its status and the metadata that is not the plugin's.
@@ -76,12 +79,24 @@ pub fn has_widened_atom(desired: &Value, live: &Value, owners: &Owners) -> bool 
     })
 }
 
+/// Whether a value that is asked to be empty is overridden by a field that is not asked for.
+pub fn is_overridden(desired: &Value, live: &Value, owners: &Owners) -> bool {
+    let [value, source] = OVERRIDE;
+    anywhere(desired, live, owners, &|desired, live, _| {
+        desired[value] == "" && desired.get(source).is_none() && live.get(source).is_some()
+    })
+}
+
 impl<'a> Merged<'a> {
     pub fn new(live: &'a Object, manager: &str, body: &Value) -> Self {
         let (before, ledger, mut unasked) = (content(&live.value()), Ledger::new(live, manager, None), Paths::new());
         let after = merge(&content(body), &before, &ledger.owners(), &mut vec![], &mut unasked);
         unasked.retain(|path| path[0] != Step::Key("metadata".into()));
-        Self { live, before, after, unasked }
+        let is_ours = |entry: &Arc<Entry>| entry.applied && *entry.manager == *manager && entry.subresource.is_none();
+        let entry = live.managed.iter().position(is_ours).unwrap_or_default();
+        let release = |node| json!({"op": "remove", "path": format!("/metadata/managedFields/{entry}/fieldsV1{node}")});
+        let releases = ledger.shared_drops(body, &before).into_iter().map(release).collect();
+        Self { live, before, after, unasked, releases }
     }
 
     /// The JSON patch that stores the result without these parts.
@@ -102,7 +117,18 @@ impl<'a> Merged<'a> {
             (_, Some(value)) => Some(json!({"op": "add", "path": path, "value": value})),
             (_, None) => Some(json!({"op": "remove", "path": path})),
         };
-        self.live.pinned_operations(parts.chain(METADATA.map(|key| format!("/metadata/{key}"))).filter_map(operation))
+        let changes = parts.chain(METADATA.map(|key| format!("/metadata/{key}"))).filter_map(operation);
+        self.live.pinned_operations(changes.chain(self.releases.iter().cloned()))
+    }
+
+    /// See [`is_overridden`].
+    pub fn overriding(&self) -> impl Iterator<Item = Path> {
+        let [value, source] = OVERRIDE;
+        let overrides = move |path: &&Path| {
+            let Some((Step::Key(key), parent)) = path.split_last() else { return false };
+            key == source && self.after.pointer(&pointer(parent)).is_some_and(|parent| parent[value] == "")
+        };
+        self.unasked.iter().filter(overrides).cloned()
     }
 
     /// The unasked parts, other than `tried`, that lie nearest to the fields that the server complains of.

@@ -87,6 +87,18 @@ pub fn strip_marks(metadata: &mut Value) {
     }
 }
 
+/// Only the host's bookkeeping, out of a child's metadata.
+pub fn marks_of(metadata: &Value) -> Value {
+    let pick =
+        |field: &str, keys: &[&str]| Value::from_iter(keys.iter().map(|key| (*key, metadata[field][key].clone())));
+    let mut marks = json!({
+        "labels": pick("labels", &[PLUGIN_LABEL, buckets::PARENT_LABEL]), "annotations": pick("annotations", &[OWNER]),
+        "ownerReferences": metadata["ownerReferences"],
+    });
+    json::drop_nulls(&mut marks);
+    marks
+}
+
 /// A merge patch replaces the whole list, which would release the object from under another controller.
 pub fn keep_host_finalizers(patch: &mut Value, live: &Object) {
     let Some(finalizers) = patch.pointer_mut("/metadata/finalizers") else { return };

@@ -7,6 +7,9 @@ use serde_json::Value;
 pub const RESOURCE_LISTS: [&str; 8] =
     ["requests", "limits", "hard", "used", "capacity", "allocatable", "overhead", "podFixed"];
 
+/// In built-in kinds the second field overrides the first. The server refuses both together, unless the first is empty.
+pub const OVERRIDE: [&str; 2] = ["value", "valueFrom"];
+
 enum Quirk {
     /// Typed clients cannot leave this field out, so they send it empty. Another party fills it in.
     Placeholder(&'static str),
@@ -16,10 +19,11 @@ enum Quirk {
     PodTemplate(&'static str),
     /// The server keeps this value when an update leaves the field out, unless the object gets the given type.
     Kept { field: &'static str, value: &'static str, unless_type: &'static str },
-    /// The server defaults the first field, and keeps it when the second is set to this value, which has no use for it.
-    Unused(&'static str, &'static str, &'static str),
+    /// The server defaults this field from others, and keeps it when they change. The function is given the desired
+    /// spec and the field's value, and says whether a fresh create would get another.
+    Derived(&'static str, fn(&Value, &Value) -> bool),
     /// Only one object in the cluster can hold each value.
-    Exclusive { field: &'static str, dry_run_checks: bool },
+    Exclusive(&'static str, Pool),
     /// It is deleted some time after it has finished, which does not mean that it should run again.
     Expires,
 }
@@ -42,15 +46,32 @@ const QUIRKS: &[(&str, &[&str], Quirk)] = &[
     ("batch", &["CronJob"], PodTemplate("/spec/jobTemplate/spec/template/spec")),
     ("", &["ReplicationController"], PodTemplate("/spec/template/spec")),
     ("", &["PodTemplate"], PodTemplate("/template/spec")),
-    // The other workloads refuse the same, which gets it removed.
-    ("apps", &["DaemonSet"], Unused("/spec/updateStrategy/rollingUpdate", "/spec/updateStrategy/type", "OnDelete")),
+    // A Deployment refuses the same, which gets it removed.
+    (
+        "apps",
+        &["DaemonSet"],
+        Derived("/spec/updateStrategy/rollingUpdate", |spec, _| spec["updateStrategy"]["type"] == "OnDelete"),
+    ),
+    // It is defaulted only along with the type.
+    (
+        "apps",
+        &["StatefulSet"],
+        Derived("/spec/updateStrategy/rollingUpdate", |spec, _| !json::is_zero(&spec["updateStrategy"]["type"])),
+    ),
+    // Left as it was, egress rules would be ignored, or their absence would deny everything.
+    (
+        "networking.k8s.io",
+        &["NetworkPolicy"],
+        Derived("/spec/policyTypes", |spec, types| {
+            json::is_empty(&spec["egress"]) == json::items(types).iter().any(|name| name == "Egress")
+        }),
+    ),
     // It takes `None` for an address that it allocated.
     ("", &["Service"], Kept { field: "/spec/clusterIP", value: "None", unless_type: "ExternalName" }),
-    ("", &["Service"], Exclusive { field: "/spec/ports/*/nodePort", dry_run_checks: true }),
-    ("", &["Service"], Exclusive { field: "/spec/healthCheckNodePort", dry_run_checks: true }),
-    // A dry run checks an address's range, and not whether it is free.
-    ("", &["Service"], Exclusive { field: "/spec/clusterIP", dry_run_checks: false }),
-    ("", &["Service"], Exclusive { field: "/spec/clusterIPs", dry_run_checks: false }),
+    ("", &["Service"], Exclusive("/spec/ports/*/nodePort", Pool::NodePorts)),
+    ("", &["Service"], Exclusive("/spec/healthCheckNodePort", Pool::NodePorts)),
+    ("", &["Service"], Exclusive("/spec/clusterIP", Pool::Addresses)),
+    ("", &["Service"], Exclusive("/spec/clusterIPs", Pool::Addresses)),
     ("batch", &["Job"], Expires),
 ];
 
@@ -94,11 +115,18 @@ pub fn ignored_change(kind: &KindName, desired: &Value, live: &Value, owners: &O
 }
 
 /// The defaults that an apply of `desired` would leave behind.
-pub fn unused(kind: &KindName, desired: &Value, live: &Value, owners: &Owners) -> impl Iterator<Item = &'static str> {
+pub fn stale_defaults(
+    kind: &KindName,
+    desired: &Value,
+    live: &Value,
+    owners: &Owners,
+) -> impl Iterator<Item = &'static str> {
     of(kind).filter_map(|quirk| {
-        let Unused(field, switch, value) = *quirk else { return None };
-        let is_left = live.pointer(field).is_some() && desired.pointer(field).is_none();
-        (is_left && desired.pointer(switch)? == value && at(owners, field).rival().is_none()).then_some(field)
+        let Derived(field, is_stale) = *quirk else { return None };
+        let (is_stale, owners) = (is_stale(&desired["spec"], live.pointer(field)?), at(owners, field));
+        // Ours within an atom is a default under a struct that was applied empty.
+        let is_default = (!owners.is_ours() || owners.is_within_atom) && owners.rival().is_none();
+        (is_stale && desired.pointer(field).is_none() && is_default).then_some(field)
     })
 }
 
@@ -158,23 +186,31 @@ fn reset_pull_policies(containers: &mut [Value], live: &Value, owners: &Owners) 
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pool {
+    /// A dry run checks that one is free, and not that it is in range.
+    NodePorts,
+    /// A dry run checks that one is in range, and not that it is free.
+    Addresses,
+}
+
 /// A value that only one object in the cluster can hold.
 #[derive(Debug)]
 pub struct Claim {
     pub pointer: String,
     pub value: Value,
-    pub dry_run_checks: bool,
+    pub pool: Pool,
 }
 
 pub fn claims(kind: &KindName, object: &Value) -> Vec<Claim> {
     let mut claims = vec![];
     for quirk in of(kind) {
-        let Exclusive { field, dry_run_checks } = *quirk else { continue };
+        let Exclusive(field, pool) = *quirk else { continue };
         for pointer in json::expand(object, field) {
             let held = object.pointer(&pointer).unwrap_or(&Value::Null);
             let values = if held.is_array() { json::items(held) } else { std::slice::from_ref(held) };
             let values = values.iter().filter(|value| !json::is_zero(value) && *value != "None");
-            claims.extend(values.map(|value| Claim { pointer: pointer.clone(), value: value.clone(), dry_run_checks }));
+            claims.extend(values.map(|value| Claim { pointer: pointer.clone(), value: value.clone(), pool }));
         }
     }
     claims

@@ -139,6 +139,10 @@ impl Write {
         Self { contested: owner.is_some(), rival: owner.or(ledger.last_writer()).map(Into::into), ..self }
     }
 
+    pub fn is_to(&self, object: &Object) -> bool {
+        self.before.as_ref().is_some_and(|target| target.uid == object.uid)
+    }
+
     pub fn creates(&self) -> bool {
         self.action == Action::Create || (self.method == Method::Post && self.subresource.is_none())
     }

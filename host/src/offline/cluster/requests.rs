@@ -76,10 +76,12 @@ impl Cluster {
 
     fn patch(&mut self, id: &Id, writer: Writer, operations: &Value) -> Result<(), Flaw> {
         let invalid = |error: &dyn std::fmt::Display| Flaw::new("", error);
-        let patch: json_patch::Patch = serde_json::from_value(operations.clone()).map_err(|error| invalid(&error))?;
+        let mut patch: json_patch::Patch =
+            serde_json::from_value(operations.clone()).map_err(|error| invalid(&error))?;
+        // Those work around faults of the server that this one does not have.
+        patch.0.retain(|operation| !operation.path().as_str().starts_with("/metadata/managedFields"));
         let mut patched = self.get(id).map(|live| live.value()).unwrap_or_default();
         json_patch::patch(&mut patched, &patch).map_err(|error| invalid(&error))?;
-        json::remove(&mut patched, "/metadata/managedFields");
         self.update(id, writer, |object| *object = patched)
     }
 }

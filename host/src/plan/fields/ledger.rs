@@ -3,7 +3,10 @@
 use super::Entry;
 use crate::plan::{json, lists::ListType, object::Object};
 use serde_json::Value;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
+
+/// Metadata that the host sets, and that no desired object speaks of.
+const NOT_CONTENT: [&str; 2] = ["ownerReferences", "generateName"];
 
 /// One manager's fields on an object, beside everyone else's.
 pub struct Ledger {
@@ -62,6 +65,12 @@ impl Ledger {
     /// Whether `desired` leaves out something that we set other than by an apply.
     pub fn updates_exceed(&self, desired: &Value) -> bool {
         self.updated.iter().any(|tree| exceeds(tree, desired))
+    }
+
+    /// The nodes of our entry for maps and lists that `desired` drops and that others have added to, as JSON pointers.
+    /// An apply may remove such a map whole.
+    pub fn shared_drops(&self, desired: &Value, live: &Value) -> Vec<String> {
+        if self.has_rivals() { shared_drops(&self.applied, desired, live, &self.owners()) } else { vec![] }
     }
 
     /// Who wrote last, for when a field is gone and so has no owner to name.
@@ -141,10 +150,35 @@ fn child<'a>(node: &'a Value, key: &str) -> Option<&'a Value> {
     node.get(format!("f:{key}"))
 }
 
+fn shared_drops(node: &Value, desired: &Value, live: &Value, owners: &Owners) -> Vec<String> {
+    let below =
+        |step: &str, found: Vec<String>| found.iter().map(|rest| format!("/{}{rest}", json::escape(step))).collect();
+    if let (Value::Array(desired), Value::Array(live)) = (desired, live) {
+        let (list_type, items) = owners.items(live);
+        let steps: HashMap<_, _> = json::members(node).map(|(step, item)| (std::ptr::from_ref(item), step)).collect();
+        let pairs = desired.iter().zip(list_type.nodes_of(desired, node)).zip(list_type.pair(desired, live));
+        let of_item = |((item, node), at): ((&Value, Option<&Value>), Option<usize>)| -> Option<Vec<_>> {
+            Some(below(steps.get(&std::ptr::from_ref(node?))?, shared_drops(node?, item, &live[at?], &items[at?])))
+        };
+        return pairs.filter_map(of_item).flatten().collect();
+    }
+    let of_member = |(step, node): (&String, &Value)| -> Option<Vec<_>> {
+        let key = step.strip_prefix("f:").filter(|key| !NOT_CONTENT.contains(key))?;
+        let owners = owners.member(key);
+        (owners.rival().is_some() && !owners.is_atom()).then(|| match desired.get(key) {
+            Some(desired) => below(step, shared_drops(node, desired, &live[key], &owners)),
+            None => below(step, vec![String::new()]),
+        })
+    };
+    json::members(node).filter_map(of_member).flatten().collect()
+}
+
 fn exceeds(node: &Value, desired: &Value) -> bool {
     match ListType::of([node].into_iter()) {
         ListType::Atomic => json::members(node).any(|(step, below)| {
-            step.strip_prefix("f:").is_some_and(|key| desired.get(key).is_none_or(|value| exceeds(below, value)))
+            step.strip_prefix("f:")
+                .filter(|key| !NOT_CONTENT.contains(key))
+                .is_some_and(|key| desired.get(key).is_none_or(|value| exceeds(below, value)))
         }),
         list_type => {
             let items = json::items(desired);

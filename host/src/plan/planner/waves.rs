@@ -1,6 +1,6 @@
 //! The writes to wanted children, wave by wave.
 
-use super::{BURST, Observed, Planner};
+use super::{BURST, Observed, Plan, Planner};
 use crate::plan::{
     child,
     contract::{Phase, Update},
@@ -9,11 +9,11 @@ use crate::plan::{
     health::Health,
     jobs::{self, Run},
     object::Object,
-    quirks,
+    quirks::{self, Claim},
     quota::Usage,
     write::{Action, Write},
 };
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 impl<'a, O: Observed> Planner<'a, O> {
     fn existing(&self, desired: &Desired) -> Option<&'a Arc<Object>> {
@@ -152,11 +152,34 @@ impl<'a, O: Observed> Planner<'a, O> {
         Some(if failed { Step::Unhealthy } else { Step::Settled })
     }
 
+    /// Of two successors that ask for one port or address, only one can have it.
+    fn share_claims(&mut self) {
+        let claims =
+            |write: &Write| quirks::claims(&write.kind.name, write.replacement.as_ref().unwrap_or(&write.body));
+        let others = self.plan.children.iter().filter(|write| write.action != Action::Recreate);
+        let mut claimed: HashSet<_> = others.flat_map(claims).map(|claim| claim.value).collect();
+        let Plan { children, failures, .. } = &mut self.plan;
+        children.retain(|write| {
+            let own = if write.action == Action::Recreate { claims(write) } else { vec![] };
+            let Some(Claim { value, .. }) = own.iter().find(|claim| claimed.contains(&claim.value)) else {
+                claimed.extend(own.into_iter().map(|claim| claim.value));
+                return true;
+            };
+            failures.push(write.failure(
+                Class::Invalid,
+                "Invalid",
+                &format!("asks for {value}, and so does another child"),
+            ));
+            false
+        });
+    }
+
     /// Successors that each fit a quota may not fit it together.
     pub(super) fn share_quota(&mut self) {
         if self.plan.children.iter().all(|write| write.action != Action::Recreate) {
             return;
         }
+        self.share_claims();
         let (recreates, others): (Vec<_>, Vec<_>) =
             self.plan.children.iter_mut().partition(|write| write.action == Action::Recreate);
         for write in others.into_iter().filter(|write| write.creates()).chain(recreates) {

@@ -64,7 +64,7 @@ fn a_yielded_field_is_sent_only_while_leaving_it_out_would_remove_it() {
     let live = json!({"hooks": [item("theirs", "injected"), item("ours", "live")]});
     let sent = |ours: Value, theirs: Value| {
         let mut body = json!({"hooks": [{"name": "ours"}, {"name": "theirs"}, {"name": "new"}]});
-        carry_over(&mut body, "/hooks/*/bundle", &desired, &live, &ledger(ours, theirs).owners());
+        carry_over(&mut body, &["/hooks/*/bundle".into()], [&desired, &live], &ledger(ours, theirs).owners(), false);
         json!([0, 1, 2].map(|index| &body["hooks"][index]["bundle"]))
     };
     let keyed = |name: &str| json!({"f:hooks": {format!(r#"k:{{"name":"{name}"}}"#): {"f:bundle": {}}}});
@@ -81,4 +81,19 @@ fn restated_entries_of_one_writer_become_one() {
     json_patch::patch(&mut value, &serde_json::from_value::<json_patch::Patch>(operations.into()).unwrap()).unwrap();
     let restated = [entry("them", json!({"f:a": {}, "f:c": {}})), entry("us", json!({"f:b": {}}))];
     assert_eq!(value["metadata"]["managedFields"], json!(restated));
+}
+
+#[test]
+fn a_yielded_value_never_lands_on_another_item_of_a_list_without_keys() {
+    let rules = |hosts: &[&str], to: &str| json!({"rules": Value::from_iter(hosts.iter().map(|host| json!({"host": host, "to": format!("{to} {host}")})))});
+    let (desired, live) = (rules(&["new", "www"], "first"), rules(&["www", "admin"], "live"));
+    let mut body = json!({"rules": [{"host": "new"}, {"host": "www"}]});
+    carry_over(
+        &mut body,
+        &["/rules/*/to".into()],
+        [&desired, &live],
+        &ledger(json!({"f:rules": {}}), json!({})).owners(),
+        false,
+    );
+    assert_eq!([&body["rules"][0]["to"], &body["rules"][1]["to"]], ["first new", "live www"]);
 }

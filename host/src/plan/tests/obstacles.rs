@@ -46,3 +46,13 @@ fn a_key_that_another_writer_adds_is_drift_only_in_a_map_that_is_one_value() {
         |theirs| has_widened_atom(&desired, &live, &ledger(json!({}), json!({"f:selector": theirs})).owners());
     assert!(is_drift(json!({})) && !is_drift(json!({"f:a": {}})));
 }
+
+#[test]
+fn a_dropped_map_that_another_writer_added_to_is_given_up_rather_than_removed() {
+    let map = |below| json!({"f:spec": {"f:list": {r#"k:{"name":"a"}"#: {"f:map": below}}}});
+    let spec = json!({"list": [{"name": "a", "map": {"theirs": 1}}]});
+    let live = owned(json!({"spec": spec}), map(json!({})), map(json!({"f:theirs": {}})));
+    let patch = Merged::new(&live, "us", &json!({"spec": {"list": [{"name": "a"}]}})).patch(&Paths::new());
+    let node = r#"/metadata/managedFields/0/fieldsV1/f:spec/f:list/k:{"name":"a"}/f:map"#;
+    assert_eq!(patch.as_array().unwrap()[1..], [json!({"op": "remove", "path": node})]);
+}

@@ -99,10 +99,23 @@ fn only_jobs_expire() {
 }
 
 #[test]
-fn a_daemon_sets_defaulted_rolling_update_goes_with_its_strategy() {
-    let strategy = |strategy| at("/spec/updateStrategy", "", strategy);
-    let (live, ledger) = (strategy(json!({"rollingUpdate": {"maxSurge": 0}})), ledger(json!({}), json!({})));
-    let count =
-        |name| unused(&kind("apps/v1/DaemonSet"), &strategy(json!({"type": name})), &live, &ledger.owners()).count();
-    assert_eq!(["OnDelete", "RollingUpdate"].map(count), [1, 0]);
+fn a_default_goes_when_what_it_came_from_changes() {
+    let (strategy, ledger) = (|name| json!({"updateStrategy": {"type": name}}), ledger(json!({}), json!({})));
+    let rolling = json!({"updateStrategy": {"rollingUpdate": {"partition": 0}}});
+    for (name, live, stale, fresh) in [
+        ("apps/v1/DaemonSet", &rolling, strategy("OnDelete"), strategy("RollingUpdate")),
+        ("apps/v1/StatefulSet", &rolling, strategy("RollingUpdate"), json!({})),
+        (
+            "networking.k8s.io/v1/NetworkPolicy",
+            &json!({"policyTypes": ["Ingress"]}),
+            json!({"egress": [{}]}),
+            json!({}),
+        ),
+        ("networking.k8s.io/v1/NetworkPolicy", &json!({"policyTypes": ["Egress"]}), json!({}), json!({"egress": [{}]})),
+    ] {
+        let count = |spec| {
+            stale_defaults(&kind(name), &json!({"spec": spec}), &json!({"spec": live}), &ledger.owners()).count()
+        };
+        assert_eq!([stale, fresh].map(count), [1, 0], "{name}");
+    }
 }

@@ -49,3 +49,14 @@ fn a_held_child_that_blocks_others_is_named_with_its_finalizer() {
     }
     wait_until_none_fails(&stage.host);
 }
+
+#[test]
+fn a_restart_does_not_hide_a_blocked_deletion_again() {
+    let mut stage = Stage::start("held-restart", &managing(&["ConfigMap"]));
+    let script = |value| json!({"children": [{"object": config_map("c", value), "update": "recreate"}]});
+    stage.settle("a", script("1"));
+    stage.patch("ConfigMap", "c", &json!({"metadata": {"finalizers": ["example.com/backup"]}}));
+    stage.show("a", script("2"));
+    wait_for_report(&stage, "a", "DeletionBlocked", &["example.com/backup"]);
+    stage.assert_no_writes_after_restart();
+}

@@ -154,3 +154,13 @@ fn parents_that_read_each_other_and_stamp_their_status_are_slowed_down() {
         stage.wait_for_reason(name, "Reconciled");
     }
 }
+
+#[test]
+fn a_quick_timer_that_only_writes_the_time_is_slowed_down() {
+    let stage = Stage::start("ticking", &managing(&["ConfigMap"]));
+    stage.show("child", json!({"children": [config_map("clock", "${/nowMs}")], "requeueAfterMs": 100}));
+    stage.show("status", json!({"status": {"at": "${/nowMs}"}, "requeueAfterMs": 100}));
+    wait_for_report(&stage, "child", "NeverSettles", &["data.key"]);
+    wait_for_alarm(&stage, "status", "NeverSettles", &["status.at"]);
+    assert_slowed_down(&stage, &["clock"]);
+}

@@ -153,3 +153,14 @@ fn a_namespace_that_is_missing_or_terminating_is_blamed() {
     stage.create(&object("Namespace", &missing, json!({})));
     stage.wait_for_reason("missing", "Reconciled");
 }
+
+#[test]
+fn a_value_that_the_server_cannot_decode_is_the_plugins_mistake() {
+    let stage = Stage::start("undecodable", &managing(&["Pod", "Secret"]));
+    let mut greedy = pod("p", "a");
+    greedy["spec"]["containers"][0]["resources"] = json!({"limits": {"memory": "1GB"}});
+    stage.show("quantity", json!({"children": [greedy]}));
+    stage.show("base64", json!({"children": [object("Secret", "s", json!({"data": {"a": "not base64!"}}))]}));
+    wait_for_report(&stage, "quantity", "ChildInvalid", &["quantities"]);
+    wait_for_report(&stage, "base64", "ChildInvalid", &["base64"]);
+}

@@ -103,3 +103,57 @@ fn undoing_set_env_keeps_the_autoscalers_replicas_and_the_restart_stamp() {
     assert!(stage.list("Deployment").iter().map(theirs).eq(before.iter().map(theirs)));
     stage.assert_no_writes_after_restart();
 }
+
+#[test]
+fn additions_that_change_what_a_desired_value_means_are_undone() {
+    let spec = puppet(
+        json!({"children": [kind("Deployment"), {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy"}]}),
+    );
+    let mut stage = Stage::start("additions", &spec);
+    let mut deployment = workload("Deployment", "d", "a", 1);
+    deployment["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "A", "value": ""}]);
+    let policy = json!({"apiVersion": "networking.k8s.io/v1", "spec": {"podSelector": {}}});
+    converge(&stage, json!([deployment, object("NetworkPolicy", "n", policy)]));
+
+    let source = json!({"configMapKeyRef": {"name": "other", "key": "A"}});
+    edit_is_undone(&stage, "Deployment", "d", &[set(&format!("{CONTAINER}/env/0/valueFrom"), source)]);
+    edit_is_undone(&stage, "NetworkPolicy", "n", &[set("/spec/podSelector/matchLabels", json!({"app": "a"}))]);
+    stage.assert_no_writes_after_restart();
+}
+
+#[test]
+fn an_edit_that_cannot_be_undone_is_blamed_on_its_editor() {
+    let stage = Stage::start("irreversible", &managing(&["ConfigMap"]));
+    converge(&stage, json!([config_map("c", "ours")]));
+    stage.patch("ConfigMap", "c", &json!({"immutable": true, "data": {"key": "theirs"}}));
+    assert_reported(&stage, "ChildInvalid", &["test-patch", "cannot be undone"]);
+}
+
+#[test]
+fn a_field_can_still_be_dropped_after_managed_fields_were_cleared() {
+    let stage = Stage::start("cleared", &managing(&["ConfigMap"]));
+    converge(&stage, json!([merged(config_map("c", "1"), json!({"data": {"dropped": "1"}}))]));
+    stage.patch("ConfigMap", "c", &json!({"metadata": {"managedFields": [{}]}, "data": {"theirs": "1"}}));
+    stage.wait_for("ConfigMap", "c", |child| child["metadata"]["managedFields"].to_string().contains("f:dropped"));
+    converge(&stage, json!([config_map("c", "1")]));
+    assert_eq!(stage.get("ConfigMap", "c")["data"], json!({"key": "1", "theirs": "1"}));
+}
+
+#[test]
+fn a_child_that_is_deleted_before_its_create_is_answered_is_made_again() {
+    let (stage, proxy) = Stage::proxied("short-lived", &managing(&["ConfigMap"]));
+    let slow = proxy.inject(Fault::HoldResponse, |request| request.is_write() && request.name == "short-lived");
+    stage.show("a", json!({"children": [config_map("short-lived", "1")]}));
+    let first = stage.wait_for("ConfigMap", "short-lived", |_| true);
+    stage.delete("ConfigMap", "short-lived");
+    // One watch brings both, so the host has heard of the delete once it has repaired this.
+    stage.show("b", json!({"children": [config_map("later", "1")]}));
+    stage.wait_for("ConfigMap", "later", |_| true);
+    stage.patch("ConfigMap", "later", &json!({"data": {"key": "2"}}));
+    stage.wait_for("ConfigMap", "later", |child| child["data"]["key"] == "1");
+
+    drop(slow);
+    eventually("the child to be made again", || {
+        stage.find("ConfigMap", "short-lived").is_some_and(|child| uid_of(&child) != uid_of(&first))
+    });
+}

@@ -113,3 +113,16 @@ fn a_job_that_was_deleted_and_did_not_expire_is_made_again() {
     }
     stage.wait_for_reason("a", "WaitingForChildren");
 }
+
+#[test]
+fn a_job_is_recorded_before_the_pass_goes_on() {
+    let (mut stage, proxy) = Stage::proxied("recorded", &managing(&["Job", "ConfigMap"]));
+    let cut = proxy.inject(Fault::HoldResponse, |request| request.is_write() && request.name == "after-the-job");
+    stage.show("a", json!({"children": [expiring("j", "a", 0), config_map("after-the-job", "1")]}));
+    cut.wait_for_hits(1);
+    stage.host.kill();
+    drop(cut);
+    finish_and_expire(&stage, "j", true);
+    stage.host.restart();
+    assert_over(&mut stage, "Reconciled");
+}

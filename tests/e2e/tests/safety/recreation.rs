@@ -118,3 +118,46 @@ fn a_service_that_keeps_its_own_address_and_node_port_is_replaced_only_by_a_vali
     let port = &new["spec"]["ports"][0];
     assert_eq!((&new["spec"]["clusterIP"], &port["nodePort"], &port["port"]), (address, &json!(node_port), &json!(81)));
 }
+
+#[test]
+fn a_service_stays_when_its_successor_asks_for_a_node_port_out_of_range() {
+    let stage = Stage::start("out-of-range", &managing(&["Service"]));
+    converge(&stage, recreating(service("s", 80)));
+    let old = stage.get("Service", "s");
+    for spec in [
+        json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 8080}]}),
+        json!({"type": "LoadBalancer", "externalTrafficPolicy": "Local", "healthCheckNodePort": 40_000}),
+    ] {
+        refused(&stage, &old, with_spec(service("s", 80), spec), "ChildInvalid", &["Service", "valid range"]);
+    }
+    assert_eq!(stage.names("Service"), ["s"]);
+}
+
+#[test]
+fn of_two_services_that_ask_for_one_node_port_neither_is_lost() {
+    let stage = Stage::start("one-port", &managing(&["Service"]));
+    let both =
+        |spec: Value| json!(["x", "y"].map(|name| with_mode("recreate", with_spec(service(name, 80), spec.clone()))));
+    converge(&stage, both(json!({})));
+    let second = stage.get("Service", "y");
+
+    // The server picks no port this low by itself while it has others.
+    stage
+        .show("a", json!({"children": both(json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30_077}]}))}));
+    eventually("the first to be replaced", || {
+        stage.find("Service", "x").is_some_and(|x| x["spec"]["type"] == "NodePort")
+    });
+    stage.host.wait_until_at_rest();
+    assert_reported(&stage, "ChildInvalid", &["Service", "/y"]);
+    assert_same_object(&stage, &second);
+    assert_eq!(stage.names("Service"), ["x", "y"]);
+}
+
+#[test]
+fn a_child_stays_when_its_successor_is_too_large_to_store() {
+    let stage = Stage::start("too-large", &managing(&["Pod"]));
+    converge(&stage, recreating(pod("p", "a")));
+    let mut large = pod("p", "a");
+    large["spec"]["containers"][0]["args"] = json!([{"$text": 1_700_000}]);
+    refused(&stage, &stage.get("Pod", "p"), large, "ChildInvalid", &["too large"]);
+}
