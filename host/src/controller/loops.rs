@@ -108,8 +108,8 @@ fn fingerprint(write: &Write) -> String {
 
 impl Loops {
     pub fn is_idle(&self, now: Instant) -> bool {
-        let last =
-            self.targets.values().map(|target| target.last).chain(self.streak.as_ref().map(|streak| streak.last));
+        let streaks = self.streak.iter().chain(&self.status_streak).map(|streak| streak.last);
+        let last = self.targets.values().map(|target| target.last).chain(streaks);
         let mut last = last.chain(self.generated.as_ref().map(|(.., last)| *last));
         self.self_driven == 0 && self.found.is_none() && last.all(|last| now - last >= WINDOW)
     }

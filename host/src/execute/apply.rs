@@ -79,7 +79,7 @@ impl Executor<'_> {
         if !is_invalid || write.role() != Role::Children {
             return Ok(None);
         }
-        let merged = Merged::new(live, &self.identity.manager(write.role()), &write.body);
+        let merged = Merged::new(&write.kind.name, live, &self.identity.manager(write.role()), &write.body);
         let mut search = Search { executor: self.dry(), write, merged: &merged, tried: BTreeMap::new() };
         let Some(obstacles) = search.run().await? else { return Ok(None) };
         if !obstacles.is_empty() && !self.dry_run {

@@ -179,23 +179,16 @@ impl Existing<'_> {
             action == Action::Repair,
         );
         quirks::reset_derived(&kind.name, &mut content, current, &owners);
-        let empties = obstacles::empties_a_collection(&content, current, &owners, kind.name.is_built_in());
-        let stale: Paths =
-            quirks::stale_defaults(&kind.name, &content, current, &owners).map(obstacles::path).collect();
-        let is_overridden = self.is_overridden(&content);
+        let needs_patch = obstacles::empties_a_collection(&content, current, &owners, kind.name.is_built_in())
+            || quirks::stale_defaults(&kind.name, &content, current, &owners).next().is_some()
+            || self.is_overridden(&content);
         let mut body = manifest(self.owner, desired, content, hash);
         let preparation = if live.managed.is_empty() {
             Some(live.pinned_operations([first_entry(&self.manager, &kind.name.api_version, PLUGIN_LABEL)]))
+        } else if needs_patch || ledger.updates_exceed(&body) || !ledger.shared_drops(&body, current).is_empty() {
+            Some(Merged::new(&kind.name, live, &self.manager, &body).patch(&Paths::new()))
         } else {
-            (empties
-                || is_overridden
-                || !stale.is_empty()
-                || ledger.updates_exceed(&body)
-                || !ledger.shared_drops(&body, current).is_empty())
-            .then(|| {
-                let merged = Merged::new(live, &self.manager, &body);
-                merged.patch(&stale.into_iter().chain(merged.overriding().filter(|_| is_overridden)).collect())
-            })
+            None
         };
         json::overlay(&mut body["metadata"], live.pin());
         Write { preparation, ..Write::to(action, kind, live, Method::Apply, body) }

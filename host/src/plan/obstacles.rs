@@ -6,9 +6,10 @@
 use super::{
     fields::{Entry, Ledger, Owners},
     json,
+    kind::KindName,
     lists::ListType,
     object::Object,
-    quirks::OVERRIDE,
+    quirks::{self, OVERRIDE},
 };
 use serde_json::{Map, Value, json};
 use std::{collections::BTreeSet, sync::Arc};
@@ -32,6 +33,8 @@ pub struct Merged<'a> {
     after: Value,
     /// The largest parts of `after` that the plugin did not ask for.
     unasked: Paths,
+    /// Those of them that go though the server would accept them: stale defaults, and see [`is_overridden`].
+    unwanted: Paths,
     /// Operations that take out of our entry what an apply after the patch would remove from other writers.
     releases: Vec<Value>,
 }
@@ -88,22 +91,32 @@ pub fn is_overridden(desired: &Value, live: &Value, owners: &Owners) -> bool {
 }
 
 impl<'a> Merged<'a> {
-    pub fn new(live: &'a Object, manager: &str, body: &Value) -> Self {
+    pub fn new(kind: &KindName, live: &'a Object, manager: &str, body: &Value) -> Self {
         let (before, ledger, mut unasked) = (content(&live.value()), Ledger::new(live, manager, None), Paths::new());
         let after = merge(&content(body), &before, &ledger.owners(), &mut vec![], &mut unasked);
         unasked.retain(|path| path[0] != Step::Key("metadata".into()));
+        let [value, source] = OVERRIDE;
+        let overrides = |path: &Path| {
+            let Some((Step::Key(key), parent)) = path.split_last() else { return false };
+            kind.is_built_in()
+                && key == source
+                && after.pointer(&pointer(parent)).is_some_and(|parent| parent[value] == "")
+        };
+        let mut unwanted: Paths = unasked.extract_if(.., overrides).collect();
+        let stale = |field| json::tokens(field).into_iter().map(Step::Key).collect();
+        unwanted.extend(quirks::stale_defaults(kind, body, &before, &ledger.owners()).map(stale));
         let is_ours = |entry: &Arc<Entry>| entry.applied && *entry.manager == *manager && entry.subresource.is_none();
         let entry = live.managed.iter().position(is_ours).unwrap_or_default();
         let release = |node| json!({"op": "remove", "path": format!("/metadata/managedFields/{entry}/fieldsV1{node}")});
         let releases = ledger.shared_drops(body, &before).into_iter().map(release).collect();
-        Self { live, before, after, unasked, releases }
+        Self { live, before, after, unasked, unwanted, releases }
     }
 
     /// The JSON patch that stores the result without these parts.
     pub fn patch(&self, without: &Paths) -> Value {
         let mut after = self.after.clone();
         // From the back, so that removing an item moves none that is still to go.
-        for (last, parent) in without.iter().rev().filter_map(|path| path.split_last()) {
+        for (last, parent) in (without | &self.unwanted).iter().rev().filter_map(|path| path.split_last()) {
             match (after.pointer_mut(&pointer(parent)), last) {
                 (Some(Value::Object(members)), Step::Key(key)) => drop(members.remove(key)),
                 (Some(Value::Array(items)), Step::Index(index)) if *index < items.len() => drop(items.remove(*index)),
@@ -121,16 +134,6 @@ impl<'a> Merged<'a> {
         self.live.pinned_operations(changes.chain(self.releases.iter().cloned()))
     }
 
-    /// See [`is_overridden`].
-    pub fn overriding(&self) -> impl Iterator<Item = Path> {
-        let [value, source] = OVERRIDE;
-        let overrides = move |path: &&Path| {
-            let Some((Step::Key(key), parent)) = path.split_last() else { return false };
-            key == source && self.after.pointer(&pointer(parent)).is_some_and(|parent| parent[value] == "")
-        };
-        self.unasked.iter().filter(overrides).cloned()
-    }
-
     /// The unasked parts, other than `tried`, that lie nearest to the fields that the server complains of.
     pub fn suspects(&self, complaints: &[String], tried: &Paths) -> Paths {
         nearest(self.unasked.difference(tried).cloned().collect(), complaints)
@@ -143,11 +146,6 @@ impl<'a> Merged<'a> {
         let steps = keys.chain((0..json::items(value).len()).map(Step::Index));
         nearest(steps.map(|step| [&obstacle[..], &[step]].concat()).collect(), complaints)
     }
-}
-
-/// For a pointer that leads through no list.
-pub fn path(pointer: &str) -> Path {
-    json::tokens(pointer).into_iter().map(Step::Key).collect()
 }
 
 pub fn pointer(path: &[Step]) -> String {
@@ -184,6 +182,10 @@ fn merge(desired: &Value, live: &Value, owners: &Owners, path: &mut Path, unaske
     };
     match (desired, live) {
         _ if owners.is_atom() && !json::is_empty(desired) => desired.clone(),
+        // Defaults that were derived from what we drop are derived again.
+        _ if json::is_empty(desired) && owners.is_ours() && !owners.is_atom() && owners.rival().is_none() => {
+            desired.clone()
+        }
         (Value::Object(asked), Value::Object(found)) => {
             let keys: BTreeSet<_> = asked.keys().chain(found.keys()).collect();
             let member = |key: &String| {

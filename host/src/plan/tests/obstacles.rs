@@ -1,6 +1,10 @@
 use super::*;
 use crate::plan::obstacles::{Merged, Paths, empties_a_collection, has_widened_atom, pointer};
 
+fn merged<'a>(live: &'a Object, body: &Value) -> Merged<'a> {
+    Merged::new(&KindName::new("example.com/v1", "Show"), live, "us", body)
+}
+
 fn result(live: &Object, merged: &Merged, without: &Paths) -> Value {
     let mut value = live.value();
     json_patch::patch(&mut value, &serde_json::from_value::<json_patch::Patch>(merged.patch(without)).unwrap())
@@ -21,7 +25,7 @@ fn the_search_starts_beside_the_complaint_and_leaves_the_rest() {
         json!({"f:spec": {"f:replicas": {}, "f:env": {env("A"): {"f:value": {}}, env("THEIRS"): {".": {}}}}}),
     );
     let asked = json!({"name": "A", "valueFrom": {"a": 1}});
-    let merged = Merged::new(&live, "us", &json!({"spec": {"env": [asked]}}));
+    let merged = merged(&live, &json!({"spec": {"env": [asked]}}));
     let nearest = merged.suspects(&["spec.env[1].valueFrom".into()], &Paths::new());
     assert_eq!(pointers(&nearest), ["/spec/env/0", "/spec/env/1/value"]);
     assert_eq!(pointers(&merged.suspects(&["spec.env[0]".into()], &nearest)), ["/spec/replicas"]);
@@ -36,7 +40,7 @@ fn a_map_that_loses_its_last_key_stays_a_map() {
     let (ledger, emptied) = (Ledger::new(&live, "us", None), json!({"spec": {"map": {}}}));
     assert!(empties_a_collection(&emptied, &live.value(), &ledger.owners(), false));
     assert!(!empties_a_collection(&json!({"spec": {"map": {"b": 1}}}), &live.value(), &ledger.owners(), false));
-    assert_eq!(result(&live, &Merged::new(&live, "us", &emptied), &Paths::new()), emptied["spec"]);
+    assert_eq!(result(&live, &merged(&live, &emptied), &Paths::new()), emptied["spec"]);
 }
 
 #[test]
@@ -52,7 +56,7 @@ fn a_dropped_map_that_another_writer_added_to_is_given_up_rather_than_removed() 
     let map = |below| json!({"f:spec": {"f:list": {r#"k:{"name":"a"}"#: {"f:map": below}}}});
     let spec = json!({"list": [{"name": "a", "map": {"theirs": 1}}]});
     let live = owned(json!({"spec": spec}), map(json!({})), map(json!({"f:theirs": {}})));
-    let patch = Merged::new(&live, "us", &json!({"spec": {"list": [{"name": "a"}]}})).patch(&Paths::new());
+    let patch = merged(&live, &json!({"spec": {"list": [{"name": "a"}]}})).patch(&Paths::new());
     let node = r#"/metadata/managedFields/0/fieldsV1/f:spec/f:list/k:{"name":"a"}/f:map"#;
     assert_eq!(patch.as_array().unwrap()[1..], [json!({"op": "remove", "path": node})]);
 }

@@ -148,7 +148,7 @@ fn of_two_services_that_ask_for_one_node_port_neither_is_lost() {
         stage.find("Service", "x").is_some_and(|x| x["spec"]["type"] == "NodePort")
     });
     stage.host.wait_until_at_rest();
-    assert_reported(&stage, "ChildInvalid", &["Service", "/y"]);
+    assert_reported(&stage, "ChildInvalid", &["Service y"]);
     assert_same_object(&stage, &second);
     assert_eq!(stage.names("Service"), ["x", "y"]);
 }

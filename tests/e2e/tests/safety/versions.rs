@@ -124,8 +124,8 @@ fn owner_references_follow_the_parents_served_version_in_every_update_mode() {
     stage.create(&gadgets.named(OLD, "a", json!({})));
     let before = modes.map(|mode| stage.wait_for("ConfigMap", mode, |_| true));
 
+    // The plugin moves first: a garbage collector that is new to the kind takes an owner in a retired version for gone.
     stage.host.kill();
-    gadgets.retire_old(&stage);
     restart_with(&mut stage, &plugin(NEW));
     for before in &before {
         let mut owners = before["metadata"]["ownerReferences"].clone();
@@ -134,5 +134,6 @@ fn owner_references_follow_the_parents_served_version_in_every_update_mode() {
             stage.wait_for("ConfigMap", name_of(before), |child| child["metadata"]["ownerReferences"] == owners);
         assert_eq!((uid_of(&after), &after["data"]), (uid_of(before), &before["data"]));
     }
+    gadgets.retire_old(&stage);
     stage.assert_no_writes_after_restart();
 }
