@@ -43,9 +43,11 @@ impl Ledger {
 
     pub fn owners(&self) -> Owners<'_> {
         let ours = self.updated.iter().chain([&self.applied]).map(|tree| &**tree);
+        let others = self.others.iter().map(|(entry, tree)| (&*entry.manager, &**tree));
+        // Further down an empty node owns all of its field. At the top it owns nothing.
         Owners {
             ours: ours.filter(|tree| !json::is_empty(tree)).collect(),
-            others: self.others.iter().map(|(entry, tree)| (&*entry.manager, &**tree)).collect(),
+            others: others.filter(|(_, tree)| !json::is_empty(tree)).collect(),
             is_within_atom: false,
         }
     }
