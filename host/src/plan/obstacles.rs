@@ -70,8 +70,10 @@ fn anywhere(desired: &Value, live: &Value, owners: &Owners, holds: &dyn Fn(&Valu
 /// Whether the apply would take the last entry out of a map or a list, which the server then stores as null or refuses.
 /// To a built-in kind, a null list is an empty one.
 pub fn empties_a_collection(desired: &Value, live: &Value, owners: &Owners, built_in: bool) -> bool {
-    anywhere(desired, live, owners, &|desired, _, owners| {
-        json::is_empty(desired) && (desired.is_object() || !built_in) && owners.is_ours() && !owners.is_atom()
+    anywhere(desired, live, owners, &|desired, live, owners| {
+        let drops_ours =
+            json::is_empty(desired) && (desired.is_object() || !built_in) && owners.is_ours() && !owners.is_atom();
+        drops_ours && remainder(live, owners).is_none_or(|rest| json::is_empty(&rest))
     })
 }
 

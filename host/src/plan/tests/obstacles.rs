@@ -44,6 +44,18 @@ fn a_map_that_loses_its_last_key_stays_a_map() {
 }
 
 #[test]
+fn a_map_is_not_emptied_while_another_writer_has_a_key_in_it() {
+    for (map, theirs, is_emptied) in
+        [(json!({"a": 1, "b": 1}), json!({"f:b": {}}), false), (json!({"a": 1}), json!({".": {}}), true)]
+    {
+        let fields = |map| json!({"f:spec": {"f:map": map}});
+        let live = owned(json!({"spec": {"map": map}}), fields(json!({"f:a": {}})), fields(theirs));
+        let (ledger, emptied) = (Ledger::new(&live, "us", None), json!({"spec": {"map": {}}}));
+        assert_eq!(empties_a_collection(&emptied, &live.value(), &ledger.owners(), false), is_emptied, "{map}");
+    }
+}
+
+#[test]
 fn a_key_that_another_writer_adds_is_drift_only_in_a_map_that_is_one_value() {
     let (desired, live) = (json!({"selector": {}}), json!({"selector": {"a": "b"}}));
     let is_drift =
