@@ -14,10 +14,23 @@ fn start(site: &Site, host: HostBuilder) -> Host {
     host
 }
 
+fn create_failing_parent(site: &Site, name: &str) {
+    let script =
+        json!({"do": [{"log": {"message": "guest words"}}], "outcome": {"retry": {"reason": "No", "message": "no"}}});
+    let annotations = json!({"puppet.example.com/script": script.to_string()});
+    let metadata = json!({"name": name, "labels": {"role": "parent"}, "annotations": annotations});
+    site.ns.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+}
+
 #[test]
 fn the_dashboard_and_the_alerts_are_valid_and_use_only_metrics_that_exist() {
     let site = Site::new("metrics");
-    let metrics = start(&site, site.ns.host()).metrics();
+    let host = start(&site, site.ns.host());
+    // Some gauges have samples only while something fails.
+    create_failing_parent(&site, "b");
+    let metrics = eventually("a failing parent is counted", || {
+        Some(host.metrics()).filter(|metrics| metrics.has("windlass_failing_parents", &[]))
+    });
     let (controller, queue) = (("controller", "main"), ("name", "main"));
     for name in
         ["reconcile_errors_total", "reconcile_time_seconds_count", "active_workers", "max_concurrent_reconciles"]
@@ -113,10 +126,7 @@ fn fields<'a>(mut message: &'a [u8], path: &[usize]) -> Vec<&'a [u8]> {
 fn each_pass_is_a_span_and_a_failed_one_is_marked() {
     let (site, (url, bodies)) = (Site::new("traces"), collector());
     let host = start(&site, site.ns.host().arg("--otlp-endpoint").arg(&url).env("RUST_LOG", "info"));
-    let script =
-        json!({"do": [{"log": {"message": "guest words"}}], "outcome": {"retry": {"reason": "No", "message": "no"}}});
-    let metadata = json!({"name": "b", "labels": {"role": "parent"}, "annotations": {"puppet.example.com/script": script.to_string()}});
-    site.ns.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+    create_failing_parent(&site, "b");
     site.ns.wait_for_event("b", "No");
     let passes = host.passes();
     assert!(host.terminate().success());
