@@ -1,8 +1,9 @@
-# Cargo is always called for one of these three groups. Any other selection would unify features
+# Cargo is always called for one of these four groups. Any other selection would unify features
 # differently and compile the dependencies again.
+CORE := -p windlass-core
 HOST := -p windlass
 E2E := -p windlass-e2e
-GUESTS := --workspace --exclude windlass --exclude windlass-e2e
+GUESTS := --workspace --exclude windlass --exclude windlass-core --exclude windlass-e2e
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 WASM := $(TARGET)/wasm32-wasip2/guest
@@ -63,6 +64,7 @@ dist: guests
 test: test-unit test-e2e
 
 test-unit: guests
+	cargo test --locked $(CORE)
 	cargo test --locked $(HOST)
 	cargo test --locked $(GUESTS)
 	$(MAKE) -C guest-sdk test
@@ -83,6 +85,7 @@ lint-sdks:
 lint-rust:
 	@{ cargo fmt --version && cargo-clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --all --check
+	cargo clippy --locked --all-targets $(CORE) -- -D warnings
 	cargo clippy --locked --all-targets $(HOST) -- -D warnings
 	cargo clippy --locked --all-targets $(E2E) -- -D warnings
 	cargo clippy --locked --all-targets $(GUESTS) -- -D warnings

@@ -82,7 +82,7 @@ async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
         let (queued, running) = controller.load();
         metrics.queue_depth.get_or_create(&controller.metrics().queue_labels).set(queued as i64);
         metrics.in_progress.get_or_create(&controller.metrics().labels).set(running as i64);
-        let concurrency = controller.binding().charter.spec.concurrency;
+        let concurrency = controller.reconciler().controller.spec.concurrency;
         metrics.concurrency.get_or_create(&controller.metrics().labels).set(concurrency.into());
         for (reason, count) in controller.failing_parents() {
             let labels = [&controller.metrics().labels[..], &[("reason", reason.into())]].concat();

@@ -9,7 +9,7 @@ use crate::{
     metrics::Metrics,
     paths,
     plugin::{Plugins, folder, resource::Resources},
-    replicas::{self, Roster},
+    replicas::{self, ShardTable},
     sandbox::Sandbox,
 };
 use anyhow::{Context, Result, ensure};
@@ -18,6 +18,7 @@ use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
+use windlass_core::k8s::key::is_dns_label;
 
 /// Inside Kubernetes' default 30 seconds between SIGTERM and SIGKILL.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
@@ -63,13 +64,13 @@ pub struct Host {
     pub state_namespace: String,
     pub share: Share,
     /// Set when this is one of several replicas.
-    pub roster: Option<Arc<Roster>>,
+    pub shard_table: Option<Arc<ShardTable>>,
 }
 
 impl Host {
     pub async fn connect(options: &ClusterOptions) -> Result<Arc<Self>> {
         for namespace in options.namespaces.iter().chain(&options.state_namespace) {
-            ensure!(crate::plan::manifest::is_dns_label(namespace), "{namespace:?} is not a namespace");
+            ensure!(is_dns_label(namespace), "{namespace:?} is not a namespace");
         }
         let api = options.connection.open().await?;
         Ok(Arc::new(Self {
@@ -79,7 +80,7 @@ impl Host {
             history: Arc::default(),
             state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace().into()),
             share: Share::of_host(),
-            roster: options.leader_elect.then(Arc::default),
+            shard_table: options.leader_elect.then(Arc::default),
             api,
         }))
     }
@@ -94,9 +95,9 @@ impl Host {
     ) -> Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let drained = tokio_util::sync::CancellationToken::new();
-        let coordinator = self.roster.clone().map(|roster| {
+        let coordinator = self.shard_table.clone().map(|shard_table| {
             self.api.fence().close();
-            tokio::spawn(replicas::coordinate(self.clone(), roster, drained.clone()))
+            tokio::spawn(replicas::coordinate(self.clone(), shard_table, drained.clone()))
         });
         let plugins = Plugins::new(self);
         let resources = resources.map(|resources| resources.follow(&plugins));

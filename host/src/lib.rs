@@ -14,7 +14,6 @@ mod metrics;
 mod oci;
 mod offline;
 mod paths;
-mod plan;
 mod plugin;
 mod project;
 mod replicas;

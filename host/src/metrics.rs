@@ -1,9 +1,6 @@
 //! Prometheus metrics, under controller-runtime's names where it has one.
 
-use crate::{
-    execute::{Done, Effect},
-    plan::{contract::Verb, failure::Class, ownership::Identity},
-};
+use crate::execute::{Done, Effect};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -14,6 +11,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use std::{borrow::Cow, sync::atomic::AtomicU64};
+use windlass_core::{access::ownership::Identity, api::failure::Class, pass::write::Action, spec::contract::Verb};
 
 pub type Labels = Vec<(&'static str, Cow<'static, str>)>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
@@ -160,7 +158,7 @@ impl ControllerMetrics {
 
     pub fn count_write(&self, done: &Done) {
         let verb = match done.write.verb() {
-            _ if done.write.action == crate::plan::write::Action::Status => "status",
+            _ if done.write.action == Action::Status => "status",
             Verb::Apply => "apply",
             Verb::Merge => "merge",
             Verb::Create => "create",

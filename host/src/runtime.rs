@@ -19,7 +19,7 @@ pub fn start(threads: NonZero<usize>) -> std::io::Result<Runtime> {
 }
 
 /// Does a job on this much JSON. During a large one, another thread takes over the other tasks.
-pub async fn crunch<T>(bytes: usize, job: impl FnOnce() -> T) -> T {
+pub async fn run_cpu_bound<T>(bytes: usize, job: impl FnOnce() -> T) -> T {
     static CORES: LazyLock<Semaphore> =
         LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
     if bytes < LARGE_BYTES {
@@ -37,7 +37,7 @@ mod tests {
     #[test]
     fn other_tasks_go_on_during_a_large_job() {
         let runtime = start(NonZero::<usize>::MIN).unwrap();
-        let large = runtime.spawn(crunch(LARGE_BYTES, || {
+        let large = runtime.spawn(run_cpu_bound(LARGE_BYTES, || {
             let (ran, has_run) = mpsc::channel();
             tokio::spawn(async move { ran.send(()) });
             has_run.recv_timeout(Duration::from_secs(60))

@@ -1,9 +1,9 @@
 //! Asks the cluster which of some kinds it serves.
 
 use super::{Api, ApiError, group_path};
-use crate::plan::kind::{Kind, KindName, Kinds};
 use serde::Deserialize;
 use std::{collections::BTreeMap, sync::Arc};
+use windlass_core::k8s::kind::{Kind, KindName, Kinds};
 
 #[derive(Default, Deserialize)]
 struct ResourceList {

@@ -6,16 +6,6 @@ mod fence;
 pub mod rejection;
 pub mod traffic;
 
-use crate::plan::{
-    contract::Problem,
-    document::ServiceAccount,
-    failure::Class,
-    json,
-    kind::Kind,
-    object::{Key, Object, Scanned},
-    selector::LabelSelector,
-    write::Method,
-};
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http_body_util::BodyExt;
@@ -26,6 +16,18 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::{fmt::Write, sync::Arc, time::Duration};
 use traffic::Traffic;
+use windlass_core::{
+    api::failure::Class,
+    k8s::{
+        json,
+        key::Key,
+        kind::Kind,
+        object::{Object, Scanned},
+        selector::LabelSelector,
+    },
+    pass::write::Method,
+    spec::{contract::Problem, document::ServiceAccount},
+};
 
 /// A little over the server's own limit, after which a request can no longer take effect.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -249,7 +251,7 @@ impl Api {
         let resume = token.map(|token| format!("&continue={}", escape(token))).unwrap_or_default();
         let body =
             self.exchange(http::Method::GET, &selection.path(&format!("limit={PAGE_SIZE}{resume}")), None).await?;
-        crate::runtime::crunch(body.len(), || Page::parse(&selection.kind, &body)).await
+        crate::runtime::run_cpu_bound(body.len(), || Page::parse(&selection.kind, &body)).await
     }
 
     /// Shows `each` every object of a selection.

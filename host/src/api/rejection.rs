@@ -1,8 +1,8 @@
 //! The API server's refusals: whose doing each is, and what it says.
 
-use crate::plan::{failure::Class, json};
 use serde::Deserialize;
 use std::time::Duration;
+use windlass_core::{api::failure::Class, k8s::json};
 
 /// A refusal can quote all that was sent, many times over. No more of one is read.
 pub const MAX_BYTES: usize = 256 << 10;

@@ -6,10 +6,7 @@ use super::{
     subscribers::Origin,
     watch::{SyncState, Watch},
 };
-use crate::{
-    api::{self, Api, ApiError, Selection, rejection::Rejection},
-    plan::{limits, lookup::not_served, object::Object},
-};
+use crate::api::{self, Api, ApiError, Selection, rejection::Rejection};
 use bytes::BytesMut;
 use http_body_util::BodyExt;
 use serde::Deserialize;
@@ -23,6 +20,7 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
+use windlass_core::{access::lookup::not_served, k8s::object::Object, spec::limits};
 
 /// Failures in a row that are more than a hiccup.
 const HICCUPS: u32 = 3;

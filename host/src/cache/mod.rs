@@ -12,16 +12,7 @@ pub use subscribers::{Listener, Origin};
 pub use view::{Subscription, View};
 pub use watch::SyncState;
 
-use crate::{
-    api::{Api, Selection},
-    plan::{
-        access::Reach,
-        kind::{Kind, KindName},
-        lookup::Lookup,
-        object::Object,
-        selector::LabelSelector,
-    },
-};
+use crate::api::{Api, Selection};
 use budget::{Budget, Charge};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -30,6 +21,14 @@ use std::{
     time::Duration,
 };
 use watch::Watch;
+use windlass_core::{
+    access::{grants::NamespaceScope, lookup::Lookup},
+    k8s::{
+        kind::{Kind, KindName},
+        object::Object,
+        selector::LabelSelector,
+    },
+};
 
 /// A read gets a watch of just what it asks for, until its kind has this many. Then all share a wide one.
 const MAX_NARROW_WATCHES: usize = 64;
@@ -110,9 +109,9 @@ impl Cache {
     pub fn view_for(&self, lookup: &Lookup, plugin: Option<&str>) -> View {
         let budget = plugin.map(|plugin| self.budgets.lock().entry(plugin.into()).or_default().clone());
         let budget = budget.as_ref();
-        let namespaces = match &lookup.reach {
-            Reach::Everywhere => self.scopes(&lookup.kind),
-            Reach::Only(namespaces) => namespaces.iter().map(|namespace| &**namespace).collect(),
+        let namespaces = match &lookup.scope {
+            NamespaceScope::Everywhere => self.scopes(&lookup.kind),
+            NamespaceScope::Only(namespaces) => namespaces.iter().map(|namespace| &**namespace).collect(),
         };
         let mut watches: Vec<_> = namespaces
             .into_iter()

@@ -1,14 +1,13 @@
 //! The objects of one watch, with the host's own writes laid over them until the watch catches up.
 
-use crate::plan::{
-    kind::KindName,
-    object::{Key, Object},
-    ownership::index_key,
-};
 use foldhash::HashMap;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+};
+use windlass_core::{
+    access::ownership::index_key,
+    k8s::{key::Key, kind::KindName, object::Object},
 };
 
 #[derive(Debug)]

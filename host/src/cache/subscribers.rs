@@ -1,9 +1,12 @@
 //! Who wants to hear of changes in one watch.
 
 use super::store::Change;
-use crate::plan::{access::Reach, kind::KindName, lookup::Lookup};
 use foldhash::{HashMap, fast::FixedState};
 use std::{hash::BuildHasher, sync::Arc};
+use windlass_core::{
+    access::{grants::NamespaceScope, lookup::Lookup},
+    k8s::kind::KindName,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -44,8 +47,8 @@ fn slot(namespace: &str, required: Trait) -> u64 {
 
 fn slot_of(interest: &Interest) -> u64 {
     let Some(lookup) = interest else { return slot("", Trait::Any) };
-    let namespace = match &lookup.reach {
-        Reach::Only(namespaces) if namespaces.len() == 1 => &namespaces[0],
+    let namespace = match &lookup.scope {
+        NamespaceScope::Only(namespaces) if namespaces.len() == 1 => &namespaces[0],
         _ => "",
     };
     let label =

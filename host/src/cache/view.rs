@@ -4,15 +4,14 @@ use super::{
     subscribers::{Interest, Listener},
     watch::{SyncState, Watch},
 };
-use crate::plan::{
-    access::Reach,
-    contract::Problem,
-    lookup::Lookup,
-    object::{Key, Object},
-};
 use std::sync::{
     Arc,
     atomic::{AtomicU64, Ordering},
+};
+use windlass_core::{
+    access::{grants::NamespaceScope, lookup::Lookup},
+    k8s::{key::Key, object::Object},
+    spec::contract::Problem,
 };
 
 #[derive(Clone)]
@@ -50,9 +49,9 @@ impl View {
 
     pub fn find(&self, lookup: &Lookup) -> Vec<Arc<Object>> {
         let everywhere = [Arc::default()];
-        let namespaces = match &lookup.reach {
-            Reach::Everywhere => &everywhere[..],
-            Reach::Only(namespaces) => namespaces,
+        let namespaces = match &lookup.scope {
+            NamespaceScope::Everywhere => &everywhere[..],
+            NamespaceScope::Only(namespaces) => namespaces,
         };
         let mut found = self.gather(|watch, found| {
             let store = watch.store.read();

@@ -5,7 +5,7 @@ use super::{
     store::{Change, Store},
     subscribers::{Origin, Subscribers},
 };
-use crate::{api::Selection, plan::contract::Problem};
+use crate::api::Selection;
 use parking_lot::{Mutex, RwLock};
 use std::{
     sync::{Arc, OnceLock, atomic::AtomicBool},
@@ -15,6 +15,7 @@ use tokio::{
     sync::{Notify, watch},
     task::AbortHandle,
 };
+use windlass_core::spec::contract::Problem;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SyncState {

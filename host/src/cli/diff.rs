@@ -1,6 +1,5 @@
 use crate::{
     host::{ClusterOptions, Host},
-    plan::manifest::is_dns_label,
     plugin::{
         document,
         version::{Offer, Version},
@@ -11,6 +10,7 @@ use crate::{
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::{path::PathBuf, process::ExitCode, time::Duration};
+use windlass_core::k8s::key::is_dns_label;
 
 #[derive(clap::Args)]
 pub struct Args {

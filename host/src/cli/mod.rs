@@ -1,5 +1,6 @@
 //! One file per command: flags in, output out.
 
+mod approval;
 mod build;
 mod compile_guest;
 mod completions;
@@ -12,7 +13,6 @@ mod new;
 mod push;
 mod render;
 mod replay;
-mod ruling;
 mod run;
 mod test;
 mod time_calls;
@@ -35,9 +35,9 @@ enum Command {
     /// Show what a version would change in the cluster; exit 0 for nothing, 1 for something
     Diff(diff::Args),
     /// Let a held version roll out
-    Approve(ruling::Args),
+    Approve(approval::Args),
     /// Return a plugin to its previous version
-    Rollback(ruling::Args),
+    Rollback(approval::Args),
     /// Show why a parent ran, what was read and written, and what it waits for
     Explain(explain::Args),
     /// Run a recorded pass again with no cluster; exit 1 if the response differs
@@ -77,8 +77,8 @@ impl Command {
             Self::Dev(args) => dev::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Diff(args) => diff::run(args).await,
-            Self::Approve(args) => ruling::run(args, "approve").await,
-            Self::Rollback(args) => ruling::run(args, "rollback").await,
+            Self::Approve(args) => approval::run(args, "approve").await,
+            Self::Rollback(args) => approval::run(args, "rollback").await,
             Self::Explain(args) => explain::run(args).await,
             Self::Replay(args) => replay::run(args).await,
             Self::Uninstall(args) => uninstall::run(args).await,

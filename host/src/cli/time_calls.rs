@@ -1,12 +1,8 @@
-use crate::plan::contract::{Answer, Ask, Outcome, Phase, Request};
 use crate::sandbox::{Call, Cluster, Http, Sandbox};
 use anyhow::{Context, Result, ensure};
 use futures::future::BoxFuture;
-use std::num::NonZeroU32;
-use std::path::PathBuf;
-use std::process::ExitCode;
-use std::sync::Arc;
-use std::time::Instant;
+use std::{num::NonZeroU32, path::PathBuf, process::ExitCode, sync::Arc, time::Instant};
+use windlass_core::spec::contract::{Answer, Ask, Outcome, Phase, Request};
 
 #[derive(clap::Args)]
 pub struct Args {

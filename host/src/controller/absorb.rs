@@ -1,22 +1,19 @@
 //! What a pass learns from the answers to its writes, and what it must look up again.
 
 use super::{
-    doubts::{Doubt, probe},
     pass::Pass,
+    refreshes::{Refresh, probe},
 };
 use crate::{
     api::Selection,
     execute::{Done, Effect},
     explain::redact::Redactor,
-    plan::{
-        failure::{Class, Failure},
-        json,
-        object::Object,
-        ownership::PLUGIN_LABEL,
-        selector::LabelSelector,
-        write::{Action, Method, Write},
-    },
-    runtime::crunch,
+    runtime::run_cpu_bound,
+};
+use windlass_core::{
+    api::failure::{Class, Failure},
+    k8s::{json, marks::PLUGIN_LABEL, object::Object, selector::LabelSelector},
+    pass::write::{Action, Method, Write},
 };
 
 /// Failures of one batch whose messages are kept. No more are shown anywhere, and masking them takes time.
@@ -24,14 +21,14 @@ const MAX_MESSAGES: usize = 100;
 
 impl Pass<'_> {
     /// Feeds results to the cache, and reads live wherever a result leaves the object's state open.
-    pub async fn absorb(&mut self, mut results: Vec<Done>) {
+    pub async fn record_results(&mut self, mut results: Vec<Done>) {
         let failures = results.iter_mut().filter_map(|Done { write, effect }| match effect {
             Effect::Failed(failure) => Some((failure, write.before.as_deref())),
             _ => None,
         });
         let failures = failures.collect();
         self.mask_secrets(failures).await;
-        let (api, cache) = (&self.api, &self.binding.cache);
+        let (api, cache) = (&self.api, &self.reconciler.cache);
         for Done { write, mut effect } in results {
             let reread = || probe(api, cache, &write.kind, &write.key, write.before.as_ref());
             match &effect {
@@ -49,28 +46,28 @@ impl Pass<'_> {
                             effect = Effect::Stored(object);
                         }
                         Ok(_) => {}
-                        Err(_) => self.doubt(&write, true),
+                        Err(_) => self.refresh(&write, true),
                     }
                 }
                 Effect::Accepted | Effect::NotSent(_) => {}
                 Effect::Exists => {
-                    let charter = &self.binding.charter;
+                    let controller = &self.reconciler.controller;
                     let is_ours = |holder: &Object| {
-                        charter
+                        controller
                             .children
                             .iter()
-                            .any(|kind| kind.kind == write.kind && charter.owns(&self.parent, kind, holder))
+                            .any(|kind| kind.kind == write.kind && controller.owns(&self.parent, kind, holder))
                     };
                     effect = Effect::Failed(match reread().await {
                         Ok(Some(holder)) if !is_ours(&holder) => Failure::conflict(&write.kind.name, &holder),
                         _ => write.failure(Class::Stale, "AlreadyExists", "already exists"),
                     });
-                    self.doubt(&write, false);
+                    self.refresh(&write, false);
                 }
                 Effect::Failed(failure) => match failure.class {
-                    class if class.may_have_happened() => self.doubt(&write, true),
+                    class if class.may_have_happened() => self.refresh(&write, true),
                     // The first time, the watch is about to deliver the newer object anyway.
-                    Class::Stale if self.memory.failures > 0 => self.doubt(&write, false),
+                    Class::Stale if self.memory.failures > 0 => self.refresh(&write, false),
                     _ => {}
                 },
             }
@@ -98,35 +95,35 @@ impl Pass<'_> {
                 failure.message = json::clip(&redactor.message(&failure.message), 768);
             }
         };
-        crunch(call.map_or(0, |call| call.weight()), mask).await;
+        run_cpu_bound(call.map_or(0, |call| call.weight()), mask).await;
     }
 
-    /// With `shared`, at concurrency 1, the doubt binds the controller's other parents too.
-    pub(super) fn doubt(&self, write: &Write, shared: bool) {
-        let doubt = match write.action {
-            Action::Generate => Doubt::Collection(Selection::new(
+    /// With `shared`, at concurrency 1, the refresh binds the controller's other parents too.
+    pub(super) fn refresh(&self, write: &Write, shared: bool) {
+        let refresh = match write.action {
+            Action::Generate => Refresh::Collection(Selection::new(
                 &write.kind,
                 &write.key.namespace,
                 LabelSelector::exists(PLUGIN_LABEL),
             )),
-            _ => Doubt::Object { kind: write.kind.clone(), key: write.key.clone(), last: write.before.clone() },
+            _ => Refresh::Object { kind: write.kind.clone(), key: write.key.clone(), last: write.before.clone() },
         };
-        let doubts = &self.controller.inbox.doubts;
-        if shared && self.binding.charter.spec.concurrency == 1 {
-            doubts.add(None, doubt.clone());
+        let refreshes = &self.controller.inbox.refreshes;
+        if shared && self.reconciler.controller.spec.concurrency == 1 {
+            refreshes.add(None, refresh.clone());
         }
-        doubts.add(Some(&self.turn.key), doubt);
+        refreshes.add(Some(&self.turn.key), refresh);
     }
 
     /// Looks again at a name's holder that no watch shows, rather than trying the create again.
-    pub(super) fn doubt_unwatched(&self, conflict: &Failure) {
-        if let Some(kind) = self.binding.charter.kinds.get(&conflict.kind)
+    pub(super) fn refresh_unwatched(&self, conflict: &Failure) {
+        if let Some(kind) = self.reconciler.controller.kinds.get(&conflict.kind)
             && self.probed.contains_key(&(conflict.kind.clone(), conflict.key.clone()))
         {
-            self.controller
-                .inbox
-                .doubts
-                .add(Some(&self.turn.key), Doubt::Object { kind: kind.clone(), key: conflict.key.clone(), last: None });
+            self.controller.inbox.refreshes.add(
+                Some(&self.turn.key),
+                Refresh::Object { kind: kind.clone(), key: conflict.key.clone(), last: None },
+            );
         }
     }
 }

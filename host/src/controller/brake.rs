@@ -1,14 +1,7 @@
 //! Stops a pass's writes once its parent is no longer what the guest was shown, or a failure waits to be reported.
 
-use super::binding::Binding;
-use crate::{
-    execute::Brake,
-    plan::{
-        failure::Failure,
-        object::Object,
-        write::{Action, Write},
-    },
-};
+use super::reconciler::Reconciler;
+use crate::execute::Brake;
 use std::{
     sync::{
         Arc, OnceLock,
@@ -16,12 +9,17 @@ use std::{
     },
     time::{Duration, Instant},
 };
+use windlass_core::{
+    api::failure::Failure,
+    k8s::object::Object,
+    pass::write::{Action, Write},
+};
 
 /// How long a pass goes on after a failure that the parent does not show yet.
 const UNREPORTED: Duration = Duration::from_secs(5);
 
 pub struct ParentBrake<'a> {
-    binding: &'a Binding,
+    reconciler: &'a Reconciler,
     shown: Arc<Object>,
     /// The response itself changes the parent, so a change says nothing from then on.
     is_released: AtomicBool,
@@ -30,13 +28,13 @@ pub struct ParentBrake<'a> {
 }
 
 impl<'a> ParentBrake<'a> {
-    pub fn new(binding: &'a Binding, shown: Arc<Object>, shows_failure: bool) -> Self {
-        Self { binding, shown, is_released: false.into(), failed: (!shows_failure).then(OnceLock::new) }
+    pub fn new(reconciler: &'a Reconciler, shown: Arc<Object>, shows_failure: bool) -> Self {
+        Self { reconciler, shown, is_released: false.into(), failed: (!shows_failure).then(OnceLock::new) }
     }
 
     fn change(&self, write: &Write) -> Option<&'static str> {
-        let (shown, charter) = (&self.shown, &self.binding.charter);
-        let Some(now) = self.binding.parents.get(&shown.key).filter(|now| now.uid == shown.uid) else {
+        let (shown, controller) = (&self.shown, &self.reconciler.controller);
+        let Some(now) = self.reconciler.parents.get(&shown.key).filter(|now| now.uid == shown.uid) else {
             // One that was already being deleted may go at any moment, and its last writes are still wanted.
             return (!shown.terminating || write.action != Action::Write).then_some("the parent is gone");
         };
@@ -46,7 +44,7 @@ impl<'a> ParentBrake<'a> {
             () if now.terminating && !shown.terminating => Some("the parent is being deleted"),
             () if now.marks.paused && !shown.marks.paused => Some("the parent was paused"),
             () if deletes && now.generation != shown.generation => Some("the parent changed before it was deleted"),
-            () => (charter.selects(&now) != charter.selects(shown)).then_some("the parent's labels changed"),
+            () => (controller.selects(&now) != controller.selects(shown)).then_some("the parent's labels changed"),
         }
     }
 }

@@ -1,21 +1,25 @@
 //! Sends a plan's writes in their order, and says what they amount to.
 
-use super::pass::Pass;
-use super::{brake::ParentBrake, ending::Ending};
+use super::{brake::ParentBrake, ending::Ending, pass::Pass};
 use crate::{
     execute::{Done, Effect},
-    plan::{
-        Plan,
-        contract::{Outcome, Phase, Problem},
-        failure::Class,
-        health::Health,
-        manifest::StatusOwner,
+    runtime::run_cpu_bound,
+};
+use windlass_core::{
+    api::failure::Class,
+    k8s::{
+        health::{Health, Lagging},
         quirks,
+    },
+    pass::{
+        plan::{Plan, verdict},
         status::Verdict,
-        verdict,
         write::Action,
     },
-    runtime::crunch,
+    spec::{
+        contract::{Outcome, Phase, Problem},
+        manifest::StatusOwner,
+    },
 };
 
 impl Pass<'_> {
@@ -25,10 +29,10 @@ impl Pass<'_> {
         self.witness.blocked = plan.failures.iter().map(ToString::to_string).collect();
         self.failures.append(&mut plan.failures);
         for conflict in self.failures.iter().filter(|failure| failure.class == Class::Conflict) {
-            self.doubt_unwatched(conflict);
+            self.refresh_unwatched(conflict);
         }
         let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty());
-        let brake = ParentBrake::new(self.binding, self.shown.clone(), !self.memory.rejected.is_empty());
+        let brake = ParentBrake::new(self.reconciler, self.shown.clone(), !self.memory.rejected.is_empty());
         let mut remaining = std::mem::take(&mut plan.children).into_iter().peekable();
         while remaining.peek().is_some() {
             let mut ends_in_job = false;
@@ -40,13 +44,13 @@ impl Pass<'_> {
             let batch = batch.collect();
             let mut children = self.braked(&brake).in_order(batch).await;
             name_children_in_the_way(&plan, &mut children).await;
-            self.absorb(children).await;
+            self.record_results(children).await;
             if ends_in_job && self.record_new_job().await {
                 // The plan's record lacks that Job. The next pass tidies up.
                 (plan.job_runs, plan.has_seen_departed) = (None, false);
             }
         }
-        let managed = self.binding.charter.spec.status_owner() == StatusOwner::Managed;
+        let managed = self.reconciler.controller.spec.status_owner() == StatusOwner::Managed;
         let written: Vec<_> = self.done[first..]
             .iter()
             .filter(|done| managed && !done.write.is_to(&self.parent))
@@ -54,11 +58,11 @@ impl Pass<'_> {
             .collect();
 
         let pruned = self.braked(&brake).in_any_order(plan.take_prune(&self.failures)).await;
-        self.absorb(pruned).await;
+        self.record_results(pruned).await;
         let wrote_children = self.done[first..].iter().any(Done::changed);
 
         let writes = self.braked(&brake).in_order(std::mem::take(&mut plan.writes)).await;
-        self.absorb(writes).await;
+        self.record_results(writes).await;
         let is_recorded = match plan.job_runs.take() {
             Some(write) => self.keep_books(write).await,
             None => plan.has_seen_departed,
@@ -91,8 +95,8 @@ impl Pass<'_> {
     async fn record_new_job(&mut self) -> bool {
         let Some(Effect::Stored(job)) = self.done.last().map(|done| &done.effect) else { return false };
         self.memory.departed.remove(&job.key);
-        let parent = self.binding.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid);
-        let Some(write) = parent.and_then(|parent| self.binding.charter.record_new_job(&parent, job)) else {
+        let parent = self.reconciler.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid);
+        let Some(write) = parent.and_then(|parent| self.reconciler.controller.record_new_job(&parent, job)) else {
             return false;
         };
         self.keep_books(write).await;
@@ -109,11 +113,11 @@ async fn name_children_in_the_way(plan: &Plan, children: &mut [Done]) {
     if !refused.is_empty() {
         let unwanted = plan.prune.iter().chain(&plan.deferred).filter_map(|write| write.before.as_ref());
         let bytes = unwanted.map(|child| child.json.len()).sum();
-        crunch(bytes, || plan.name_children_in_the_way(refused.into_iter())).await;
+        run_cpu_bound(bytes, || plan.name_children_in_the_way(refused.into_iter())).await;
     }
 }
 
-fn lagging(done: &Done) -> Option<verdict::Lagging> {
+fn lagging(done: &Done) -> Option<Lagging> {
     let health = match &done.effect {
         _ if done.write.action == Action::Recreate => Health::Progressing("being replaced".into()),
         _ if done.write.action == Action::Mark => Health::Progressing("being updated".into()),

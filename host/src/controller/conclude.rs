@@ -10,21 +10,24 @@ use super::{
 use crate::{
     api::rejection::is_denial,
     execute::{Done, Executor, anchor, events::Occurrence},
-    plan::{
-        contract::{Event, Problem},
-        failure::{Class, Failure},
-        health::condition,
-        json,
-        manifest::StatusOwner,
-        status::Verdict,
-        verdict,
-        write::{Action, Write},
-    },
 };
 use foldhash::HashSet;
 use std::{
     cell::LazyCell,
     time::{Duration, Instant},
+};
+use windlass_core::{
+    api::failure::{Class, Failure},
+    k8s::{health::condition, json},
+    pass::{
+        plan::verdict,
+        status::Verdict,
+        write::{Action, Write},
+    },
+    spec::{
+        contract::{Event, Problem},
+        manifest::StatusOwner,
+    },
 };
 
 impl Pass<'_> {
@@ -52,7 +55,7 @@ impl Pass<'_> {
         let reported = ending.as_mut().filter(is_heard);
         if let Some(ending) = reported {
             if self.traffic.retry_after().is_some() {
-                self.writer = self.controller.api.acting_as(self.binding.service_account());
+                self.writer = self.controller.api.acting_as(self.reconciler.service_account());
             }
             self.report(ending, generation).await;
         }
@@ -67,7 +70,7 @@ impl Pass<'_> {
 
     /// `last_from` is where the writes that end the pass begin, once they are made.
     fn look_for_loops(&mut self, last_from: Option<usize>) -> Option<Duration> {
-        let latest = self.binding.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid);
+        let latest = self.reconciler.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid);
         let has_own_write =
             self.done.iter().any(|done| done.write.action == Action::Write && done.write.key == self.turn.key);
         let seen = Observation {
@@ -108,8 +111,8 @@ impl Pass<'_> {
             ending.status = None;
         }
         // A finished parent needs no conditions.
-        let superfluous = ending.finished && self.binding.charter.spec.status_owner() == StatusOwner::Managed;
-        let (finished_as, earlier_failures) = (ending.finished.then(|| self.standing()), self.failures.len());
+        let superfluous = ending.finished && self.reconciler.controller.spec.status_owner() == StatusOwner::Managed;
+        let (finished_as, earlier_failures) = (ending.finished.then(|| self.parent_stage()), self.failures.len());
         if !superfluous && (!lost_race || ending.troubled) {
             self.write_status(ending, generation).await;
         }
@@ -118,9 +121,9 @@ impl Pass<'_> {
         let mut events = std::mem::take(&mut ending.events);
         events.retain(|event| event.warning || !writes_failed);
         let mut events = self.publish(events, false, vec![]).await;
-        if let Some(standing) = finished_as {
+        if let Some(parent_stage) = finished_as {
             let earlier_failures = self.failures.len();
-            self.let_go(standing).await;
+            self.let_go(parent_stage).await;
             self.report_late_failures(ending, generation, earlier_failures).await;
         }
 
@@ -160,7 +163,7 @@ impl Pass<'_> {
         let previous: HashSet<_> = self.memory.events.iter().collect();
         let mut seen: HashSet<_> = so_far.iter().cloned().collect();
         let is_recap = self.memory.is_catching_up && !self.done.iter().any(Done::changed);
-        let (owner, mut is_heard) = (self.binding.charter.owner(&self.parent), true);
+        let (owner, mut is_heard) = (self.reconciler.controller.owner(&self.parent), true);
         events.retain(|event| seen.insert(event.clone()));
         for event in events {
             let is_repeat = previous.contains(&event);
@@ -176,32 +179,32 @@ impl Pass<'_> {
         so_far
     }
 
-    fn standing(&self) -> (bool, bool) {
-        (self.parent.terminating, self.binding.charter.selects(&self.parent))
+    fn parent_stage(&self) -> (bool, bool) {
+        (self.parent.terminating, self.reconciler.controller.selects(&self.parent))
     }
 
     async fn let_go(&mut self, finished_as: (bool, bool)) {
-        let charter = &self.binding.charter;
+        let controller = &self.reconciler.controller;
         // The finalizer comes off only in the phase that the guest finished.
-        if self.refresh_parent().is_none() || self.standing() != finished_as {
+        if self.refresh_parent().is_none() || self.parent_stage() != finished_as {
             return;
         }
-        let Some(write) = charter.set_finalizer(&self.parent, false) else { return };
+        let Some(write) = controller.set_finalizer(&self.parent, false) else { return };
         let mut done = self.executor().one(write).await;
         // A terminating namespace loses its RoleBindings first, and with them the plugin's account loses its rights.
-        if self.binding.service_account().is_some()
+        if self.reconciler.service_account().is_some()
             && done.failure().is_some_and(|failure| failure.class == Class::Forbidden)
         {
             done = Executor { api: &self.api, ..self.executor() }.one(done.write).await;
         }
         // Only now: while the finalizer is on, a missing anchor would read as leave to delete the children.
         if done.failure().is_none()
-            && charter.has_remote_children()
-            && let Err(error) = anchor::remove(&self.api, charter.owner(&self.parent)).await
+            && controller.has_remote_children()
+            && let Err(error) = anchor::remove(&self.api, controller.owner(&self.parent)).await
         {
             tracing::warn!("cannot remove the parent's anchor ConfigMap: {error}");
         }
-        self.absorb(vec![done]).await;
+        self.record_results(vec![done]).await;
     }
 
     fn log(&self, ending: Option<&Ending>) {

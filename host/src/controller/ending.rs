@@ -1,17 +1,16 @@
 //! How a pass ends: with something to report, or cut short.
 
-use crate::{
-    api::ApiError,
-    plan::{
-        contract::{Event, Problem},
-        failure::Class,
-        limits,
-        status::Verdict,
-        verdict,
-    },
-};
+use crate::api::ApiError;
 use serde_json::Value;
 use std::time::Duration;
+use windlass_core::{
+    api::failure::Class,
+    pass::{plan::verdict, status::Verdict},
+    spec::{
+        contract::{Event, Problem},
+        limits,
+    },
+};
 
 /// What a pass has to say, once the children are dealt with.
 pub struct Ending {

@@ -1,26 +1,14 @@
 //! Calls the guest and plans its response, writing nothing. Live passes and offline commands both come here.
 
 use super::{
-    binding::{Binding, Family},
-    doubts::Probed,
-    reader::{Notes, Reader},
+    reader::{ReadSet, Reader},
+    reconciler::{ObservedChildren, Reconciler},
+    refreshes::Probed,
 };
 use crate::{
     cache::Listener,
     execute::Executor,
-    plan::{
-        self, Observed, Plan, Situation,
-        charter::ChildKind,
-        contract::{Phase, Problem, Request, Response, Verb},
-        failure::Failure,
-        jobs,
-        kind::{Kind, KindName},
-        lookup::Lookup,
-        object::{Key, Object},
-        rewrites::{Grounds, Rewrites},
-        write::Action,
-    },
-    runtime::crunch,
+    runtime::run_cpu_bound,
     sandbox::{Call, Called, Http, Transcript},
 };
 use parking_lot::Mutex;
@@ -28,6 +16,22 @@ use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
     time::{Duration, SystemTime},
+};
+use windlass_core::{
+    access::{controller::ChildKind, lookup::Lookup},
+    api::failure::Failure,
+    k8s::{
+        key::Key,
+        kind::{Kind, KindName},
+        object::Object,
+    },
+    pass::{
+        jobs,
+        plan::{Observed, Plan, Situation, planner},
+        rewrites::{Grounds, Rewrites},
+        write::Action,
+    },
+    spec::contract::{Phase, Problem, Request, Response, Verb},
 };
 
 /// The time and the seed of a call. With the same of both, only code and objects make two calls differ.
@@ -56,7 +60,7 @@ pub struct Inputs {
     pub parent: Arc<Object>,
     pub phase: Phase,
     /// One snapshot serves the guest and the planner, so nothing is pruned that the guest could not see.
-    pub family: Family,
+    pub observed: ObservedChildren,
     pub orphaning: bool,
     pub probed: Probed,
     pub rejected_writes: Vec<Arc<str>>,
@@ -74,12 +78,12 @@ pub fn now_ms() -> u64 {
 }
 
 impl Inputs {
-    pub fn new(parent: Arc<Object>, phase: Phase, family: Family, moment: Moment) -> Self {
+    pub fn new(parent: Arc<Object>, phase: Phase, observed: ObservedChildren, moment: Moment) -> Self {
         Self {
             orphaning: parent.terminating && parent.has_finalizer("orphan"),
             parent,
             phase,
-            family,
+            observed,
             probed: Probed::default(),
             rejected_writes: vec![],
             rewrites: Rewrites::default(),
@@ -96,30 +100,30 @@ pub struct Evaluation {
     pub seed: [u8; 32],
     pub called: Called,
     pub plan: Result<Plan, Problem>,
-    pub notes: Notes,
+    pub notes: ReadSet,
     pub rewrites: Rewrites,
 }
 
-impl Binding {
+impl Reconciler {
     pub async fn evaluate(self: &Arc<Self>, inputs: Inputs) -> Evaluation {
         self.evaluate_with(inputs, None).await
     }
 
     pub async fn evaluate_with(self: &Arc<Self>, inputs: Inputs, verifier: Option<Verifier<'_>>) -> Evaluation {
-        let Inputs { parent, phase, family, rejected_writes, listener, mut rewrites, .. } = inputs;
+        let Inputs { parent, phase, observed, rejected_writes, listener, mut rewrites, .. } = inputs;
         let Moment { now_ms, seed } = inputs.moment;
         let request = Request {
-            controller: self.charter.spec.name.clone(),
+            controller: self.controller.spec.name.clone(),
             phase,
             parent: jobs::without_job_runs(&parent),
             config: self.program.as_ref().map(|program| program.config.clone()).unwrap_or_default(),
             now_ms,
         };
         let reader = Arc::new(Reader {
-            binding: self.clone(),
+            reconciler: self.clone(),
             parent,
             phase,
-            family,
+            observed,
             rejected_writes,
             listener,
             notes: Mutex::default(),
@@ -145,20 +149,20 @@ impl Binding {
             let seen =
                 Seen { reader: &reader, probed: &inputs.probed, targets: fetch_targets(&reader, response).await? };
             let failed_read = reader.notes.lock().failure.clone();
-            let observed = reader.family.iter().flatten().chain(seen.targets.values());
+            let observed = reader.observed.iter().flatten().chain(seen.targets.values());
             let bytes = observed.map(|object| object.json.len()).sum::<usize>() + response.json_bytes();
             let make_plan = |rewrites: &Rewrites| {
                 let (parent, failed_read) = (&reader.parent, failed_read.clone());
                 let (orphaning, departed) = (inputs.orphaning, &inputs.departed);
                 let situation = Situation { parent, phase, orphaning, failed_read, rewrites, departed, now_ms };
-                plan::plan(&self.charter, &situation, response, &seen)
+                planner::plan(&self.controller, &situation, response, &seen)
             };
-            let mut plan = crunch(bytes, || make_plan(&rewrites)).await?;
+            let mut plan = run_cpu_bound(bytes, || make_plan(&rewrites)).await?;
             if let Some(verifier) = verifier {
                 // One rewrite that lasts can bring the next to light.
                 let (mut checked, mut failures) = (HashSet::new(), vec![]);
                 while verifier.check(&plan, &mut rewrites, &mut checked, &mut failures).await {
-                    plan = crunch(bytes, || make_plan(&rewrites)).await?;
+                    plan = run_cpu_bound(bytes, || make_plan(&rewrites)).await?;
                 }
                 let unchecked: HashSet<_> = failures.iter().map(|failure| (&failure.kind, &failure.key)).collect();
                 plan.children.retain(|write| !unchecked.contains(&(&write.kind.name, &write.key)));
@@ -205,8 +209,8 @@ impl Verifier<'_> {
 async fn fetch_targets(reader: &Reader, response: &Response) -> Result<Targets, Problem> {
     let mut targets = Targets::new();
     for write in &response.writes {
-        let target = reader.binding.charter.target(&reader.parent, write)?;
-        if target.kind == reader.binding.charter.parent && target.key == reader.parent.key {
+        let target = reader.reconciler.controller.target(&reader.parent, write)?;
+        if target.kind == reader.reconciler.controller.parent && target.key == reader.parent.key {
             targets.insert((target.kind.name.clone(), target.key), reader.parent.clone());
         } else if write.verb != Verb::Create || write.subresource.is_none() {
             let found = reader.find(&Lookup::one(&target.kind, &target.key).into(), true).await?;
@@ -226,15 +230,18 @@ struct Seen<'a> {
 
 impl Observed for Seen<'_> {
     fn children(&self, kind: usize) -> &[Arc<Object>] {
-        &self.reader.family[kind]
+        &self.reader.observed[kind]
     }
 
     fn occupant(&self, kind: &ChildKind, key: &Key) -> Option<Arc<Object>> {
-        let binding = &self.reader.binding;
-        let (view, _) =
-            binding.children.iter().zip(&binding.charter.children).find(|(_, known)| std::ptr::eq(*known, kind))?;
+        let reconciler = &self.reader.reconciler;
+        let (view, _) = reconciler
+            .children
+            .iter()
+            .zip(&reconciler.controller.children)
+            .find(|(_, known)| std::ptr::eq(*known, kind))?;
         let found = self.probed.get(&(kind.kind.name.clone(), key.clone())).cloned().unwrap_or_else(|| view.get(key));
-        found.filter(|found| !binding.charter.owns(&self.reader.parent, kind, found))
+        found.filter(|found| !reconciler.controller.owns(&self.reader.parent, kind, found))
     }
 
     fn target(&self, kind: &Kind, key: &Key) -> Option<Arc<Object>> {

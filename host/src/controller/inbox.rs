@@ -1,19 +1,10 @@
 //! Where changes become work: a controller's queue, and the listeners that fill it.
 
 use super::{
-    doubts::{Doubt, Doubts},
     queue::{Cause, Queue},
+    refreshes::{PendingRefreshes, Refresh},
 };
-use crate::{
-    cache::{Change, Listener, Origin},
-    plan::{
-        charter::Charter,
-        jobs,
-        kind::KindName,
-        object::{Key, Object},
-        ownership::PLUGIN_LABEL,
-    },
-};
+use crate::cache::{Change, Listener, Origin};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::{
@@ -24,11 +15,16 @@ use std::{
     time::Instant,
 };
 use tokio::sync::Notify;
+use windlass_core::{
+    access::controller::ResolvedController,
+    k8s::{key::Key, kind::KindName, marks::PLUGIN_LABEL, object::Object},
+    pass::jobs,
+};
 
 #[derive(Default)]
 pub struct Inbox {
     pub queue: Mutex<Queue>,
-    pub doubts: Doubts,
+    pub refreshes: PendingRefreshes,
     /// By parent, the Jobs with a TTL that were seen to be deleted, as they were then.
     pub departed: Mutex<HashMap<Key, Vec<Arc<Object>>>>,
     /// Every parent is to run.
@@ -49,7 +45,7 @@ impl Inbox {
     }
 }
 
-pub struct ParentListener(pub Arc<Inbox>, pub Arc<Charter>);
+pub struct ParentListener(pub Arc<Inbox>, pub Arc<ResolvedController>);
 
 impl Listener for ParentListener {
     fn interrupted(&self) {
@@ -57,10 +53,10 @@ impl Listener for ParentListener {
     }
 
     fn changed(&self, _: &KindName, change: &Change, _: Origin) {
-        let Self(inbox, charter) = self;
+        let Self(inbox, controller) = self;
         let mut sides = change.old.iter().chain(&change.new);
         if let Some(parent) = change.latest()
-            && sides.any(|parent| charter.selects(parent) || parent.has_finalizer(&charter.identity.finalizer))
+            && sides.any(|parent| controller.selects(parent) || parent.has_finalizer(&controller.identity.finalizer))
         {
             // Even when its own write removed it, a parent that is gone gets the pass that forgets it.
             inbox.add(&parent.key, Cause::Parent, change.new.as_ref().map_or(0, |parent| parent.version));
@@ -68,8 +64,8 @@ impl Listener for ParentListener {
     }
 }
 
-/// Listens to the charter's child kind at this index.
-pub struct ChildListener(pub Arc<Inbox>, pub Arc<Charter>, pub usize);
+/// Listens to the controller's child kind at this index.
+pub struct ChildListener(pub Arc<Inbox>, pub Arc<ResolvedController>, pub usize);
 
 impl Listener for ChildListener {
     fn interrupted(&self) {
@@ -77,22 +73,22 @@ impl Listener for ChildListener {
     }
 
     fn changed(&self, kind: &KindName, change: &Change, origin: Origin) {
-        let Self(inbox, charter, index) = self;
-        let (child_kind, Some(child)) = (&charter.children[*index], change.latest()) else { return };
+        let Self(inbox, controller, index) = self;
+        let (child_kind, Some(child)) = (&controller.children[*index], change.latest()) else { return };
         let filtered = child_kind.spec.adopt.is_none();
         let ours = change
             .old
             .iter()
             .chain(&change.new)
-            .filter(|child| !filtered || child.label(PLUGIN_LABEL) == Some(&charter.identity.plugin));
-        let mut parents: Vec<_> = ours.filter_map(|child| charter.parent_of(kind, child)).collect();
+            .filter(|child| !filtered || child.label(PLUGIN_LABEL) == Some(&controller.identity.plugin));
+        let mut parents: Vec<_> = ours.filter_map(|child| controller.parent_of(kind, child)).collect();
         parents.dedup();
         for parent in parents {
             // A filtered watch reports a removed label just as it does a delete.
             if filtered && origin != Origin::Host && change.new.is_none() && !child.terminating {
-                inbox.doubts.add(
+                inbox.refreshes.add(
                     Some(&parent),
-                    Doubt::Object { kind: child_kind.kind.clone(), key: child.key.clone(), last: None },
+                    Refresh::Object { kind: child_kind.kind.clone(), key: child.key.clone(), last: None },
                 );
             }
             if origin == Origin::Watch && change.new.is_none() && jobs::has_ttl(kind, child) {

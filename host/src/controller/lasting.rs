@@ -1,12 +1,11 @@
 //! Failures that are normal for a moment, and since when each has been going on. None stays silent past `GRACE`.
 
-use crate::plan::{
-    failure::{Class, Failure},
-    kind::KindName,
-    object::Key,
-};
 use foldhash::HashMap;
 use std::time::{Duration, Instant};
+use windlass_core::{
+    api::failure::{Class, Failure},
+    k8s::{key::Key, kind::KindName},
+};
 
 /// Short enough for the report to be in place within 15 s.
 pub const GRACE: Duration = Duration::from_secs(13);
@@ -47,7 +46,7 @@ impl Lasting {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::contract::Verb;
+    use windlass_core::spec::contract::Verb;
 
     fn stale(name: &str) -> Failure {
         let (kind, key) = (KindName::new("v1", "Pod"), Key::new("ns", name));

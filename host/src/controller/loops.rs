@@ -1,20 +1,14 @@
 //! Notices a parent whose writes never come to rest, and says how long to slow it down. Nothing is dropped.
 
 use super::{evaluate::Moment, queue::Cause};
-use crate::{
-    execute::{Done, Effect},
-    plan::{
-        contract::Problem,
-        drift::changed_fields,
-        json,
-        kind::KindName,
-        object::{Key, Object},
-        ownership::HASH,
-        write::{Action, Method, Write},
-    },
-};
+use crate::execute::{Done, Effect};
 use foldhash::{HashMap, HashSet};
 use std::time::{Duration, Instant};
+use windlass_core::{
+    k8s::{json, key::Key, kind::KindName, marks::HASH, object::Object},
+    pass::write::{Action, Method, Write, changed_fields},
+    spec::contract::Problem,
+};
 
 /// Writes that are further apart have nothing to do with each other.
 pub const WINDOW: Duration = Duration::from_secs(60);

@@ -1,16 +1,14 @@
 //! What one pass leaves for the next. Losing it, as on a restart, costs a request or two and no more.
 
 use super::{lasting::Lasting, loops::Loops};
-use crate::{
-    cache::Subscription,
-    plan::{
-        contract::{Event, Problem},
-        failure::Failure,
-        object::{Key, Object},
-        rewrites::Rewrites,
-    },
-};
+use crate::cache::Subscription;
 use std::{collections::HashMap, sync::Arc, time::Instant};
+use windlass_core::{
+    api::failure::Failure,
+    k8s::{key::Key, object::Object},
+    pass::rewrites::Rewrites,
+    spec::contract::{Event, Problem},
+};
 
 #[derive(Default)]
 pub struct Memory {

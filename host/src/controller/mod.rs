@@ -1,12 +1,11 @@
 //! A running controller: triggers fill its queue, and a dispatcher starts a pass for each turn.
 
 mod absorb;
-pub mod binding;
 mod brake;
+pub mod canary;
 mod carry_out;
 mod claim;
 mod conclude;
-pub mod doubts;
 mod ending;
 pub mod evaluate;
 mod inbox;
@@ -16,10 +15,11 @@ mod memory;
 mod pass;
 pub mod queue;
 mod reader;
+pub mod reconciler;
+pub mod refreshes;
 mod schedule;
 mod status;
 mod trace;
-pub mod trial;
 mod troubles;
 mod volatility;
 mod watchdog;
@@ -30,10 +30,7 @@ use crate::{
     execute::events::Recorder,
     explain::history::History,
     metrics::ControllerMetrics,
-    plan::{contract::Problem, object::Key},
 };
-use binding::Binding;
-use doubts::Probed;
 use foldhash::HashMap;
 use futures::FutureExt;
 use inbox::{ChildListener, Inbox, ParentListener};
@@ -41,6 +38,8 @@ use memory::Memory;
 use parking_lot::Mutex;
 use pass::Pass;
 use queue::{Cause, Next, Turn};
+use reconciler::Reconciler;
+use refreshes::Probed;
 use std::{
     collections::BTreeMap,
     panic::AssertUnwindSafe,
@@ -53,6 +52,7 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
+use windlass_core::{k8s::key::Key, spec::contract::Problem};
 
 /// Passes in progress, in the whole host and in one plugin. The semaphores are first come, first served
 /// and a controller asks for one place at a time, so busy plugins take turns.
@@ -85,12 +85,12 @@ pub struct Controller {
     metrics: ControllerMetrics,
     history: Arc<History>,
     inbox: Arc<Inbox>,
-    bound: Mutex<(Arc<Binding>, Vec<Subscription>)>,
+    bound: Mutex<(Arc<Reconciler>, Vec<Subscription>)>,
     memories: Mutex<HashMap<Key, Box<Memory>>>,
     troubles: troubles::Troubles,
     events: Recorder,
     uninstalling: AtomicBool,
-    /// Bindings whose parents have yet to be queued.
+    /// Reconcilers whose parents have yet to be queued.
     loading: AtomicUsize,
     stopping: CancellationToken,
     tasks: TaskTracker,
@@ -99,7 +99,7 @@ pub struct Controller {
 impl Controller {
     pub fn start(
         api: Api,
-        binding: Arc<Binding>,
+        reconciler: Arc<Reconciler>,
         metrics: ControllerMetrics,
         history: Arc<History>,
         share: Share,
@@ -109,8 +109,8 @@ impl Controller {
             metrics,
             history,
             inbox: Arc::default(),
-            uninstalling: AtomicBool::new(binding.program.is_none()),
-            bound: Mutex::new((binding.clone(), vec![])),
+            uninstalling: AtomicBool::new(reconciler.program.is_none()),
+            bound: Mutex::new((reconciler.clone(), vec![])),
             memories: Mutex::default(),
             troubles: Default::default(),
             events: Recorder::default(),
@@ -118,7 +118,7 @@ impl Controller {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
-        controller.rebind(binding);
+        controller.rebind(reconciler);
         controller.spawn_until_stopped(controller.clone().dispatch(share));
         controller
     }
@@ -127,35 +127,36 @@ impl Controller {
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(task));
     }
 
-    pub fn binding(&self) -> Arc<Binding> {
+    pub fn reconciler(&self) -> Arc<Reconciler> {
         self.bound.lock().0.clone()
     }
 
-    fn subscribe(&self, binding: &Binding) -> Vec<Subscription> {
-        let (inbox, charter) = (&self.inbox, &binding.charter);
-        let parents: Arc<dyn Listener> = Arc::new(ParentListener(inbox.clone(), charter.clone()));
-        let mut subscriptions = vec![binding.parents.subscribe(None, &parents)];
-        for (index, view) in binding.children.iter().enumerate() {
-            let children: Arc<dyn Listener> = Arc::new(ChildListener(inbox.clone(), charter.clone(), index));
+    fn subscribe(&self, reconciler: &Reconciler) -> Vec<Subscription> {
+        let (inbox, controller) = (&self.inbox, &reconciler.controller);
+        let parents: Arc<dyn Listener> = Arc::new(ParentListener(inbox.clone(), controller.clone()));
+        let mut subscriptions = vec![reconciler.parents.subscribe(None, &parents)];
+        for (index, view) in reconciler.children.iter().enumerate() {
+            let children: Arc<dyn Listener> = Arc::new(ChildListener(inbox.clone(), controller.clone(), index));
             subscriptions.push(view.subscribe(None, &children));
         }
         subscriptions
     }
 
     /// Switches to another version, or the same one on other kinds, and runs every parent.
-    pub fn rebind(self: &Arc<Self>, binding: Arc<Binding>) {
-        let old = binding.trial().and_then(|trial| trial.attach(&self.inbox, |old| self.subscribe(old)));
-        let subscriptions = self.subscribe(&binding);
-        *self.bound.lock() = (binding.clone(), subscriptions);
+    pub fn rebind(self: &Arc<Self>, reconciler: Arc<Reconciler>) {
+        let old = reconciler.canary().and_then(|canary| canary.attach(&self.inbox, |old| self.subscribe(old)));
+        let subscriptions = self.subscribe(&reconciler);
+        *self.bound.lock() = (reconciler.clone(), subscriptions);
         self.loading.fetch_add(1, Ordering::SeqCst);
         let controller = self.clone();
         self.spawn_until_stopped(async move {
-            for parents in old.iter().chain([&binding.parents]) {
+            for parents in old.iter().chain([&reconciler.parents]) {
                 // If it fails, each parent arrives as a change once the watch recovers.
                 let _ = parents.synced().await;
             }
-            let mut parents = binding.parents.all();
-            parents.extend(old.iter().flat_map(View::all).filter(|parent| binding.parents.get(&parent.key).is_none()));
+            let mut parents = reconciler.parents.all();
+            parents
+                .extend(old.iter().flat_map(View::all).filter(|parent| reconciler.parents.get(&parent.key).is_none()));
             let (behind, current): (Vec<_>, Vec<_>) = parents.into_iter().partition(|parent| parent.is_unseen());
             behind.iter().chain(&current).for_each(|parent| controller.inbox.add(&parent.key, Cause::Load, 0));
             controller.loading.fetch_sub(1, Ordering::SeqCst);
@@ -163,7 +164,7 @@ impl Controller {
     }
 
     pub fn is_loading(&self) -> bool {
-        self.loading.load(Ordering::SeqCst) > 0 || self.binding().sync_state() == crate::cache::SyncState::Loading
+        self.loading.load(Ordering::SeqCst) > 0 || self.reconciler().sync_state() == crate::cache::SyncState::Loading
     }
 
     /// Parents in the queue, and parents in a pass.
@@ -184,7 +185,7 @@ impl Controller {
     /// A permission that the API server found missing.
     pub fn denial(&self) -> Option<String> {
         let (parent, message) = self.troubles.first_denial()?;
-        Some(format!("for {} {parent}: {message}", self.binding().charter.parent.name.kind))
+        Some(format!("for {} {parent}: {message}", self.reconciler().controller.parent.name.kind))
     }
 
     fn forget(&self, parent: &Key) {
@@ -198,17 +199,17 @@ impl Controller {
 
     pub fn begin_uninstall(self: &Arc<Self>) {
         self.uninstalling.store(true, Ordering::SeqCst);
-        self.rebind(self.binding());
+        self.rebind(self.reconciler());
     }
 
     /// Parents that still carry the finalizer or have children to release.
     pub fn still_held(&self) -> Vec<Key> {
-        let binding = self.binding();
-        let mut parents = binding.parents.all();
+        let reconciler = self.reconciler();
+        let mut parents = reconciler.parents.all();
         parents.retain(|parent| {
             let has_children =
-                || binding.family(parent, &Probed::default()).iter().flatten().any(|child| !child.marks.retain);
-            parent.has_finalizer(&binding.charter.identity.finalizer) || (!parent.terminating && has_children())
+                || reconciler.observed(parent, &Probed::default()).iter().flatten().any(|child| !child.marks.retain);
+            parent.has_finalizer(&reconciler.controller.identity.finalizer) || (!parent.terminating && has_children())
         });
         parents.iter().map(|parent| parent.key.clone()).collect()
     }
@@ -226,14 +227,14 @@ impl Controller {
         let mut swept = Instant::now();
         loop {
             if self.inbox.is_interrupted.swap(false, Ordering::SeqCst) {
-                self.binding().parents.all().iter().for_each(|parent| self.inbox.add(&parent.key, Cause::Watch, 0));
+                self.reconciler().parents.all().iter().for_each(|parent| self.inbox.add(&parent.key, Cause::Watch, 0));
             }
             // A parent at rest has no pass that would drop what it remembers of its last writes.
             if swept.elapsed() > loops::WINDOW {
                 swept = Instant::now();
                 self.memories.lock().retain(|_, memory| !memory.is_empty(swept));
             }
-            let concurrency = self.binding().charter.spec.concurrency as usize;
+            let concurrency = self.reconciler().controller.spec.concurrency as usize;
             let (ready, next_timer) = {
                 let mut queue = self.inbox.queue.lock();
                 queue.tick(Instant::now());
@@ -251,36 +252,39 @@ impl Controller {
     }
 
     async fn take_turn(self: Arc<Self>, turn: Turn, _permits: [OwnedSemaphorePermit; 2]) {
-        let (started, binding) = (Instant::now(), self.binding());
+        let (started, reconciler) = (Instant::now(), self.reconciler());
         self.metrics.queue_wait.observe((started - turn.since).as_secs_f64());
-        let identity = &binding.charter.identity;
+        let identity = &reconciler.controller.identity;
         let id = format_args!("{:016x}", rand::random::<u64>()).to_string();
         let span = tracing::info_span!("pass", id, plugin = identity.plugin, controller = identity.controller, parent = %turn.key);
         // A bug in the host must cost one pass, and not leave this parent marked as running for ever.
-        let next = match AssertUnwindSafe(Box::pin(self.visit(&binding, &turn))).catch_unwind().instrument(span).await {
-            Ok(next) => next,
-            Err(_) => {
-                let problem =
-                    Problem::new("HostPanicked", "a pass panicked; this is a bug in Windlass, whose log says where");
-                tracing::error!(parent = %turn.key, "{}", problem.message);
-                let report = Box::pin(self.report_beside_pass(&binding, &turn.key, problem));
-                let _ = AssertUnwindSafe(report).catch_unwind().await;
-                Next { timer: Some((Instant::now() + Duration::from_secs(30), Cause::Retry)), ..Next::default() }
-            }
-        };
+        let next =
+            match AssertUnwindSafe(Box::pin(self.visit(&reconciler, &turn))).catch_unwind().instrument(span).await {
+                Ok(next) => next,
+                Err(_) => {
+                    let problem = Problem::new(
+                        "HostPanicked",
+                        "a pass panicked; this is a bug in Windlass, whose log says where",
+                    );
+                    tracing::error!(parent = %turn.key, "{}", problem.message);
+                    let report = Box::pin(self.report_beside_pass(&reconciler, &turn.key, problem));
+                    let _ = AssertUnwindSafe(report).catch_unwind().await;
+                    Next { timer: Some((Instant::now() + Duration::from_secs(30), Cause::Retry)), ..Next::default() }
+                }
+            };
         self.metrics.pass_time.observe(started.elapsed().as_secs_f64());
         self.inbox.queue.lock().finish(&turn.key, next, Instant::now());
         self.inbox.bell.notify_one();
     }
 
-    async fn visit(&self, binding: &Arc<Binding>, turn: &Turn) -> Next {
-        let Some(binding) = &binding.serving(&turn.key) else { return Next::default() };
-        if self.stopping.run_until_cancelled(binding.synced()).await.is_none() {
+    async fn visit(&self, reconciler: &Arc<Reconciler>, turn: &Turn) -> Next {
+        let Some(reconciler) = &reconciler.serving(&turn.key) else { return Next::default() };
+        if self.stopping.run_until_cancelled(reconciler.synced()).await.is_none() {
             return Next::default();
         }
         let memory = self.memories.lock().remove(&turn.key);
-        let Some(parent) = binding.parents.get(&turn.key) else {
-            self.inbox.doubts.forget(&turn.key);
+        let Some(parent) = reconciler.parents.get(&turn.key) else {
+            self.inbox.refreshes.forget(&turn.key);
             self.forget(&turn.key);
             return Next::default();
         };
@@ -289,8 +293,8 @@ impl Controller {
         let traffic = Arc::default();
         let next = tokio::select! {
             biased;
-            next = Pass::new(self, binding, turn, &mut memory, &traffic, parent).run() => next,
-            never = self.watch_for_hang(binding, &turn.key, &traffic) => never,
+            next = Pass::new(self, reconciler, turn, &mut memory, &traffic, parent).run() => next,
+            never = self.watch_for_hang(reconciler, &turn.key, &traffic) => never,
         };
         if !memory.is_empty(Instant::now()) {
             self.memories.lock().insert(turn.key.clone(), memory);

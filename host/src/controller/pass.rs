@@ -2,29 +2,38 @@
 
 use super::{
     Controller,
-    binding::{Binding, Family},
     brake::ParentBrake,
-    doubts::Probed,
     ending::{Ending, Stop},
     evaluate::{Inputs, Moment, Verifier},
     inbox::ReadListener,
     memory::Memory,
     queue::{Cause, Next, Turn},
-    reader::Notes,
-    trace::Witness,
+    reader::ReadSet,
+    reconciler::{ObservedChildren, Reconciler},
+    refreshes::Probed,
+    trace::CallRecord,
 };
 use crate::{
     api::{Api, ApiError, traffic::Traffic},
     cache::Listener,
     execute::{Done, Executor},
-    plan::{Plan, contract::Phase, failure::Failure, object::Object, status::Verdict, verdict, write::Write},
     sandbox::{LogLevel, LogLine},
 };
 use std::{sync::Arc, time::Instant};
+use windlass_core::{
+    api::failure::Failure,
+    k8s::object::Object,
+    pass::{
+        plan::{Plan, verdict},
+        status::Verdict,
+        write::Write,
+    },
+    spec::contract::Phase,
+};
 
 pub struct Pass<'a> {
     pub controller: &'a Controller,
-    pub binding: &'a Arc<Binding>,
+    pub reconciler: &'a Arc<Reconciler>,
     pub turn: &'a Turn,
     pub memory: &'a mut Memory,
     pub traffic: &'a Traffic,
@@ -35,20 +44,20 @@ pub struct Pass<'a> {
     /// The parent as the guest was given it.
     pub shown: Arc<Object>,
     pub probed: Probed,
-    pub notes: Notes,
+    pub notes: ReadSet,
     pub done: Vec<Done>,
     /// Failures of writes, and of children that got no write.
     pub failures: Vec<Failure>,
     pub moment: Moment,
     /// See [`Pass::find_volatile`].
     pub volatile: Option<String>,
-    pub witness: Witness,
+    pub witness: CallRecord,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(
         controller: &'a Controller,
-        binding: &'a Arc<Binding>,
+        reconciler: &'a Arc<Reconciler>,
         turn: &'a Turn,
         memory: &'a mut Memory,
         traffic: &'a Arc<Traffic>,
@@ -57,10 +66,10 @@ impl<'a> Pass<'a> {
         let api = controller.api.within(traffic);
         let (probed, notes, done, failures) = Default::default();
         Self {
-            writer: api.acting_as(binding.service_account()),
+            writer: api.acting_as(reconciler.service_account()),
             api,
             controller,
-            binding,
+            reconciler,
             turn,
             memory,
             traffic,
@@ -72,7 +81,7 @@ impl<'a> Pass<'a> {
             failures,
             moment: Moment::now(),
             volatile: None,
-            witness: Witness::default(),
+            witness: CallRecord::default(),
         }
     }
 
@@ -84,7 +93,7 @@ impl<'a> Pass<'a> {
             Err(Stop::Passing(why)) => Err(why),
             Err(Stop::NotOurs) => {
                 *self.memory = Memory::default();
-                self.binding.report_fitness(&self.parent, || None);
+                self.reconciler.report_fitness(&self.parent, || None);
                 self.controller.forget(&self.turn.key);
                 return Next::default();
             }
@@ -97,7 +106,7 @@ impl<'a> Pass<'a> {
         let (memory, now) = (&mut *self.memory, Instant::now());
         let since = *memory.rewrites_since.get_or_insert(now);
         if matches!(self.turn.cause, Cause::Load | Cause::Resync | Cause::Upgrade)
-            || now - since >= self.binding.resync()
+            || now - since >= self.reconciler.resync()
         {
             (memory.rewrites, memory.rewrites_since, memory.is_catching_up) = (Default::default(), Some(now), true);
         }
@@ -105,36 +114,36 @@ impl<'a> Pass<'a> {
     }
 
     async fn reconcile(&mut self) -> Result<Ending, Stop> {
-        let binding = self.binding;
+        let reconciler = self.reconciler;
         let uninstalling = self.controller.is_uninstalling();
         self.memory.throttled.take_if(|(until, _)| *until <= Instant::now());
         if let Some((_, problem)) = &self.memory.throttled {
             return Err(Stop::Passing(Some(problem.clone())));
         }
-        if let Some(write) = binding.charter.set_bucket(&self.parent) {
+        if let Some(write) = reconciler.controller.set_bucket(&self.parent) {
             self.keep_books(write).await;
-            let is_ours = binding.charter.is_in_shard(&self.turn.key);
+            let is_ours = reconciler.controller.is_in_shard(&self.turn.key);
             self.stop_on_failure().map_err(|stop| if is_ours { stop } else { Stop::Passing(None) })?;
         }
-        if !binding.charter.is_in_shard(&self.turn.key) {
+        if !reconciler.controller.is_in_shard(&self.turn.key) {
             return Err(Stop::NotOurs);
         }
         // A guest can call out, and only the holder of the lease may let it.
         if !self.controller.api.fence().is_open() {
             return Err(Stop::Passing(None));
         }
-        let synced = binding.synced().await;
-        self.settle_doubts().await?;
+        let synced = reconciler.synced().await;
+        self.refresh_pending().await?;
         self.refresh_parent().ok_or(Stop::Passing(None))?;
-        let mut family = binding.family(&self.parent, &self.probed);
-        let phase = binding.phase(&self.parent, &family, uninstalling).ok_or(Stop::NotOurs)?;
+        let mut observed = reconciler.observed(&self.parent, &self.probed);
+        let phase = reconciler.phase(&self.parent, &observed, uninstalling).ok_or(Stop::NotOurs)?;
         if self.parent.marks.paused && !uninstalling {
             return Ok(Ending::new(Verdict::Paused));
         }
         synced?;
         if phase == Phase::Active {
             if self.memory.is_catching_up
-                && let Some(write) = binding.charter.restate_parent_entries(&self.parent)
+                && let Some(write) = reconciler.controller.restate_parent_entries(&self.parent)
             {
                 self.keep_books(write).await;
                 // It is a courtesy to other writers, and the next resync tries again.
@@ -144,36 +153,36 @@ impl<'a> Pass<'a> {
             self.set_finalizer().await?;
         }
         let orphaning = self.is_orphaning().await?;
-        if !orphaning && self.claim(phase, &family).await? {
-            family = binding.family(&self.parent, &self.probed);
+        if !orphaning && self.claim(phase, &observed).await? {
+            observed = reconciler.observed(&self.parent, &self.probed);
         }
 
-        let anchored = family.iter().flatten().any(|child| child.controller.is_none() && !child.marks.retain);
-        let plan = self.call_guest(phase, family, orphaning).await?;
+        let anchored = observed.iter().flatten().any(|child| child.controller.is_none() && !child.marks.retain);
+        let plan = self.call_guest(phase, observed, orphaning).await?;
         if !anchored {
             self.anchor(&plan).await?;
         }
         Ok(self.carry_out(plan, phase).await)
     }
 
-    async fn call_guest(&mut self, phase: Phase, family: Family, orphaning: bool) -> Result<Plan, Stop> {
+    async fn call_guest(&mut self, phase: Phase, observed: ObservedChildren, orphaning: bool) -> Result<Plan, Stop> {
         self.shown = self.parent.clone();
         let departed = self.controller.inbox.departed.lock().remove(&self.turn.key).into_iter().flatten();
-        let is_ours = |job: &Arc<Object>| self.binding.charter.owner(&self.parent).has_marked(job);
+        let is_ours = |job: &Arc<Object>| self.reconciler.controller.owner(&self.parent).has_marked(job);
         self.memory.departed.extend(departed.filter(is_ours).map(|job| (job.key.clone(), job)));
-        self.memory.loops.note_children(family.iter().flatten().map(|child| &**child));
+        self.memory.loops.note_children(observed.iter().flatten().map(|child| &**child));
         let inputs = Inputs {
             orphaning,
             probed: self.probed.clone(),
             rejected_writes: self.memory.rejected.iter().map(|one| one.for_guest().to_string().into()).collect(),
             rewrites: std::mem::take(&mut self.memory.rewrites),
             departed: self.memory.departed.clone(),
-            ..Inputs::new(self.parent.clone(), phase, family, self.moment)
+            ..Inputs::new(self.parent.clone(), phase, observed, self.moment)
         };
         let earlier = self.memory.loops.moment_to_retry().map(|moment| Inputs { moment, ..inputs.clone() });
         let verifier = Verifier { executor: self.executor(), is_thorough: self.memory.is_catching_up };
         let inputs = Inputs { listener: Some(self.listener()), ..inputs };
-        let evaluation = self.binding.evaluate_with(inputs, Some(verifier)).await;
+        let evaluation = self.reconciler.evaluate_with(inputs, Some(verifier)).await;
 
         self.controller.metrics.guest_time.observe(evaluation.called.elapsed.as_secs_f64());
         evaluation.called.transcript.logs.iter().for_each(log);
@@ -197,12 +206,12 @@ impl<'a> Pass<'a> {
     pub(super) async fn keep_books(&mut self, write: Write) -> bool {
         let done = Executor { api: &self.api, ..self.executor() }.one(write).await;
         let is_stored = done.failure().is_none();
-        self.absorb(vec![done]).await;
+        self.record_results(vec![done]).await;
         is_stored
     }
 
     pub fn executor(&self) -> Executor<'_> {
-        let identity = &self.binding.charter.identity;
+        let identity = &self.reconciler.controller.identity;
         Executor { api: &self.writer, reader: &self.api, identity, brake: None, dry_run: false }
     }
 
@@ -216,13 +225,13 @@ impl<'a> Pass<'a> {
 
     /// Moves to the cache's newest copy of the parent. `None` if it is gone, or is now a namesake.
     pub fn refresh_parent(&mut self) -> Option<()> {
-        self.parent = self.binding.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid)?;
+        self.parent = self.reconciler.parents.get(&self.turn.key).filter(|parent| parent.uid == self.parent.uid)?;
         Some(())
     }
 
-    async fn settle_doubts(&mut self) -> Result<(), ApiError> {
+    async fn refresh_pending(&mut self) -> Result<(), ApiError> {
         for parent in [Some(&self.turn.key), None] {
-            self.controller.inbox.doubts.settle(parent, &self.api, &self.binding.cache, &mut self.probed).await?;
+            self.controller.inbox.refreshes.settle(parent, &self.api, &self.reconciler.cache, &mut self.probed).await?;
         }
         Ok(())
     }

@@ -2,13 +2,13 @@
 //!
 //! Time is passed in, so the rules are tested without a clock.
 
-use crate::plan::object::Key;
 use foldhash::HashMap;
 use std::{
     collections::{BTreeSet, VecDeque},
     fmt,
     time::Instant,
 };
+use windlass_core::k8s::key::Key;
 
 /// One turn in this many goes to a resync, so that a steady stream of changes cannot starve them.
 const RESYNC_TURN: u32 = 16;

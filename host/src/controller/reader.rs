@@ -1,17 +1,8 @@
 //! Answers one call's questions from the cache, and notes what was asked.
 
-use super::binding::{Binding, Family};
+use super::reconciler::{ObservedChildren, Reconciler};
 use crate::{
     cache::{Listener, Subscription},
-    plan::{
-        access::not_granted,
-        contract::{Answer, Ask, Phase, Problem},
-        json,
-        kind::KindName,
-        limits::{MAX_WATCHED_LISTS, exceeded},
-        lookup::{Lookup, not_served},
-        object::Object,
-    },
     sandbox::Cluster,
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -21,13 +12,24 @@ use std::{
     sync::Arc,
     time::Duration,
 };
+use windlass_core::{
+    access::{
+        grants::not_granted,
+        lookup::{Lookup, not_served},
+    },
+    k8s::{json, kind::KindName, object::Object},
+    spec::{
+        contract::{Answer, Ask, Phase, Problem},
+        limits::{MAX_WATCHED_LISTS, exceeded},
+    },
+};
 
 /// How long a call waits for a new watch. After that the pass is dropped and tried again.
 const SYNC_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Notes {
-    /// The charter's child kinds that the guest asked for, by index.
+pub struct ReadSet {
+    /// The controller's child kinds that the guest asked for, by index.
     pub children: BTreeSet<usize>,
     /// Kinds that it reads and watches.
     pub reads: BTreeSet<KindName>,
@@ -40,30 +42,30 @@ pub struct Notes {
 }
 
 pub struct Reader {
-    pub binding: Arc<Binding>,
+    pub reconciler: Arc<Reconciler>,
     pub parent: Arc<Object>,
     pub phase: Phase,
-    pub family: Family,
+    pub observed: ObservedChildren,
     pub rejected_writes: Vec<Arc<str>>,
     pub listener: Option<Arc<dyn Listener>>,
-    pub notes: Mutex<Notes>,
+    pub notes: Mutex<ReadSet>,
 }
 
 impl Reader {
     fn children(&self, name: KindName) -> Answer {
-        let charter = &self.binding.charter;
-        let Some(spec) = charter.spec.children.iter().find(|spec| spec.kind_name() == name) else {
+        let controller = &self.reconciler.controller;
+        let Some(spec) = controller.spec.children.iter().find(|spec| spec.kind_name() == name) else {
             return Err(not_granted(json::clip(&format!("{name} is not in the manifest's children"), 512)));
         };
-        let Some(index) = charter.children.iter().position(|kind| kind.kind.name == name) else {
+        let Some(index) = controller.children.iter().position(|kind| kind.kind.name == name) else {
             return if spec.optional || self.phase != Phase::Active { Ok(vec![]) } else { Err(not_served(&name)) };
         };
         self.notes.lock().children.insert(index);
-        Ok(charter.children[index].projection.of_all(&self.family[index]))
+        Ok(controller.children[index].projection.of_all(&self.observed[index]))
     }
 
     async fn read(&self, query: &str) -> Answer {
-        let read = self.binding.charter.parse_read(&self.parent, query, self.phase != Phase::Active)?;
+        let read = self.reconciler.controller.parse_read(&self.parent, query, self.phase != Phase::Active)?;
         let Some(lookup) = read.lookup.map(Arc::new) else { return Ok(vec![]) };
         if read.watch {
             let is_list = lookup.name.is_none() || !lookup.labels.is_empty() || lookup.fields != Default::default();
@@ -78,7 +80,7 @@ impl Reader {
     }
 
     pub async fn find(&self, lookup: &Arc<Lookup>, watch: bool) -> Result<Vec<Arc<Object>>, Problem> {
-        let view = self.binding.cache.view_for(lookup, Some(&self.binding.charter.identity.plugin));
+        let view = self.reconciler.cache.view_for(lookup, Some(&self.reconciler.controller.identity.plugin));
         let listener = self.listener.as_ref().filter(|_| watch);
         let subscription =
             listener.map_or_else(|| view.hold(), |listener| view.subscribe(Some(lookup.clone()), listener));

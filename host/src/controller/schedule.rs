@@ -8,15 +8,14 @@ use super::{
 use crate::{
     cache::deletion_of,
     execute::{Done, Effect},
-    plan::{
-        failure::{Class, Failure},
-        jobs,
-        write::Action,
-    },
 };
 use std::{
     collections::BTreeSet,
     time::{Duration, Instant},
+};
+use windlass_core::{
+    api::failure::{Class, Failure},
+    pass::{jobs, write::Action},
 };
 
 /// A guest sees at most this many rejected writes.
@@ -39,7 +38,7 @@ impl Pass<'_> {
     /// Whether the guest would see something new, or the planner has a next step, because of this write.
     fn calls_for_another_pass(&self, done: &Done) -> bool {
         let write = &done.write;
-        let is_to_parent = || write.kind == self.binding.charter.parent && write.key == self.turn.key;
+        let is_to_parent = || write.kind == self.reconciler.controller.parent && write.key == self.turn.key;
         done.changed()
             && match (write.action, &done.effect) {
                 (Action::Status | Action::Finalizer, _) => false,
@@ -53,7 +52,7 @@ impl Pass<'_> {
     }
 
     fn changes_children_seen(&self, Done { write, effect }: &Done) -> bool {
-        let mut seen = self.notes.children.iter().map(|index| &self.binding.charter.children[*index]);
+        let mut seen = self.notes.children.iter().map(|index| &self.reconciler.controller.children[*index]);
         seen.find(|seen| seen.kind == write.kind).is_some_and(|seen| match (&write.before, effect) {
             (Some(before), Effect::Stored(after)) if matches!(write.action, Action::Update | Action::Repair) => {
                 seen.projection.of(before) != seen.projection.of(after)
@@ -125,7 +124,7 @@ impl Pass<'_> {
             self.memory.is_catching_up = false;
         }
 
-        let resync = self.binding.resync().mul_f64(rand::random_range(0.9..1.1));
+        let resync = self.reconciler.resync().mul_f64(rand::random_range(0.9..1.1));
         let requeue_after = ending.as_ref().and_then(|ending| ending.requeue_after);
         let is_throttled = self.memory.throttled.is_some();
         let report_at = self.memory.lasting.end_pass(tried_everything && !is_throttled, now);

@@ -1,31 +1,30 @@
 //! What a pass leaves for `windlass explain`, and for a roll-out that is watching.
 
-use super::{ending::Ending, pass::Pass, trial::Fitness};
+use super::{canary::Fitness, ending::Ending, pass::Pass};
 use crate::{
     execute::Done,
     explain::{
         history::{Call, Fate, Step, Trace},
         redact::Redactor,
     },
-    plan::{
-        Plan,
-        contract::{Problem, Request},
-        failure::Class,
-        status::Verdict,
-    },
     sandbox::Called,
 };
 use foldhash::HashSet;
+use windlass_core::{
+    api::failure::Class,
+    pass::{plan::Plan, status::Verdict},
+    spec::contract::{Problem, Request},
+};
 
 /// The part of a trace that is known once the guest has answered.
 #[derive(Default)]
-pub struct Witness {
+pub struct CallRecord {
     pub call: Option<Box<Call>>,
     planned: Vec<Step>,
     pub blocked: Vec<String>,
 }
 
-impl Witness {
+impl CallRecord {
     pub fn status_bytes(&self) -> usize {
         let response = self.call.as_ref().and_then(|call| call.called.result.as_ref().ok());
         response.and_then(|response| response.status.as_ref()).map_or(0, String::len)
@@ -34,18 +33,18 @@ impl Witness {
 
 impl Pass<'_> {
     pub(super) fn witness(&mut self, request: Request, seed: [u8; 32], called: Called, plan: Option<&Plan>) {
-        self.witness = Witness {
-            call: Call::new(self.binding, request, seed, called).map(Box::new),
+        self.witness = CallRecord {
+            call: Call::new(self.reconciler, request, seed, called).map(Box::new),
             planned: plan.map(Step::of_plan).unwrap_or_default(),
             blocked: vec![],
         };
     }
 
     pub(super) fn trace(&mut self, ending: Option<&Ending>) -> Trace {
-        let Witness { call, mut planned, blocked } = std::mem::take(&mut self.witness);
+        let CallRecord { call, mut planned, blocked } = std::mem::take(&mut self.witness);
         match (self.hindrance(ending), ending) {
-            (Some(class), _) => self.binding.report_hindrance(&self.parent, class, ending.and_then(Ending::trouble)),
-            (_, Some(ending)) => self.binding.report_fitness(&self.parent, || fitness(ending, call.as_deref())),
+            (Some(class), _) => self.reconciler.report_hindrance(&self.parent, class, ending.and_then(Ending::trouble)),
+            (_, Some(ending)) => self.reconciler.report_fitness(&self.parent, || fitness(ending, call.as_deref())),
             _ => {}
         }
         if !planned.is_empty() {
@@ -59,7 +58,7 @@ impl Pass<'_> {
             None => Fate::NoChange,
         };
         Trace {
-            charter: self.binding.charter.clone(),
+            controller: self.reconciler.controller.clone(),
             parent: self.turn.key.clone(),
             cause: Some(self.turn.cause.clone()),
             at_ms: self.moment.now_ms,

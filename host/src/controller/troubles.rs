@@ -1,8 +1,8 @@
 //! The parents whose last pass reported a failure, for the metrics and the plugin's status.
 
-use crate::plan::{contract::Problem, failure::Class, object::Key};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
+use windlass_core::{api::failure::Class, k8s::key::Key, spec::contract::Problem};
 
 /// The host's reasons other than those of a [`Class`].
 const REASONS: [&str; 15] = [

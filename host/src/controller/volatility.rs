@@ -1,19 +1,17 @@
 //! Whether a plan changes something only because the guest read the clock or drew a random value.
 
 use super::{evaluate::Inputs, pass::Pass, queue::Cause};
-use crate::{
-    plan::{
-        Plan,
-        drift::{Comparison, changed_fields},
-        fields::Owners,
-        json,
-        write::{Action, Method, Write},
-    },
-    sandbox::Http,
-};
+use crate::sandbox::Http;
 use foldhash::HashSet;
 use serde_json::Value;
 use std::time::Duration;
+use windlass_core::{
+    k8s::{drift::Comparison, field_ownership::Owners, json},
+    pass::{
+        plan::Plan,
+        write::{Action, Method, Write, changed_fields},
+    },
+};
 
 /// A guest that asks to run at least this far apart may mean to write the time, as a heartbeat.
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -32,13 +30,13 @@ impl Pass<'_> {
         let edits: Vec<_> = plan.children.iter().chain(&plan.writes).filter(is_edit).collect();
         (!edits.is_empty() || plan.status.is_some()).then_some(())?;
         let http = Some(Http::Recorded(self.witness.call.as_ref()?.called.transcript.http.clone()));
-        let then = self.binding.evaluate(Inputs { http, ..earlier }).await.plan.ok()?;
+        let then = self.reconciler.evaluate(Inputs { http, ..earlier }).await.plan.ok()?;
         if std::mem::discriminant(&then.outcome) != std::mem::discriminant(&plan.outcome) {
             return None;
         }
         if edits.is_empty() {
             let stored = json::raw::tree_at(&self.parent.json, "status");
-            let comparison = Comparison::of(&self.binding.charter.parent.name);
+            let comparison = Comparison::of(&self.reconciler.controller.parent.name);
             let differs = |status: &Value| {
                 let fields = json::members(status).filter(|(key, value)| !json::contains(&stored[key], value));
                 let wanted = fields.map(|(key, value)| (key, value.clone())).collect();

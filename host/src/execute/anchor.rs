@@ -3,17 +3,17 @@
 //! The collector drops the `orphan` finalizer within moments, perhaps while the host is down. The only
 //! lasting trace of an orphaning delete is that it strips dependents of their owner references.
 
-use crate::{
-    api::{self, Api, ApiError, rejection::Rejection},
-    plan::{
-        json,
-        kind::{Kind, KindName},
-        object::Key,
-        ownership::Owner,
-        write::Method,
-    },
-};
+use crate::api::{self, Api, ApiError, rejection::Rejection};
 use serde_json::json;
+use windlass_core::{
+    access::ownership::Owner,
+    k8s::{
+        json,
+        key::Key,
+        kind::{Kind, KindName},
+    },
+    pass::write::Method,
+};
 
 fn locate(owner: Owner) -> (Kind, Key) {
     let name = format!("windlass-{}", json::short_hash(format!("{}/{}", owner.identity.finalizer, owner.parent.uid)));

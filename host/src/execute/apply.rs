@@ -1,20 +1,21 @@
 //! An apply to an object that exists, with the patch that it may need first.
 
 use super::Executor;
-use crate::{
-    api::{self, ApiError, rejection::Rejection},
-    plan::{
-        failure::Class,
-        fields::{Entry, restate_entries},
-        object::Object,
-        obstacles::{Merged, Path, Paths, pointer},
-        ownership::Role,
-        write::{Method, Write},
-    },
-};
+use crate::api::{self, ApiError, rejection::Rejection};
 use bytes::Bytes;
 use serde_json::Value;
 use std::{collections::BTreeMap, sync::Arc};
+use windlass_core::{
+    access::ownership::Role,
+    api::failure::Class,
+    k8s::{
+        field_ownership::restate_entries,
+        managed_fields::Entry,
+        object::Object,
+        obstacles::{Merged, Path, Paths, pointer},
+    },
+    pass::write::{Method, Write},
+};
 
 /// For finding what is in the way of one write. It takes about three for each obstacle.
 const MAX_DRY_RUNS: usize = 100;
@@ -49,7 +50,7 @@ impl Executor<'_> {
                 Ok(patched) if self.dry_run => return Ok(patched),
                 Ok(patched) => {
                     live = api::parse_object(&write.kind, &patched)?.into();
-                    crate::plan::json::overlay(&mut body["metadata"], live.pin());
+                    windlass_core::k8s::json::overlay(&mut body["metadata"], live.pin());
                     self.request(write, Method::Apply, &body).await
                 }
                 refused => refused,

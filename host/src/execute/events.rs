@@ -2,22 +2,21 @@
 //!
 //! An Event's name is a hash of what it says, so a repeat finds it again after a restart too.
 
-use crate::{
-    api::{self, Api, ApiError},
-    plan::{
-        contract::Event,
-        json,
-        kind::{Kind, KindName},
-        object::Key,
-        ownership::Owner,
-        status::timestamp,
-        write::Method,
-    },
-};
+use crate::api::{self, Api, ApiError};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde_json::json;
 use std::time::{Duration, Instant};
+use windlass_core::{
+    access::ownership::Owner,
+    k8s::{
+        json,
+        key::Key,
+        kind::{Kind, KindName},
+    },
+    pass::{status::timestamp, write::Method},
+    spec::contract::Event,
+};
 
 /// Past this many messages for one reason, each within `SIMILAR_WINDOW` of the last, they share one Event.
 const MAX_SIMILAR: usize = 10;

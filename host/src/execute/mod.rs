@@ -6,20 +6,18 @@ pub mod events;
 mod replace;
 mod rewrites;
 
-use crate::{
-    api::{self, Api, ApiError},
-    plan::{
-        failure::{Class, Failure},
-        object::Object,
-        ownership::Identity,
-        write::{Action, Method, Write},
-    },
-};
+use crate::api::{self, Api, ApiError};
 use bytes::Bytes;
 use futures::{StreamExt, future::join_all, stream};
 use serde::Deserialize;
 use serde_json::Value;
 use std::sync::Arc;
+use windlass_core::{
+    access::ownership::Identity,
+    api::failure::{Class, Failure},
+    k8s::object::Object,
+    pass::write::{Action, Method, Write},
+};
 
 const UNORDERED_AT_ONCE: usize = 16;
 const LARGEST_BATCH: usize = 64;

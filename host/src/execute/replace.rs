@@ -1,27 +1,30 @@
 //! Whether a child's successor could be created if only the child were gone.
 
 use super::{Executor, failure};
-use crate::{
-    api::{self, ApiError, Selection},
-    plan::{
-        IF_ABSENT,
-        failure::{Class, Failure},
-        json,
-        kind::{Kind, KindName},
-        limits::MAX_STORED_BYTES,
-        object::{Key, Object},
-        ownership::marks_of,
-        quirks::{self, Claim, Pool},
-        quota::{Balance, Usage, is_in_scope},
-        selector::LabelSelector,
-        write::{Action, Method, Write},
-    },
-};
+use crate::api::{self, ApiError, Selection};
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeSet, HashSet},
     ops::RangeInclusive,
     sync::Arc,
+};
+use windlass_core::{
+    access::ownership::marks_of,
+    api::failure::{Class, Failure},
+    k8s::{
+        json,
+        key::Key,
+        kind::{Kind, KindName},
+        object::Object,
+        quirks::{self, Claim, Pool},
+        quota::{Balance, Usage, is_in_scope},
+        selector::LabelSelector,
+    },
+    pass::{
+        plan::child::IF_ABSENT,
+        write::{Action, Method, Write},
+    },
+    spec::limits::MAX_STORED_BYTES,
 };
 
 const USUAL_NODE_PORTS: RangeInclusive<u64> = 30_000..=32_767;

@@ -1,18 +1,16 @@
 //! Asks the server, by dry runs, whether a write would get a child any nearer to what the plugin wants.
 
 use super::{Executor, failure};
-use crate::{
-    api::{self, ApiError},
-    plan::{
-        failure::{Class, Failure},
-        json,
-        object::Object,
-        quirks,
+use crate::api::{self, ApiError};
+use serde_json::Value;
+use windlass_core::{
+    api::failure::{Class, Failure},
+    k8s::{json, object::Object, quirks},
+    pass::{
         rewrites::{Grounds, Suspicion},
         write::{Method, Write},
     },
 };
-use serde_json::Value;
 
 impl Executor<'_> {
     pub async fn is_pointless(self, write: &Write, suspicion: &Suspicion) -> Result<bool, Box<Failure>> {

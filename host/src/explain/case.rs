@@ -1,16 +1,14 @@
 //! Turns a recording into a case for `windlass test`.
 
 use super::recording::Recording;
-use crate::{
-    plan::{
-        contract::{Ask, Phase},
-        json,
-    },
-    plugin::document::API_VERSION,
-};
+use crate::plugin::document::API_VERSION;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use windlass_core::{
+    k8s::json,
+    spec::contract::{Ask, Phase},
+};
 
 /// The objects that the guest saw, and settings that make one pass with its time, seed and HTTP answers.
 pub fn from(recording: &Recording) -> Result<String> {

@@ -1,17 +1,7 @@
 //! The last passes of the whole host, within a fixed number of bytes. Nothing is formatted until it is asked for.
 
 use crate::{
-    controller::{binding::Binding, queue::Cause},
-    plan::{
-        Plan,
-        charter::Charter,
-        contract::{Ask, Request},
-        kind::Kind,
-        limits::Limits,
-        object::Key,
-        status::Verdict,
-        write::{Action, Write},
-    },
+    controller::{queue::Cause, reconciler::Reconciler},
     sandbox::Called,
 };
 use foldhash::HashMap;
@@ -21,6 +11,19 @@ use std::{
     hash::BuildHasher,
     sync::Arc,
     time::Duration,
+};
+use windlass_core::{
+    access::controller::ResolvedController,
+    k8s::{key::Key, kind::Kind},
+    pass::{
+        plan::Plan,
+        status::Verdict,
+        write::{Action, Write},
+    },
+    spec::{
+        contract::{Ask, Request},
+        limits::{Limits, clean_reason},
+    },
 };
 
 const MAX_BYTES: usize = 8 << 20;
@@ -42,8 +45,8 @@ pub struct Call {
 
 impl Call {
     /// `None` when there is no guest.
-    pub fn new(binding: &Binding, request: Request, seed: [u8; 32], called: Called) -> Option<Self> {
-        let program = binding.program.as_ref()?;
+    pub fn new(reconciler: &Reconciler, request: Request, seed: [u8; 32], called: Called) -> Option<Self> {
+        let program = reconciler.program.as_ref()?;
         Some(Self { request, seed, called, digest: program.guest.digest().into(), limits: program.limits.clone() })
     }
 
@@ -122,7 +125,7 @@ impl Step {
 }
 
 pub struct Trace {
-    pub charter: Arc<Charter>,
+    pub controller: Arc<ResolvedController>,
     pub parent: Key,
     /// `None` for a dry run.
     pub cause: Option<Cause>,
@@ -152,7 +155,7 @@ impl Trace {
         if call + verdict > MAX_PASS_BYTES {
             // The verdict may quote a Secret, which cannot be masked without the call.
             if let Some(Verdict::Reconciling(why) | Verdict::Stalled(why)) = &mut self.verdict {
-                (why.reason, why.message) = (crate::plan::status::clean_reason(&why.reason), "see its status".into());
+                (why.reason, why.message) = (clean_reason(&why.reason), "see its status".into());
             }
             (self.call, self.call_was_dropped, call, verdict) = (None, true, 0, 0);
         }
@@ -173,7 +176,7 @@ pub struct History {
 
 impl History {
     pub fn push(&self, mut trace: Trace) {
-        let (weight, identity) = (trace.trim(), &trace.charter.identity);
+        let (weight, identity) = (trace.trim(), &trace.controller.identity);
         let owner = self.hasher.hash_one((&identity.plugin, &identity.controller, &trace.parent));
         // Freed after the lock is released.
         let _evicted = self.kept.lock().push(owner, weight, trace.into());

@@ -9,8 +9,7 @@ pub mod report;
 mod text;
 
 use crate::{
-    controller::{binding::Binding, evaluate::Moment},
-    plan::{charter::Charter, object::Key},
+    controller::{evaluate::Moment, reconciler::Reconciler},
     plugin::Plugins,
     upgrade::shadow::{Shadow, Subject},
 };
@@ -20,6 +19,7 @@ use recording::Recording;
 use report::Explanation;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, sync::Arc};
+use windlass_core::{access::controller::ResolvedController, k8s::key::Key};
 
 /// A query string can hold a credential.
 pub fn without_query(url: &str) -> &str {
@@ -43,15 +43,15 @@ type Numbered = (u64, Arc<Trace>);
 
 /// One controller's dealings with the parent.
 struct Findings {
-    binding: Arc<Binding>,
+    reconciler: Arc<Reconciler>,
     key: Key,
     passes: Vec<Numbered>,
 }
 
 impl Question {
-    fn is_about(&self, charter: &Charter) -> bool {
+    fn is_about(&self, controller: &ResolvedController) -> bool {
         let (kind, group) = self.kind.split_once('.').map_or((&*self.kind, None), |(kind, group)| (kind, Some(group)));
-        let parent = &charter.parent;
+        let parent = &controller.parent;
         (kind.eq_ignore_ascii_case(&parent.name.kind) || kind.eq_ignore_ascii_case(&parent.plural))
             && group.is_none_or(|group| group == parent.name.group())
     }
@@ -61,15 +61,16 @@ impl Question {
             && (self.namespace.is_empty() || key.namespace.is_empty() || *key.namespace == self.namespace)
     }
 
-    async fn investigate(&self, plugins: &Plugins, bindings: &[Arc<Binding>]) -> Result<Vec<Findings>> {
+    async fn investigate(&self, plugins: &Plugins, reconcilers: &[Arc<Reconciler>]) -> Result<Vec<Findings>> {
         let Self { kind, name, .. } = self;
-        let concerned: Vec<_> = bindings.iter().filter(|binding| self.is_about(&binding.charter)).collect();
+        let concerned: Vec<_> = reconcilers.iter().filter(|reconciler| self.is_about(&reconciler.controller)).collect();
         if concerned.is_empty() {
-            let kinds = BTreeSet::from_iter(bindings.iter().map(|binding| &*binding.charter.parent.name.kind));
+            let kinds =
+                BTreeSet::from_iter(reconcilers.iter().map(|reconciler| &*reconciler.controller.parent.name.kind));
             bail!("no controller on this host has {kind:?} as its parent kind; they have {kinds:?}");
         }
-        let traces = plugins.host.history.find(|trace| self.names(&trace.parent) && self.is_about(&trace.charter));
-        let live = concerned.iter().flat_map(|binding| binding.parents.all()).map(|parent| parent.key.clone());
+        let traces = plugins.host.history.find(|trace| self.names(&trace.parent) && self.is_about(&trace.controller));
+        let live = concerned.iter().flat_map(|reconciler| reconciler.parents.all()).map(|parent| parent.key.clone());
         let mut keys = BTreeSet::from_iter(live.filter(|key| self.names(key)));
         if keys.is_empty() {
             keys.extend(traces.iter().map(|(_, trace)| trace.parent.clone()));
@@ -79,17 +80,18 @@ impl Question {
         let key = keys.pop_first().with_context(|| format!("this host knows no {kind} named {name:?}"))?;
 
         let mut findings = vec![];
-        for binding in concerned {
-            let is_own = |trace: &Trace| trace.parent == key && trace.charter.identity == binding.charter.identity;
+        for reconciler in concerned {
+            let is_own =
+                |trace: &Trace| trace.parent == key && trace.controller.identity == reconciler.controller.identity;
             let mut passes: Vec<_> = traces.iter().filter(|(_, trace)| is_own(trace)).cloned().collect();
-            let binding = binding.serving(&key).unwrap_or_else(|| binding.clone());
-            let subject = binding.parents.get(&key).and_then(|parent| Subject::of(&binding, parent));
+            let reconciler = reconciler.serving(&key).unwrap_or_else(|| reconciler.clone());
+            let subject = reconciler.parents.get(&key).and_then(|parent| Subject::of(&reconciler, parent));
             // In a large cluster, the passes of a parent at rest are soon forgotten.
             if let Some(subject) = subject.filter(|_| passes.iter().all(|(_, trace)| trace.call.is_none())) {
                 passes.push((0, dry_run(subject.shadow(Moment::now()).await?).into()));
             }
             if !passes.is_empty() {
-                findings.push(Findings { binding, key: key.clone(), passes });
+                findings.push(Findings { reconciler, key: key.clone(), passes });
             }
         }
         ensure!(!findings.is_empty(), "{kind} {key} does not match the selectors of any controller on this host");
@@ -97,13 +99,13 @@ impl Question {
     }
 
     pub async fn explain(&self, plugins: &Plugins) -> Result<Vec<Explanation>> {
-        let bindings = bindings_of(plugins);
-        let findings = self.investigate(plugins, &bindings).await?;
-        Ok(findings.iter().map(|findings| Explanation::new(findings, &bindings)).collect())
+        let reconcilers = reconcilers_of(plugins);
+        let findings = self.investigate(plugins, &reconcilers).await?;
+        Ok(findings.iter().map(|findings| Explanation::new(findings, &reconcilers)).collect())
     }
 
     pub async fn record(&self, plugins: &Plugins) -> Result<Recording> {
-        let findings = self.investigate(plugins, &bindings_of(plugins)).await?;
+        let findings = self.investigate(plugins, &reconcilers_of(plugins)).await?;
         let passes = findings.iter().flat_map(|findings| &findings.passes);
         let passes = passes.filter(|(number, _)| self.pass == 0 || self.pass == *number);
         let calls = passes.filter_map(|(number, trace)| Some((number, trace, trace.call.as_ref()?)));
@@ -111,25 +113,25 @@ impl Question {
             0 => "no pass over it called a guest".into(),
             number => format!("pass {number} is forgotten, is not this parent's, or did not call the guest"),
         })?;
-        Ok(Recording::new(&trace.charter, call, self.secrets).await)
+        Ok(Recording::new(&trace.controller, call, self.secrets).await)
     }
 }
 
-fn bindings_of(plugins: &Plugins) -> Vec<Arc<Binding>> {
-    plugins.controllers().iter().map(|controller| controller.binding()).collect()
+fn reconcilers_of(plugins: &Plugins) -> Vec<Arc<Reconciler>> {
+    plugins.controllers().iter().map(|controller| controller.reconciler()).collect()
 }
 
 fn dry_run(shadow: Shadow) -> Trace {
     let verdict = Some(shadow.verdict(&[]));
-    let Shadow { subject: Subject { binding, parent, .. }, evaluation, .. } = shadow;
+    let Shadow { subject: Subject { reconciler, parent, .. }, evaluation, .. } = shadow;
     Trace {
-        charter: binding.charter.clone(),
+        controller: reconciler.controller.clone(),
         parent: parent.key.clone(),
         cause: None,
         at_ms: evaluation.request.now_ms,
         steps: evaluation.plan.as_ref().map(Step::of_plan).unwrap_or_default(),
         blocked: evaluation.plan.iter().flat_map(|plan| &plan.failures).map(ToString::to_string).collect(),
-        call: Call::new(&binding, evaluation.request, evaluation.seed, evaluation.called).map(Box::new),
+        call: Call::new(&reconciler, evaluation.request, evaluation.seed, evaluation.called).map(Box::new),
         call_was_dropped: false,
         verdict,
         next: None,

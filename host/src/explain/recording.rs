@@ -1,21 +1,20 @@
 //! One call of a guest, as a file: all that went in, what came out, and the component itself.
 
 use super::{history::Call, redact::Redactor};
-use crate::{
-    plan::{
-        charter::Charter,
-        contract::{Ask, Problem, Request, Response},
-        document::Grants,
-        limits::Limits,
-    },
-    sandbox::Transcript,
-    upgrade::archive,
-};
+use crate::{sandbox::Transcript, upgrade::archive};
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::{io::Write, path::Path};
+use windlass_core::{
+    access::controller::ResolvedController,
+    spec::{
+        contract::{Ask, Problem, Request, Response},
+        document::Grants,
+        limits::Limits,
+    },
+};
 
 const FORMAT: u64 = 1;
 const MAX_BYTES: u64 = 512 << 20;
@@ -42,13 +41,13 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub async fn new(charter: &Charter, call: &Call, with_secrets: bool) -> Self {
+    pub async fn new(controller: &ResolvedController, call: &Call, with_secrets: bool) -> Self {
         let mut recording = Self {
             format: FORMAT,
-            plugin: charter.identity.plugin.clone(),
+            plugin: controller.identity.plugin.clone(),
             digest: call.digest.to_string(),
             withheld: vec![],
-            grants: charter.standing.grants.clone(),
+            grants: controller.access.grants.clone(),
             limits: call.limits.clone(),
             request: call.request.clone(),
             seed: hex::encode(call.seed),

@@ -1,16 +1,13 @@
 //! Keeps the values of Secrets out of what is shown and recorded, in the Secrets and wherever they were copied.
 
-use crate::{
-    plan::{
-        contract::{ObjectWrite, Problem, Request, Response},
-        json,
-        kind::KindName,
-    },
-    sandbox::Called,
-};
+use crate::sandbox::Called;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use std::{cmp::Reverse, collections::BTreeSet};
+use windlass_core::{
+    k8s::{json, kind::KindName},
+    spec::contract::{ObjectWrite, Problem, Request, Response},
+};
 
 const STAND_IN: &str = "<withheld>";
 /// A shorter value is masked only inside its Secret, since it would match ordinary words.
@@ -170,7 +167,7 @@ impl Redactor {
     }
 
     pub fn result(&self, result: &Result<Response, Problem>) -> Result<Response, Problem> {
-        use crate::plan::contract::Outcome::{Done, Retry, Stalled, Waiting};
+        use windlass_core::spec::contract::Outcome::{Done, Retry, Stalled, Waiting};
         let mut response = result.clone().map_err(|problem| self.problem(&problem))?;
         match &mut response.outcome {
             Waiting(problem) | Retry(problem) | Stalled(problem) => *problem = self.problem(problem),

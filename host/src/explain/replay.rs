@@ -2,7 +2,6 @@
 
 use super::{recording::Recording, redact::Redactor, report::describe_ask, without_query};
 use crate::{
-    plan::contract::{Answer, Ask, Problem, Response},
     sandbox::{Call, Cluster, Guest, Http, LogLine},
     show::{difference, line},
 };
@@ -13,6 +12,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::{fmt::Write, sync::Arc};
+use windlass_core::spec::contract::{Answer, Ask, Problem, Response};
 
 const NOT_RECORDED: &str = "NotRecorded";
 

@@ -7,20 +7,20 @@ use super::{
     without_query,
 };
 use crate::{
-    controller::{binding::Binding, doubts::Probed},
-    plan::{
-        contract::{Answer, Ask, Phase, Problem, Update},
-        health::Health,
-        json,
-        object::Object,
-        status::{Verdict, timestamp},
-        write::Action,
-    },
+    controller::{reconciler::Reconciler, refreshes::Probed},
     sandbox::{Exchange, LogLine},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{sync::Arc, time::Duration};
+use windlass_core::{
+    k8s::{health::Health, json, object::Object},
+    pass::{
+        status::{Verdict, timestamp},
+        write::Action,
+    },
+    spec::contract::{Answer, Ask, Phase, Problem, Update},
+};
 
 const MAX_DEPTH: usize = 5;
 const MAX_NAMES: usize = 10;
@@ -76,29 +76,29 @@ pub struct Entry {
 }
 
 impl Explanation {
-    pub(super) fn new(Findings { binding, key, passes }: &Findings, all: &[Arc<Binding>]) -> Self {
+    pub(super) fn new(Findings { reconciler, key, passes }: &Findings, all: &[Arc<Reconciler>]) -> Self {
         let passes: Vec<_> = passes.iter().map(|(number, trace)| PassReport::new(*number, trace)).collect();
-        let (charter, parent) = (&binding.charter, binding.parents.get(key));
+        let (controller, parent) = (&reconciler.controller, reconciler.parents.get(key));
         Self {
-            parent: format!("{} {key}", charter.parent.name.kind),
-            plugin: charter.identity.plugin.clone(),
-            controller: charter.identity.controller.clone(),
+            parent: format!("{} {key}", controller.parent.name.kind),
+            plugin: controller.identity.plugin.clone(),
+            controller: controller.identity.controller.clone(),
             exists: parent.is_some(),
             waits_for: passes.last().and_then(|pass| pass.problem.clone()).filter(|_| parent.is_some()),
-            children: parent.map(|parent| tree(binding, &parent, all, &mut vec![])).unwrap_or_default(),
+            children: parent.map(|parent| tree(reconciler, &parent, all, &mut vec![])).unwrap_or_default(),
             passes,
         }
     }
 }
 
 /// `ancestors` are UIDs. Owner references can form a ring.
-fn tree(binding: &Binding, parent: &Object, all: &[Arc<Binding>], ancestors: &mut Vec<Box<str>>) -> Vec<Node> {
+fn tree(reconciler: &Reconciler, parent: &Object, all: &[Arc<Reconciler>], ancestors: &mut Vec<Box<str>>) -> Vec<Node> {
     if ancestors.len() >= MAX_DEPTH || ancestors.contains(&parent.uid) {
         return vec![];
     }
     ancestors.push(parent.uid.clone());
     let mut nodes = vec![];
-    for (kind, children) in binding.charter.children.iter().zip(binding.family(parent, &Probed::default())) {
+    for (kind, children) in reconciler.controller.children.iter().zip(reconciler.observed(parent, &Probed::default())) {
         let name = &kind.kind.name;
         for child in children {
             let (health, why) = match Health::of(name, &child) {
@@ -106,7 +106,7 @@ fn tree(binding: &Binding, parent: &Object, all: &[Arc<Binding>], ancestors: &mu
                 Health::Progressing(why) => ("Progressing", Some(why)),
                 Health::Failed(why) => ("Failed", Some(why)),
             };
-            let below = all.iter().filter(|other| other.charter.parent.name.same_objects(name));
+            let below = all.iter().filter(|other| other.controller.parent.name.same_objects(name));
             let children = below.flat_map(|other| tree(other, &child, all, ancestors)).collect();
             nodes.push(Node { object: format!("{} {}", name.kind, child.key), health: health.into(), why, children });
         }

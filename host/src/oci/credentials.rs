@@ -1,11 +1,11 @@
 //! Logins for a registry.
 
-use crate::plan::json;
 use anyhow::{Context, Result, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use oci_client::secrets::RegistryAuth;
 use serde_json::Value;
+use windlass_core::k8s::json;
 
 /// From `docker login` or `oras login`, credential helpers included.
 pub fn of_user(registry: &str) -> Result<RegistryAuth> {

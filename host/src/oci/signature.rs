@@ -1,7 +1,6 @@
 //! Cosign signatures made with a key pair. Certificates and the transparency log play no part.
 
 use super::{Digest, registry::Repository};
-use crate::plan::json;
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use oci_client::manifest::OciImageManifest;
@@ -12,6 +11,7 @@ use p256::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::path::PathBuf;
+use windlass_core::k8s::json;
 
 const MAX_SIGNATURES: usize = 64;
 const MAX_SIGNATURE_BYTES: u64 = 1 << 20;

@@ -4,15 +4,12 @@ use super::{
     input::{self, Document},
     origin::Origin,
 };
-use crate::{
-    plan::{document::PluginSpec, json},
-    plugin::document,
-    sandbox::Exchange,
-};
+use crate::{plugin::document, sandbox::Exchange};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::{num::NonZeroUsize, path::Path, time::Duration};
+use windlass_core::{k8s::json, spec::document::PluginSpec};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

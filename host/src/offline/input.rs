@@ -1,10 +1,7 @@
 //! Reads objects from whatever `kubectl -f` takes.
 
 use super::origin::Origin;
-use crate::{
-    plan::{json, kind::KindName},
-    yaml,
-};
+use crate::yaml;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Map, Value};
 use std::{
@@ -13,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
+use windlass_core::k8s::{json, kind::KindName};
 
 const MAX_BYTES: u64 = 64 << 20;
 

@@ -1,12 +1,13 @@
 //! Where in a file a value came from. Lines are worked out only when an error needs one.
 
-use crate::{plan::json, yaml};
+use crate::yaml;
 use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_saphyr::Spanned;
 use std::{collections::HashMap, fmt, sync::Arc};
+use windlass_core::k8s::json;
 
 #[derive(Clone)]
 pub struct Origin {

@@ -1,29 +1,33 @@
 //! The steps of a pass that come before and after the guest's call, in the live order.
 
 use super::cluster::{Cluster, Record};
-use crate::{
-    controller::binding::Family,
-    plan::{
-        Plan,
-        charter::{Charter, ChildKind},
-        contract::{Event, Phase, Problem},
-        failure::{Class, Failure},
-        health::Health,
+use crate::controller::reconciler::ObservedChildren;
+use std::sync::Arc;
+use windlass_core::{
+    access::controller::{ChildKind, ResolvedController},
+    api::failure::{Class, Failure},
+    k8s::{
+        health::{Health, Lagging},
         json,
-        manifest::StatusOwner,
-        object::{Key, Object},
+        key::Key,
+        object::Object,
+    },
+    pass::{
+        plan::{Plan, verdict},
         status::{Report, Verdict},
-        verdict::{self, Lagging},
         write::{Action, Write},
     },
+    spec::{
+        contract::{Event, Phase, Problem},
+        manifest::StatusOwner,
+    },
 };
-use std::sync::Arc;
 
 pub struct Pass {
-    pub charter: Arc<Charter>,
+    pub controller: Arc<ResolvedController>,
     pub parent: Arc<Object>,
     pub phase: Phase,
-    pub family: Family,
+    pub observed: ObservedChildren,
 }
 
 pub struct Ending {
@@ -34,15 +38,20 @@ pub struct Ending {
 
 impl Pass {
     /// `None` for an object that is gone, or is none of this controller's business.
-    pub fn look(cluster: &Cluster, charter: &Arc<Charter>, key: &Key, uninstalling: bool) -> Option<Self> {
-        let parent = cluster.get(&(charter.parent.name.clone(), key.clone()))?.clone();
+    pub fn look(
+        cluster: &Cluster,
+        controller: &Arc<ResolvedController>,
+        key: &Key,
+        uninstalling: bool,
+    ) -> Option<Self> {
+        let parent = cluster.get(&(controller.parent.name.clone(), key.clone()))?.clone();
         let owned = |kind: &ChildKind| {
-            cluster.of_kind(&kind.kind.name).filter(|child| charter.owns(&parent, kind, child)).cloned().collect()
+            cluster.of_kind(&kind.kind.name).filter(|child| controller.owns(&parent, kind, child)).cloned().collect()
         };
-        let family: Family = charter.children.iter().map(owned).collect();
+        let observed: ObservedChildren = controller.children.iter().map(owned).collect();
         let phase =
-            charter.phase(&parent, || family.iter().flatten().any(|child| !child.marks.retain), uninstalling)?;
-        Some(Self { charter: charter.clone(), parent, phase, family })
+            controller.phase(&parent, || observed.iter().flatten().any(|child| !child.marks.retain), uninstalling)?;
+        Some(Self { controller: controller.clone(), parent, phase, observed })
     }
 
     pub fn is_orphaning(&self) -> bool {
@@ -51,28 +60,28 @@ impl Pass {
 
     /// Sets the finalizer, adopts and releases, and then looks again.
     pub fn claim(self, cluster: &mut Cluster) -> Option<Self> {
-        let Self { charter, parent, phase, .. } = &self;
-        let finalizer = charter.set_finalizer(parent, charter.wants_finalizer());
+        let Self { controller, parent, phase, .. } = &self;
+        let finalizer = controller.set_finalizer(parent, controller.wants_finalizer());
         let mut writes: Vec<_> = finalizer.filter(|_| *phase == Phase::Active).into_iter().collect();
-        for (kind, owned) in charter.children.iter().zip(&self.family).filter(|_| !self.is_orphaning()) {
-            let selector = charter.adoption_selector(parent, kind);
+        for (kind, owned) in controller.children.iter().zip(&self.observed).filter(|_| !self.is_orphaning()) {
+            let selector = controller.adoption_selector(parent, kind);
             let candidates: Vec<_> =
                 if selector.is_some() { cluster.of_kind(&kind.kind.name).collect() } else { owned.iter().collect() };
-            let claim = |object| charter.claim(parent, *phase, kind, selector.as_ref(), object);
+            let claim = |object| controller.claim(parent, *phase, kind, selector.as_ref(), object);
             writes.extend(candidates.into_iter().filter_map(claim));
         }
         if writes.is_empty() {
             return Some(self);
         }
         self.send(cluster, writes);
-        Self::look(cluster, charter, &parent.key, *phase == Phase::Uninstalling)
+        Self::look(cluster, controller, &parent.key, *phase == Phase::Uninstalling)
     }
 
     pub fn carry_out(&self, cluster: &mut Cluster, mut plan: Plan) -> Ending {
         let mut failures = std::mem::take(&mut plan.failures);
         let first = cluster.journal.len();
         failures.extend(self.send(cluster, std::mem::take(&mut plan.children)));
-        let managed = self.charter.spec.status_owner() == StatusOwner::Managed;
+        let managed = self.controller.spec.status_owner() == StatusOwner::Managed;
         let written: Vec<_> = cluster.journal[first..].iter().filter(|_| managed).filter_map(lagging).collect();
 
         let prune = plan.take_prune(&failures);
@@ -94,7 +103,7 @@ impl Pass {
             self.write_status(cluster, plan.status.as_ref(), &mut ending);
         }
         let release =
-            self.current(cluster).filter(|_| finished).and_then(|now| self.charter.set_finalizer(&now, false));
+            self.current(cluster).filter(|_| finished).and_then(|now| self.controller.set_finalizer(&now, false));
         ending.failures.extend(self.send(cluster, release));
         ending
     }
@@ -103,8 +112,8 @@ impl Pass {
         let generation = self.parent.generation;
         let Some(parent) = self.current(cluster).filter(|parent| parent.generation == generation) else { return };
         let report = Report { status, verdict: &ending.verdict, generation, now_ms: cluster.now_ms };
-        let Some(sent) = self.charter.next_status(&parent, &report) else { return };
-        let refused = self.send(cluster, [self.charter.status_write(&parent, &sent)]);
+        let Some(sent) = self.controller.next_status(&parent, &report) else { return };
+        let refused = self.send(cluster, [self.controller.status_write(&parent, &sent)]);
         if let Some(verdict) = verdict::of_failures(&refused) {
             ending.verdict = verdict;
             return ending.failures.extend(refused);
@@ -117,13 +126,13 @@ impl Pass {
     }
 
     fn current(&self, cluster: &Cluster) -> Option<Arc<Object>> {
-        cluster.get(&(self.charter.parent.name.clone(), self.parent.key.clone())).cloned()
+        cluster.get(&(self.controller.parent.name.clone(), self.parent.key.clone())).cloned()
     }
 
     fn send(&self, cluster: &mut Cluster, writes: impl IntoIterator<Item = Write>) -> Vec<Failure> {
         writes
             .into_iter()
-            .filter_map(|write| cluster.write(&self.charter.identity, write).err())
+            .filter_map(|write| cluster.write(&self.controller.identity, write).err())
             .map(|failure| *failure)
             .collect()
     }

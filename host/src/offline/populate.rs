@@ -7,22 +7,26 @@ use super::{
     schema::{Flaw, Schema},
     simulation::Simulation,
 };
-use crate::plan::{
-    charter::{Charter, ChildKind},
-    crd,
-    desired::{Listed, check_metadata},
-    json,
-    kind::{Kind, KindName},
-    lookup::is_object_name,
-    manifest::is_dns_label,
-    object::{Key, Object},
-    ownership::{PLUGIN_LABEL, Role},
-};
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+};
+use windlass_core::{
+    access::{
+        controller::{ChildKind, ResolvedController},
+        ownership::Role,
+    },
+    k8s::{
+        json,
+        key::{Key, is_dns_label, is_object_name},
+        kind::{Kind, KindName},
+        marks::PLUGIN_LABEL,
+        object::Object,
+    },
+    pass::desired::{Listed, check_metadata},
+    spec::crd,
 };
 
 fn references(object: &Value) -> &[Value] {
@@ -61,12 +65,12 @@ impl Simulation<'_> {
             |object: &Value| is_hand_written(object) && object["metadata"]["labels"][PLUGIN_LABEL].is_null();
         for (id, document) in placed.iter().filter(|(_, document)| is_unmarked(&document.value)) {
             match self.only_parent(id, &document.value) {
-                Some((charter, parent)) => self.make_child(&charter, &parent, id)?,
+                Some((controller, parent)) => self.make_child(&controller, &parent, id)?,
                 None if document.value["metadata"]["ownerReferences"].is_null() => drop(loose.insert(id.clone())),
                 None => {}
             }
         }
-        loose.retain(|(kind, _)| self.charters.iter().any(|charter| made_here(charter, kind).is_some()));
+        loose.retain(|(kind, _)| self.controllers.iter().any(|controller| made_here(controller, kind).is_some()));
         // One child may be returned only once another is seen.
         while !loose.is_empty() && self.match_by_name(&mut loose).await? {}
         Ok(())
@@ -77,11 +81,12 @@ impl Simulation<'_> {
         for ((kind, _), document) in placed.iter().filter(|((kind, _), _)| known.insert(kind.clone())) {
             self.notes.push(format!("{}: the plugin does not use {kind}", document.origin));
         }
-        let is_child_kind = |kind: &KindName| self.charters.iter().any(|charter| made_here(charter, kind).is_some());
+        let is_child_kind =
+            |kind: &KindName| self.controllers.iter().any(|controller| made_here(controller, kind).is_some());
         let children = placed.iter().filter(|((kind, _), _)| is_child_kind(kind));
         let makers = children.filter_map(|(_, document)| document.value["metadata"]["labels"][PLUGIN_LABEL].as_str());
         let strangers: BTreeSet<_> =
-            makers.filter(|name| self.charters.iter().all(|ours| ours.identity.plugin != *name)).collect();
+            makers.filter(|name| self.controllers.iter().all(|ours| ours.identity.plugin != *name)).collect();
         for name in strangers {
             self.notes.push(format!(
                 "some objects were made by the plugin {name:?}; if that is this one, pass --name {name}"
@@ -194,58 +199,61 @@ impl Simulation<'_> {
     }
 
     /// The parent that an object names, or else the only one that it could have.
-    fn only_parent(&self, (kind, key): &Id, object: &Value) -> Option<(Arc<Charter>, Arc<Object>)> {
+    fn only_parent(&self, (kind, key): &Id, object: &Value) -> Option<(Arc<ResolvedController>, Arc<Object>)> {
         let named = references(object).iter().find(|reference| reference["controller"] == true);
         if named.is_none() && !object["metadata"]["ownerReferences"].is_null() {
             return None;
         }
-        let mut candidates = self.charters.iter().flat_map(|charter| {
+        let mut candidates = self.controllers.iter().flat_map(|controller| {
             let has_other_use =
-                charter.parent.name == *kind || charter.spec.reads.iter().any(|read| read.kind_name() == *kind);
-            let child_kind = made_here(charter, kind).filter(|_| named.is_some() || !has_other_use);
+                controller.parent.name == *kind || controller.spec.reads.iter().any(|read| read.kind_name() == *kind);
+            let child_kind = made_here(controller, kind).filter(|_| named.is_some() || !has_other_use);
             let parents = child_kind.into_iter().flat_map(move |child_kind| {
-                self.cluster.of_kind(&charter.parent.name).filter(move |parent| match named {
+                self.cluster.of_kind(&controller.parent.name).filter(move |parent| match named {
                     Some(reference) => reference["uid"] == *parent.uid,
-                    None => {
-                        charter.reach(parent, &child_kind.kind, child_kind.spec.any_namespace).includes(&key.namespace)
-                    }
+                    None => controller
+                        .scope(parent, &child_kind.kind, child_kind.spec.any_namespace)
+                        .includes(&key.namespace),
                 })
             });
-            parents.filter(|parent| named.is_some() || charter.selects(parent)).map(move |parent| (charter, parent))
+            parents
+                .filter(|parent| named.is_some() || controller.selects(parent))
+                .map(move |parent| (controller, parent))
         });
-        let (charter, parent) = candidates.next().filter(|_| named.is_some() || candidates.next().is_none())?;
-        Some((charter.clone(), parent.clone()))
+        let (controller, parent) = candidates.next().filter(|_| named.is_some() || candidates.next().is_none())?;
+        Some((controller.clone(), parent.clone()))
     }
 
     /// Gives each parent the loose objects whose names it returns. Returns whether there were any.
     async fn match_by_name(&mut self, loose: &mut BTreeSet<Id>) -> Result<bool> {
         let mut matches = vec![];
-        for (charter, key) in self.parents() {
-            let Some(pass) = Pass::look(&self.cluster, &charter, &key, false) else { continue };
+        for (controller, key) in self.parents() {
+            let Some(pass) = Pass::look(&self.cluster, &controller, &key, false) else { continue };
             let children = self.peek(&pass, &[]).await?.called.result.ok().and_then(|response| response.children);
             let wanted =
-                children.iter().flatten().filter_map(|child| match charter.parse_child(&pass.parent, 0, child) {
+                children.iter().flatten().filter_map(|child| match controller.parse_child(&pass.parent, 0, child) {
                     Ok(Listed::Child(child)) if !child.generated => Some((child.kind.kind.name.clone(), child.key)),
                     _ => None,
                 });
-            let found: Vec<_> = wanted.filter(|id| made_here(&charter, &id.0).is_some() && loose.remove(id)).collect();
+            let found: Vec<_> =
+                wanted.filter(|id| made_here(&controller, &id.0).is_some() && loose.remove(id)).collect();
             matches.push((pass, found));
         }
         for (pass, found) in &matches {
-            found.iter().try_for_each(|id| self.make_child(&pass.charter, &pass.parent, id))?;
+            found.iter().try_for_each(|id| self.make_child(&pass.controller, &pass.parent, id))?;
         }
         Ok(matches.iter().any(|(_, found)| !found.is_empty()))
     }
 
-    fn make_child(&mut self, charter: &Charter, parent: &Object, id: &Id) -> Result<()> {
+    fn make_child(&mut self, controller: &ResolvedController, parent: &Object, id: &Id) -> Result<()> {
         let Some(child) = self.cluster.get(id) else { return Ok(()) };
-        let marks = charter.owner(parent).claim_patch(&id.0, child, child.marks.wave, child.marks.retain);
-        let result = self.cluster.attribute(id, &charter.identity.manager(Role::Children), &marks);
+        let marks = controller.owner(parent).claim_patch(&id.0, child, child.marks.wave, child.marks.retain);
+        let result = self.cluster.attribute(id, &controller.identity.manager(Role::Children), &marks);
         result.map_err(|flaw| anyhow!("{}: {}", describe(id), flaw.message))
     }
 }
 
 /// A child kind that is not adopted. For one that is, the selector decides, as it does live.
-fn made_here<'a>(charter: &'a Charter, kind: &KindName) -> Option<&'a ChildKind> {
-    charter.children.iter().find(|child| child.kind.name == *kind && child.spec.adopt.is_none())
+fn made_here<'a>(controller: &'a ResolvedController, kind: &KindName) -> Option<&'a ChildKind> {
+    controller.children.iter().find(|child| child.kind.name == *kind && child.spec.adopt.is_none())
 }

@@ -1,7 +1,7 @@
 //! Stands in for the built-in controllers and the kubelet, as far as a workload's health goes.
 
-use crate::plan::{kind::KindName, object::Object};
 use serde_json::{Value, json};
+use windlass_core::k8s::{kind::KindName, object::Object};
 
 /// The status of a workload that has reached its desired state. `None` for other kinds.
 pub fn healthy_status(kind: &KindName, object: &Object, now: &str) -> Option<Value> {

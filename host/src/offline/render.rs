@@ -7,23 +7,19 @@ use super::{
     simulation::{Defaults, Simulation, log_lines, title},
     stage::name_write,
 };
-use crate::{
-    controller::evaluate::now_ms,
-    plan::{
-        Plan,
-        contract::{Child, Outcome, Phase, Update},
-        desired::{Desired, Listed, normalise},
-        json,
-        kind::KindName,
-        object::{Key, Object},
-        verdict,
-        write::Action,
-    },
-    plugin::version::Version,
-};
+use crate::{controller::evaluate::now_ms, plugin::version::Version};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::collections::HashMap;
+use windlass_core::{
+    k8s::{json, key::Key, kind::KindName, object::Object},
+    pass::{
+        desired::{Desired, Listed, normalise},
+        plan::{Plan, verdict},
+        write::Action,
+    },
+    spec::contract::{Child, Outcome, Phase, Update},
+};
 
 #[derive(Default)]
 pub struct Rendering {
@@ -39,7 +35,7 @@ pub async fn render(version: &Version, case: &Case, plugin: Option<&str>, namesp
     let defaults = Defaults { plugin, namespace, now_ms: now_ms(), seed: rand::random() };
     let mut simulation = Simulation::new(version, case, defaults).await?;
     let (parents, cluster) = (simulation.parents(), &mut simulation.cluster);
-    let claim = |(charter, key): &(_, Key)| Pass::look(cluster, charter, key, false)?.claim(cluster);
+    let claim = |(controller, key): &(_, Key)| Pass::look(cluster, controller, key, false)?.claim(cluster);
     let passes: Vec<_> = parents.iter().filter_map(claim).collect();
     if passes.is_empty() {
         return Err(simulation.no_parent());
@@ -50,7 +46,7 @@ pub async fn render(version: &Version, case: &Case, plugin: Option<&str>, namesp
     rendering.notes.extend(claims.map(|write| format!("would {}", name_write(write, &write.key))));
 
     for pass in passes {
-        let title = title(&simulation.charters, &pass.charter, &pass.parent.key);
+        let title = title(&simulation.controllers, &pass.controller, &pass.parent.key);
         let evaluation = simulation.call(&pass, &[]).await?;
         let mut notes: Vec<_> = log_lines(&evaluation).collect();
         let (plan, response) = (evaluation.plan?, evaluation.called.result?);
@@ -82,13 +78,13 @@ fn remarks(plan: &Plan) -> impl Iterator<Item = String> {
 }
 
 fn observed(pass: &Pass) -> impl Iterator<Item = (&KindName, &Object)> {
-    let kinds = pass.charter.children.iter().zip(&pass.family);
+    let kinds = pass.controller.children.iter().zip(&pass.observed);
     kinds.flat_map(|(kind, children)| children.iter().map(|child| (&kind.kind.name, &**child)))
 }
 
 /// Each child as it would be once every wave has been written.
 fn listed(pass: &Pass, children: &[Child]) -> Vec<Value> {
-    let parse = |child| match pass.charter.parse_child(&pass.parent, 0, child) {
+    let parse = |child| match pass.controller.parse_child(&pass.parent, 0, child) {
         Ok(Listed::Child(desired)) => Some(desired),
         _ => None,
     };

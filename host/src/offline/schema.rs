@@ -1,8 +1,11 @@
 //! What the API server does with a custom resource's schema: defaults, pruning and validation.
 
-use crate::plan::{crd, json, kind::KindName};
 use jsonschema::Validator;
 use serde_json::Value;
+use windlass_core::{
+    k8s::{json, kind::KindName},
+    spec::crd,
+};
 
 pub struct Schema {
     tree: Value,

@@ -9,23 +9,28 @@ use super::{
     stage::{Stage, Touched, add_once, name_write},
     suite::diff,
 };
-use crate::{
-    plan::{
-        contract::{Event, Phase},
-        failure::{Class, Failure},
-        json,
-        manifest::StatusOwner,
-        object::{Key, Object},
-        ownership::{HASH, PLUGIN_LABEL},
-        status::{Verdict, timestamp},
-        write::{Action, Write},
-    },
-    yaml,
-};
+use crate::yaml;
 use anyhow::{Result, anyhow, bail};
 use std::{
     collections::{BTreeSet, HashMap},
     sync::Arc,
+};
+use windlass_core::{
+    api::failure::{Class, Failure},
+    k8s::{
+        json,
+        key::Key,
+        marks::{HASH, PLUGIN_LABEL},
+        object::Object,
+    },
+    pass::{
+        status::{Verdict, timestamp},
+        write::{Action, Write},
+    },
+    spec::{
+        contract::{Event, Phase},
+        manifest::StatusOwner,
+    },
 };
 
 /// Enough to roll fifty Pods one at a time.
@@ -84,11 +89,11 @@ impl<'a> Run<'a> {
         let state = |simulation: &Simulation| (simulation.cluster.revision(), simulation.unused_answers());
         let (before, mut news) = (state(&self.simulation), false);
         self.stage.parents.clear();
-        for (charter, key) in self.simulation.parents() {
-            let title = title(&self.simulation.charters, &charter, &key);
+        for (controller, key) in self.simulation.parents() {
+            let title = title(&self.simulation.controllers, &controller, &key);
             let cluster = &mut self.simulation.cluster;
             let first = cluster.journal.len();
-            let Some(pass) = Pass::look(cluster, &charter, &key, false) else { continue };
+            let Some(pass) = Pass::look(cluster, &controller, &key, false) else { continue };
             if pass.parent.marks.paused {
                 self.stage.parents.insert(title, "Paused".into());
                 continue;
@@ -96,7 +101,7 @@ impl<'a> Run<'a> {
             if let Some(pass) = pass.claim(cluster) {
                 news |= self.pass(&pass, title).await?;
             }
-            let managed = charter.spec.status_owner() == StatusOwner::Managed;
+            let managed = controller.spec.status_owner() == StatusOwner::Managed;
             for record in &self.simulation.cluster.journal[first..] {
                 match self.touched.note(record, managed) {
                     Some(line) if record.changed() => self.stage.writes.push(line),
@@ -143,14 +148,14 @@ impl<'a> Run<'a> {
 
     /// Brings up the plugin's workloads, except those whose status the case or the plugin itself sets.
     fn make_ready(&mut self) -> bool {
-        let Simulation { cluster, charters, scripted, .. } = &mut self.simulation;
+        let Simulation { cluster, controllers, scripted, .. } = &mut self.simulation;
         let is_ours_to_set = |(id, object): &(&Id, &Arc<Object>)| {
             self.settings.auto_ready != Some(false)
                 && !object.terminating
                 && scripted.get(id) != Some(&object.generation)
-                && charters.iter().all(|charter| {
-                    object.label(PLUGIN_LABEL) == Some(&charter.identity.plugin)
-                        && (charter.parent.name != id.0 || charter.spec.status_owner() == StatusOwner::None)
+                && controllers.iter().all(|controller| {
+                    object.label(PLUGIN_LABEL) == Some(&controller.identity.plugin)
+                        && (controller.parent.name != id.0 || controller.spec.status_owner() == StatusOwner::None)
                 })
         };
         let (now, before) = (timestamp(cluster.now_ms), cluster.revision());
@@ -169,10 +174,10 @@ impl<'a> Run<'a> {
     async fn check_clock(&mut self) -> Result<()> {
         let now_ms = self.simulation.cluster.now_ms;
         self.simulation.cluster.now_ms = now_ms.saturating_add(1000);
-        for (charter, key) in self.simulation.parents() {
-            let title = title(&self.simulation.charters, &charter, &key);
+        for (controller, key) in self.simulation.parents() {
+            let title = title(&self.simulation.controllers, &controller, &key);
             let Some(memory) = self.memories.get(&title).filter(|memory| memory.idle) else { continue };
-            let pass = Pass::look(&self.simulation.cluster, &charter, &key, false);
+            let pass = Pass::look(&self.simulation.cluster, &controller, &key, false);
             let Some(pass) = pass.filter(|pass| pass.phase == Phase::Active && !pass.parent.marks.paused) else {
                 continue;
             };

@@ -9,19 +9,9 @@ use super::{
 use crate::{
     cache::Cache,
     controller::{
-        binding::{Binding, Program},
-        doubts::Probed,
         evaluate::{Evaluation, Inputs, Moment},
-    },
-    plan::{
-        charter::{Charter, Standing},
-        crd,
-        failure::Failure,
-        json,
-        kind::Kinds,
-        manifest::is_dns_label,
-        object::Key,
-        ownership::PLUGIN_LABEL,
+        reconciler::{Program, Reconciler},
+        refreshes::Probed,
     },
     plugin::version::Version,
     sandbox::{Exchange, Http},
@@ -33,12 +23,23 @@ use std::{
     collections::{BTreeSet, HashMap},
     sync::Arc,
 };
+use windlass_core::{
+    access::controller::{PluginAccess, ResolvedController},
+    api::failure::Failure,
+    k8s::{
+        json,
+        key::{Key, is_dns_label},
+        kind::Kinds,
+        marks::PLUGIN_LABEL,
+    },
+    spec::crd,
+};
 
 pub struct Simulation<'a> {
     pub version: &'a Version,
     pub kinds: Kinds,
     pub crds: Vec<Value>,
-    pub charters: Vec<Arc<Charter>>,
+    pub controllers: Vec<Arc<ResolvedController>>,
     pub cluster: Cluster,
     pub namespace: &'a str,
     /// The generation for which the case itself gave an object's status.
@@ -54,7 +55,7 @@ pub struct Simulation<'a> {
 /// One controller's view of one revision of the cluster.
 struct Bound {
     revision: u64,
-    binding: Arc<Binding>,
+    reconciler: Arc<Reconciler>,
     /// No watch of children shows these; the live host learns of them when a create is refused.
     unlabelled: Probed,
 }
@@ -74,16 +75,16 @@ impl<'a> Simulation<'a> {
         let crds: Vec<_> = version.manifest.crds.iter().chain(given).cloned().collect();
         let kinds = version.assumed_kinds(&crds);
         let plugin = plugin_name(version, case, defaults.plugin)?;
-        let standing = Standing { plugin, grants: version.spec.grants.clone(), own_kinds: version.defined_kinds() };
-        version.check(&standing, &kinds).context("the plugin would not start")?;
+        let access = PluginAccess { plugin, grants: version.spec.grants.clone(), own_kinds: version.defined_kinds() };
+        version.check(&access, &kinds).context("the plugin would not start")?;
 
-        let charters =
-            version.manifest.controllers.iter().filter_map(|spec| Charter::new(&standing, spec, &[], &kinds));
+        let controllers =
+            version.manifest.controllers.iter().filter_map(|spec| ResolvedController::new(&access, spec, &[], &kinds));
         let schemas = kinds.keys().filter_map(|kind| Some((kind.clone(), Schema::find(kind, &crds)?))).collect();
         let settings = &case.settings;
         let mut simulation = Self {
             version,
-            charters: charters.map(Arc::new).collect(),
+            controllers: controllers.map(Arc::new).collect(),
             cluster: Cluster::new(schemas, settings.now.unwrap_or(defaults.now_ms)),
             kinds,
             crds,
@@ -99,16 +100,19 @@ impl<'a> Simulation<'a> {
     }
 
     /// Every object of a parent kind, with the controller that may want it.
-    pub fn parents(&self) -> Vec<(Arc<Charter>, Key)> {
-        let of = |charter: &Arc<Charter>| -> Vec<_> {
-            self.cluster.of_kind(&charter.parent.name).map(|parent| (charter.clone(), parent.key.clone())).collect()
+    pub fn parents(&self) -> Vec<(Arc<ResolvedController>, Key)> {
+        let of = |controller: &Arc<ResolvedController>| -> Vec<_> {
+            self.cluster
+                .of_kind(&controller.parent.name)
+                .map(|parent| (controller.clone(), parent.key.clone()))
+                .collect()
         };
-        self.charters.iter().flat_map(of).collect()
+        self.controllers.iter().flat_map(of).collect()
     }
 
     /// Why there is nothing to call the plugin for. The notes may show a misspelt kind.
     pub fn no_parent(&self) -> anyhow::Error {
-        let kinds: BTreeSet<_> = self.charters.iter().map(|charter| charter.parent.name.to_string()).collect();
+        let kinds: BTreeSet<_> = self.controllers.iter().map(|controller| controller.parent.name.to_string()).collect();
         let selected = if self.parents().is_empty() { "" } else { " that the plugin's selectors match" };
         let notes: String = self.notes.iter().map(|note| format!("\n  {note}")).collect();
         anyhow!("the input has no {}{selected}{notes}", Vec::from_iter(kinds).join(" or "))
@@ -123,7 +127,7 @@ impl<'a> Simulation<'a> {
         let evaluation = self.peek(pass, rejected).await?;
         if let Some(why) = breakdown(&evaluation) {
             let log: String = log_lines(&evaluation).map(|line| format!("\n  {line}")).collect();
-            bail!("{}: {why}{log}", title(&self.charters, &pass.charter, &pass.parent.key));
+            bail!("{}: {why}{log}", title(&self.controllers, &pass.controller, &pass.parent.key));
         }
         self.seed = Sha256::digest(self.seed).into();
         for sent in &evaluation.called.transcript.http {
@@ -138,8 +142,12 @@ impl<'a> Simulation<'a> {
     /// What the next call would give.
     pub async fn peek(&mut self, pass: &Pass, rejected: &[Failure]) -> Result<Evaluation> {
         let bound = match self.bound.take() {
-            Some(bound) if bound.revision == self.cluster.revision() && bound.binding.charter == pass.charter => bound,
-            _ => self.bind(&pass.charter)?,
+            Some(bound)
+                if bound.revision == self.cluster.revision() && bound.reconciler.controller == pass.controller =>
+            {
+                bound
+            }
+            _ => self.bind(&pass.controller)?,
         };
         let is_last = |index: usize, one| !self.answers[index + 1..].iter().any(|(later, _)| same_request(one, later));
         let answers =
@@ -152,27 +160,27 @@ impl<'a> Simulation<'a> {
             ..Inputs::new(
                 pass.parent.clone(),
                 pass.phase,
-                pass.family.clone(),
+                pass.observed.clone(),
                 Moment { now_ms: self.cluster.now_ms, seed: self.seed },
             )
         };
-        Ok(self.bound.insert(bound).binding.evaluate(inputs).await)
+        Ok(self.bound.insert(bound).reconciler.evaluate(inputs).await)
     }
 
-    fn bind(&self, charter: &Charter) -> Result<Bound> {
+    fn bind(&self, controller: &ResolvedController) -> Result<Bound> {
         let Version { guest, spec, config, .. } = self.version;
         let (guest, config, limits) = (guest.clone(), config.clone(), spec.limits.clone());
         let program = Program { guest, config, limits, http: Http::Off, service_account: None };
         let objects = self.cluster.all().map(|((kind, _), object)| (kind.clone(), object.clone())).collect();
-        let is_child_kind = |(kind, _): &Id| charter.children.iter().any(|child| child.kind.name == *kind);
+        let is_child_kind = |(kind, _): &Id| controller.children.iter().any(|child| child.kind.name == *kind);
         let unlabelled =
             self.cluster.all().filter(|(id, object)| is_child_kind(id) && object.label(PLUGIN_LABEL).is_none());
-        let charter =
-            Charter::new(&charter.standing, &charter.spec, &[], &self.kinds).context("no such parent kind")?;
+        let controller = ResolvedController::new(&controller.access, &controller.spec, &[], &self.kinds)
+            .context("no such parent kind")?;
         Ok(Bound {
             revision: self.cluster.revision(),
             unlabelled: unlabelled.map(|(id, object)| (id.clone(), Some(object.clone()))).collect(),
-            binding: Binding::new(charter, Some(program), &Cache::fixed(objects).into()),
+            reconciler: Reconciler::new(controller, Some(program), &Cache::fixed(objects).into()),
         })
     }
 }
@@ -199,10 +207,10 @@ fn plugin_name(version: &Version, case: &Case, file: Option<&str>) -> Result<Str
 }
 
 /// As in "MyApp default/a", with the controller's name where several share the kind.
-pub fn title(charters: &[Arc<Charter>], charter: &Charter, key: &Key) -> String {
-    let shared = charters.iter().filter(|other| other.parent == charter.parent).count() > 1;
-    let controller = if shared { format!(" ({})", charter.spec.name) } else { String::new() };
-    format!("{} {key}{controller}", charter.parent.name.kind)
+pub fn title(controllers: &[Arc<ResolvedController>], controller: &ResolvedController, key: &Key) -> String {
+    let shared = controllers.iter().filter(|other| other.parent == controller.parent).count() > 1;
+    let name = if shared { format!(" ({})", controller.spec.name) } else { String::new() };
+    format!("{} {key}{name}", controller.parent.name.kind)
 }
 
 /// Why a call's result says nothing about the plugin's logic: it failed, or lacked something that it asked for.

@@ -4,15 +4,16 @@ use super::{
     cluster::{Cluster, Id, Record},
     render::{content_of, identified},
 };
-use crate::plan::{
-    json,
-    object::{Key, Object},
-    status::HOST_CONDITIONS,
-    write::{Action, Write},
-};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+use windlass_core::{
+    k8s::{json, key::Key, object::Object},
+    pass::{
+        status::HOST_CONDITIONS,
+        write::{Action, Write},
+    },
+};
 
 /// One document of an expected result.
 #[derive(Default, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,6 @@ use super::{
     stage::Stage,
 };
 use crate::{
-    plan::{json, kind::KindName, object::Object},
     plugin::version::{Offer, Version},
     sandbox::Sandbox,
     yaml,
@@ -24,6 +23,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
+use windlass_core::k8s::{json, kind::KindName, object::Object};
 
 const EXPECTED: &str = "expected.yaml";
 /// 2026-01-01T00:00:00Z

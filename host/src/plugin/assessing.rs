@@ -1,11 +1,11 @@
 //! Takes a candidate through the gate, in the background of its runner.
 
-use super::placement::Placement;
+use super::resolved::ResolvedPlugin;
+use crate::upgrade::reason;
 use crate::{
     host::Host,
     upgrade::{
         gate::{Assessment, Gate},
-        reason,
         releases::Release,
     },
 };
@@ -20,8 +20,8 @@ pub struct Assessed {
 
 pub async fn assess(
     host: &Host,
-    mut candidate: Placement,
-    baseline: Option<Placement>,
+    mut candidate: ResolvedPlugin,
+    baseline: Option<ResolvedPlugin>,
     last_good: &Release,
     waived: BTreeSet<String>,
 ) -> Result<Assessed> {
@@ -30,7 +30,7 @@ pub async fn assess(
     // Nothing can be run on a kind that is not served, so a CRD that adds one has to go in first.
     if !candidate.awaited().is_empty() {
         if !objections.is_empty() {
-            return Ok(Assessed { assessment: Assessment { parents: 0, objections, seats: vec![] }, _gate: gate });
+            return Ok(Assessed { assessment: Assessment { parents: 0, objections, members: vec![] }, _gate: gate });
         }
         candidate.install(host, waived.contains(reason::BREAKS_CRD)).await?;
         gate = Gate::new(host, &candidate, baseline.as_ref(), waived)?;
@@ -38,7 +38,7 @@ pub async fn assess(
     let started = Instant::now();
     let mut assessment = gate.run(|_, _| {}).await?;
     assessment.objections.splice(..0, objections);
-    let (plugin, seconds) = (candidate.standing.plugin, started.elapsed().as_secs_f64());
+    let (plugin, seconds) = (candidate.access.plugin, started.elapsed().as_secs_f64());
     tracing::info!(parents = assessment.parents, seconds, objections = assessment.objections.len(), "shadow run ended");
     host.metrics.shadow_time.get_or_create(&vec![("plugin", plugin.into())]).set(seconds);
     Ok(Assessed { assessment, _gate: gate })

@@ -1,10 +1,10 @@
 //! What a plugin's runner is told to do, in order.
 
 use super::version::Offer;
-use crate::plan::document::PluginSpec;
 use anyhow::Result;
 use std::time::Duration;
 use tokio::sync::oneshot;
+use windlass_core::spec::document::PluginSpec;
 
 pub enum Command {
     Offer(Result<Offer>),

@@ -2,17 +2,21 @@
 
 use crate::{
     api::{self, Api},
-    plan::{
-        crd, json,
-        kind::{Kind, KindName},
-        object::{Key, Object},
-        ownership::{HASH, PLUGIN_LABEL},
-        write::Method,
-    },
     upgrade::crd_breaks,
 };
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use windlass_core::{
+    k8s::{
+        json,
+        key::Key,
+        kind::{Kind, KindName},
+        marks::{HASH, PLUGIN_LABEL},
+        object::Object,
+    },
+    pass::write::Method,
+    spec::crd,
+};
 
 /// Set only by the create, so it is evidence that the host made the CRD.
 const INSTALLED_FOR: &str = "windlass.dev/installed-for";

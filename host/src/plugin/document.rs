@@ -1,11 +1,15 @@
 //! Reads a Plugin document from a file.
 
-use crate::plan::{buckets, document::PluginSpec, json, manifest::is_dns_label};
 use crate::yaml;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
+use windlass_core::{
+    access::buckets,
+    k8s::{json, key::is_dns_label},
+    spec::document::PluginSpec,
+};
 
 pub const API_VERSION: &str = "windlass.dev/v1alpha1";
 const MAX_BYTES: u64 = 1 << 20;

@@ -1,16 +1,16 @@
 //! Plugins: where they come from, and which version of each is running.
 
+mod approval;
 mod assessing;
 mod command;
 pub mod crds;
 pub mod document;
 pub mod folder;
 mod origins;
-pub mod placement;
 pub mod record;
+pub mod resolved;
 pub mod resource;
 pub mod roles;
-mod rulings;
 mod runner;
 mod secrets;
 mod sharing;
@@ -19,12 +19,7 @@ mod uninstall;
 mod upgrading;
 pub mod version;
 
-use crate::{
-    cache::SyncState,
-    controller::Controller,
-    host::Host,
-    plan::{kind::KindName, manifest::is_dns_label},
-};
+use crate::{cache::SyncState, controller::Controller, host::Host};
 use anyhow::{Context, Result, bail, ensure};
 use command::Command;
 use parking_lot::Mutex;
@@ -41,6 +36,7 @@ use std::{
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
+use windlass_core::k8s::{key::is_dns_label, kind::KindName};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -83,10 +79,11 @@ pub struct Slot {
 impl Slot {
     fn current_status(&self) -> PluginStatus {
         let mut status = self.status.lock().clone();
-        let failure = self.controllers.lock().iter().find_map(|controller| match controller.binding().sync_state() {
-            SyncState::Failed(problem) => Some(problem.message),
-            _ => controller.denial(),
-        });
+        let failure =
+            self.controllers.lock().iter().find_map(|controller| match controller.reconciler().sync_state() {
+                SyncState::Failed(problem) => Some(problem.message),
+                _ => controller.denial(),
+            });
         status.error = status.error.or(failure);
         status
     }
@@ -183,12 +180,12 @@ impl Plugins {
 
     /// Whether this replica speaks for the plugin as a whole.
     pub fn leads(&self, name: &str) -> bool {
-        self.host.roster.as_ref().is_none_or(|roster| roster.leads(name))
+        self.host.shard_table.as_ref().is_none_or(|shard_table| shard_table.leads(name))
     }
 
     /// Like `leads`, but one replica also speaks for a plugin that none could load.
     pub fn speaks_for(&self, name: &str) -> bool {
-        self.leads(name) || self.host.roster.as_ref().is_some_and(|roster| roster.stands_in_for(name))
+        self.leads(name) || self.host.shard_table.as_ref().is_some_and(|shard_table| shard_table.stands_in_for(name))
     }
 
     pub fn mark_sources_read(&self) {

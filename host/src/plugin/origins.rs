@@ -1,9 +1,9 @@
 //! Which source each name belongs to. A file always has precedence over a Plugin resource.
 
 use super::{Plugins, command::Command, version::Offer};
-use crate::plan::document::PluginSpec;
 use anyhow::Result;
 use std::sync::Arc;
+use windlass_core::spec::document::PluginSpec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {

@@ -3,21 +3,23 @@
 use crate::{
     api::{self, Selection},
     host::Host,
-    plan::{
-        json,
-        kind::{Kind, KindName, Kinds},
-        manifest::{ChildSpec, ControllerSpec, Manifest},
-        object::Key,
-        ownership::PLUGIN_LABEL,
-        selector::LabelSelector,
-        write::Method,
-    },
     upgrade::releases::Releases,
 };
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::BTreeMap;
+use windlass_core::{
+    k8s::{
+        json,
+        key::Key,
+        kind::{Kind, KindName, Kinds},
+        marks::PLUGIN_LABEL,
+        selector::LabelSelector,
+    },
+    pass::write::Method,
+    spec::manifest::{ChildSpec, ControllerSpec, Manifest},
+};
 
 const FORMAT: u32 = 1;
 const MAX_CONFLICTS: u32 = 10;

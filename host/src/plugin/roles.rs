@@ -1,16 +1,16 @@
 //! The RBAC objects that let a host from the Helm chart run one plugin.
 
 use super::version::Version;
-use crate::plan::{
-    charter::{Charter, Standing},
-    contract::Verb,
-    crd,
-    kind::{Kind, KindName},
-    manifest::StatusOwner,
-    quirks,
-};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
+use windlass_core::{
+    access::controller::{PluginAccess, ResolvedController},
+    k8s::{
+        kind::{Kind, KindName},
+        quirks,
+    },
+    spec::{contract::Verb, crd, manifest::StatusOwner},
+};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const WATCH: [&str; 3] = ["get", "list", "watch"];
@@ -65,36 +65,36 @@ impl Needs {
     }
 
     /// Watches and bookkeeping, which are always the host's own.
-    fn add_hosts_part(&mut self, charter: &Charter, is_own_or_sharded: bool) {
+    fn add_hosts_part(&mut self, controller: &ResolvedController, is_own_or_sharded: bool) {
         let core = |kind| Kind::assume(&KindName::new("v1", kind), &[]);
-        charter.kinds.values().for_each(|kind| self.add(kind, None, &WATCH));
+        controller.kinds.values().for_each(|kind| self.add(kind, None, &WATCH));
         self.add(&core("Event"), None, &["get", "create", "patch"]);
-        if charter.children.iter().any(|child| child.kind.namespaced) {
+        if controller.children.iter().any(|child| child.kind.namespaced) {
             // To tell whether a child's successor fits before the child is deleted.
             self.add(&core("ResourceQuota"), None, &["list"]);
         }
-        if is_own_or_sharded || charter.children.iter().any(|child| quirks::expires(&child.kind.name)) {
-            self.add(&charter.parent, None, &["patch"]);
+        if is_own_or_sharded || controller.children.iter().any(|child| quirks::expires(&child.kind.name)) {
+            self.add(&controller.parent, None, &["patch"]);
         }
-        if charter.has_remote_children() {
+        if controller.has_remote_children() {
             self.add(&core("ConfigMap"), None, &["get", "create", "delete"]);
         }
     }
 
-    fn add_writes(&mut self, charter: &Charter) {
-        if charter.wants_finalizer() {
-            self.add(&charter.parent, None, &["patch"]);
+    fn add_writes(&mut self, controller: &ResolvedController) {
+        if controller.wants_finalizer() {
+            self.add(&controller.parent, None, &["patch"]);
         }
-        if charter.spec.status_owner() != StatusOwner::None {
-            self.add(&charter.parent, Some("status"), &["patch"]);
+        if controller.spec.status_owner() != StatusOwner::None {
+            self.add(&controller.parent, Some("status"), &["patch"]);
         }
-        for child in &charter.children {
+        for child in &controller.children {
             self.add(&child.kind, None, &["create", "patch", "delete"]);
             // For blockOwnerDeletion, under the OwnerReferencesPermissionEnforcement admission plugin.
-            self.add(&charter.parent, Some("finalizers"), &["update"]);
+            self.add(&controller.parent, Some("finalizers"), &["update"]);
         }
-        for write in &charter.spec.writes {
-            let Some(kind) = charter.kinds.get(&write.kind_name()) else { continue };
+        for write in &controller.spec.writes {
+            let Some(kind) = controller.kinds.get(&write.kind_name()) else { continue };
             for verb in &write.verbs {
                 let verb = match verb {
                     Verb::Apply | Verb::Merge => "patch",
@@ -109,12 +109,13 @@ impl Needs {
 
 pub fn for_plugin(plugin: &str, version: &Version, release: &Release) -> Vec<Value> {
     let Version { spec, manifest, .. } = version;
-    let (kinds, standing) = (version.assumed_kinds(&[]), Standing::default());
+    let (kinds, access) = (version.assumed_kinds(&[]), PluginAccess::default());
     let (mut host, mut writer) = (Needs::default(), Needs::default());
-    for charter in manifest.controllers.iter().filter_map(|spec| Charter::new(&standing, spec, &[], &kinds)) {
-        let is_own = manifest.crds.iter().any(|definition| crd::defines(definition, &charter.parent.name));
-        host.add_hosts_part(&charter, is_own || spec.shard_count() > 1);
-        if spec.service_account.is_some() { &mut writer } else { &mut host }.add_writes(&charter);
+    for controller in manifest.controllers.iter().filter_map(|spec| ResolvedController::new(&access, spec, &[], &kinds))
+    {
+        let is_own = manifest.crds.iter().any(|definition| crd::defines(definition, &controller.parent.name));
+        host.add_hosts_part(&controller, is_own || spec.shard_count() > 1);
+        if spec.service_account.is_some() { &mut writer } else { &mut host }.add_writes(&controller);
     }
     for definition in &manifest.crds {
         // A create by server-side apply is authorised by name, unlike a POST.
@@ -162,6 +163,6 @@ fn binding(role: &Value, namespace: Option<&str>, account_namespace: &str, accou
         "roleRef": {"apiGroup": RBAC, "kind": role["kind"], "name": name},
         "subjects": [{"kind": "ServiceAccount", "namespace": account_namespace, "name": account}],
     });
-    crate::plan::json::drop_nulls(&mut binding);
+    windlass_core::k8s::json::drop_nulls(&mut binding);
     binding
 }

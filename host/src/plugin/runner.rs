@@ -3,15 +3,14 @@
 use super::{
     Plugins, Slot, State,
     command::{Command, without_superseded},
-    placement::Placement,
     record::Record,
+    resolved::ResolvedPlugin,
     sharing::grant_changed,
     upgrading::Upgrading,
     version::Version,
 };
 use crate::{
-    controller::{Controller, Share, binding::Binding},
-    plan::{kind::Kinds, manifest::StatusOwner},
+    controller::{Controller, Share, reconciler::Reconciler},
     replicas::{Shards, Ticket},
 };
 use anyhow::Result;
@@ -21,6 +20,7 @@ use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until},
 };
+use windlass_core::{k8s::kind::Kinds, spec::manifest::StatusOwner};
 
 const SOON: Duration = Duration::from_secs(2);
 const SELDOM: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ pub struct Runner {
     pub slot: Arc<Slot>,
     pub share: Share,
     /// What is serving.
-    pub running: Option<Placement>,
+    pub running: Option<ResolvedPlugin>,
     /// A version that loaded but is not serving yet. It is tried again, since the cluster may change.
     pub waiting: Option<Arc<Version>>,
     /// Whether a source has the plugin at all.
@@ -52,7 +52,7 @@ pub struct Runner {
 impl Runner {
     pub fn new(plugins: Arc<Plugins>, name: String, slot: Arc<Slot>) -> Self {
         let share = plugins.host.share.for_another_plugin();
-        let ticket = plugins.host.roster.as_ref().map(|roster| roster.enrol(&name));
+        let ticket = plugins.host.shard_table.as_ref().map(|shard_table| shard_table.enrol(&name));
         Self {
             plugins,
             name,
@@ -198,16 +198,16 @@ impl Runner {
         self.plugins.claim_statuses(&self.name, kinds.collect())
     }
 
-    pub async fn serve(&mut self, mut placement: Placement) -> Result<()> {
-        placement.buckets = self.shards.buckets();
-        let bindings = placement.bind(&self.plugins.host)?;
-        self.upgrading.govern(&bindings);
-        self.swap(bindings).await;
-        for kind in placement.unserved_parents() {
+    pub async fn serve(&mut self, mut resolved: ResolvedPlugin) -> Result<()> {
+        resolved.buckets = self.shards.buckets();
+        let reconcilers = resolved.bind(&self.plugins.host)?;
+        self.upgrading.govern(&reconcilers);
+        self.swap(reconcilers).await;
+        for kind in resolved.unserved_parents() {
             tracing::warn!("waiting for the cluster to serve {kind}");
         }
-        let version = placement.version.clone();
-        self.running = Some(placement);
+        let version = resolved.version.clone();
+        self.running = Some(resolved);
         self.claim_statuses(&version)?;
         if self.waiting.as_ref().is_some_and(|waiting| Arc::ptr_eq(waiting, &version)) {
             self.report(None);
@@ -231,8 +231,8 @@ impl Runner {
         }
         tracing::info!("the cluster's kinds changed");
         let version = running.version.clone();
-        match Placement::survey(&host, &self.name, &version, &running.record).await {
-            Ok(placement) => self.serve(placement).await,
+        match ResolvedPlugin::survey(&host, &self.name, &version, &running.record).await {
+            Ok(resolved) => self.serve(resolved).await,
             Err(error) if error.is::<crate::api::ApiError>() => Err(error),
             Err(error) => {
                 self.stop().await;
@@ -252,24 +252,27 @@ impl Runner {
     }
 
     /// Makes these the plugin's controllers. One that goes on keeps its queue.
-    pub async fn swap(&mut self, bindings: Vec<Arc<Binding>>) {
-        let continues = |controller: &Controller, binding: &Binding| controller.binding().continues(binding);
+    pub async fn swap(&mut self, reconcilers: Vec<Arc<Reconciler>>) {
+        let continues =
+            |controller: &Controller, reconciler: &Reconciler| controller.reconciler().continues(reconciler);
         let current = self.slot.controllers.lock().clone();
-        let (kept, ended): (Vec<_>, Vec<_>) =
-            current.into_iter().partition(|controller| bindings.iter().any(|binding| continues(controller, binding)));
+        let (kept, ended): (Vec<_>, Vec<_>) = current
+            .into_iter()
+            .partition(|controller| reconcilers.iter().any(|reconciler| continues(controller, reconciler)));
         join_all(ended.iter().map(|controller| controller.stop())).await;
         let host = &self.plugins.host;
-        let bind = |binding: Arc<Binding>| match kept.iter().find(|controller| continues(controller, &binding)) {
+        let bind = |reconciler: Arc<Reconciler>| match kept.iter().find(|controller| continues(controller, &reconciler))
+        {
             Some(controller) => {
-                controller.rebind(binding);
+                controller.rebind(reconciler);
                 controller.clone()
             }
             None => {
-                let metrics = host.metrics.for_controller(&binding.charter.identity);
-                Controller::start(host.api.clone(), binding, metrics, host.history.clone(), self.share.clone())
+                let metrics = host.metrics.for_controller(&reconciler.controller.identity);
+                Controller::start(host.api.clone(), reconciler, metrics, host.history.clone(), self.share.clone())
             }
         };
-        let controllers = bindings.into_iter().map(bind).collect();
+        let controllers = reconcilers.into_iter().map(bind).collect();
         *self.slot.controllers.lock() = controllers;
     }
 

@@ -2,13 +2,6 @@
 
 use crate::{
     cache::{Cache, View},
-    plan::{
-        contract::Problem,
-        json,
-        kind::{Kind, KindName},
-        lookup::Lookup,
-        object::Key,
-    },
     sandbox::Secrets,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -16,6 +9,15 @@ use foldhash::HashMap;
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use std::sync::Arc;
+use windlass_core::{
+    access::lookup::Lookup,
+    k8s::{
+        json,
+        key::Key,
+        kind::{Kind, KindName},
+    },
+    spec::contract::Problem,
+};
 
 pub struct CachedSecrets {
     cache: Arc<Cache>,

@@ -1,16 +1,18 @@
 //! What a plugin is and asks for, for an operator deciding whether to trust it.
 
 use super::version::{Version, grant_document};
-use crate::plan::{
-    charter::Standing,
-    crd,
-    document::Grants,
-    kind::KindName,
-    manifest::{ControllerSpec, Manifest},
-};
 use anyhow::Result;
 use serde::Serialize;
 use std::fmt::Write;
+use windlass_core::{
+    access::controller::PluginAccess,
+    k8s::kind::KindName,
+    spec::{
+        crd,
+        document::Grants,
+        manifest::{ControllerSpec, Manifest},
+    },
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,7 +41,7 @@ fn list(items: impl IntoIterator<Item = String>) -> String {
 
 impl<'a> Summary<'a> {
     pub fn new(version: &'a Version) -> Self {
-        let ungranted = Standing { own_kinds: version.defined_kinds(), ..Standing::default() };
+        let ungranted = PluginAccess { own_kinds: version.defined_kinds(), ..PluginAccess::default() };
         let mut children = version.manifest.controllers.iter().flat_map(|controller| &controller.children);
         Self {
             digest: version.guest.digest(),

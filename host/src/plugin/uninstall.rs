@@ -1,19 +1,18 @@
 //! Takes a plugin off a cluster: finalizers are released, and parents, CRDs and surviving children stay.
 
-use super::{State, placement::confine, record::Record, runner::Runner};
-use crate::{
-    cache::SyncState,
-    controller::binding::Binding,
-    plan::{
-        charter::{Charter, Standing},
-        document::{Grants, Rule},
-        kind::Kinds,
-        manifest::StatusOwner,
-    },
-};
+use super::{State, record::Record, resolved::confine, runner::Runner};
+use crate::{cache::SyncState, controller::reconciler::Reconciler};
 use anyhow::{Result, bail, ensure};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
+use windlass_core::{
+    access::controller::{PluginAccess, ResolvedController},
+    k8s::kind::Kinds,
+    spec::{
+        document::{Grants, Rule},
+        manifest::StatusOwner,
+    },
+};
 
 impl Runner {
     pub async fn uninstall(&mut self, patience: Duration) -> Result<()> {
@@ -31,9 +30,10 @@ impl Runner {
         }
 
         self.forget_upgrade();
-        let mut bindings: Vec<_> = self.slot.controllers.lock().iter().map(|controller| controller.binding()).collect();
-        bindings.extend(self.stand_ins(&record, &bindings).await?);
-        self.swap(bindings).await;
+        let mut reconcilers: Vec<_> =
+            self.slot.controllers.lock().iter().map(|controller| controller.reconciler()).collect();
+        reconcilers.extend(self.stand_ins(&record, &reconcilers).await?);
+        self.swap(reconcilers).await;
         self.slot.controllers.lock().iter().for_each(|controller| controller.begin_uninstall());
         let mut result = self.released(Instant::now() + patience).await;
         if result.is_ok() {
@@ -47,8 +47,8 @@ impl Runner {
         result
     }
 
-    /// Bindings with no guest, for controllers that once ran and now do not. They only let go.
-    async fn stand_ins(&self, record: &Record, running: &[Arc<Binding>]) -> Result<Vec<Arc<Binding>>> {
+    /// Reconcilers with no guest, for controllers that once ran and now do not. They only let go.
+    async fn stand_ins(&self, record: &Record, running: &[Arc<Reconciler>]) -> Result<Vec<Arc<Reconciler>>> {
         let host = &self.plugins.host;
         let any = || vec!["*".to_owned()];
         let grants = Grants {
@@ -56,12 +56,12 @@ impl Runner {
             namespaces: any(),
             http: vec![],
         };
-        let standing = Standing { plugin: self.name.clone(), grants: confine(grants, host), own_kinds: vec![] };
-        let mut bindings = vec![];
+        let access = PluginAccess { plugin: self.name.clone(), grants: confine(grants, host), own_kinds: vec![] };
+        let mut reconcilers = vec![];
         for spec in record
             .controllers
             .values()
-            .filter(|spec| !running.iter().any(|binding| binding.charter.spec.name == spec.name))
+            .filter(|spec| !running.iter().any(|reconciler| reconciler.controller.spec.name == spec.name))
         {
             let names: Vec<_> = spec.kinds().chain(record.retired_kinds()).collect();
             let kinds = host.api.discover(names, &Kinds::new()).await?;
@@ -69,10 +69,10 @@ impl Runner {
             spec.status = Some(StatusOwner::None);
             // An earlier version may have set a finalizer, so parents that opted out must be seen too.
             spec.finalizer = true;
-            let charter = Charter::new(&standing, &spec, record.retired_of(&spec.name), &kinds);
-            bindings.extend(charter.map(|charter| Binding::new(charter, None, &host.cache)));
+            let controller = ResolvedController::new(&access, &spec, record.retired_of(&spec.name), &kinds);
+            reconcilers.extend(controller.map(|controller| Reconciler::new(controller, None, &host.cache)));
         }
-        Ok(bindings)
+        Ok(reconcilers)
     }
 
     async fn released(&self, deadline: Instant) -> Result<()> {
@@ -80,12 +80,15 @@ impl Runner {
             let controllers = self.slot.controllers.lock().clone();
             let mut obstacles = vec![];
             for controller in controllers {
-                let binding = controller.binding();
+                let reconciler = controller.reconciler();
                 let idle = !controller.is_loading() && controller.load() == (0, 0);
                 obstacles.extend(
-                    controller.still_held().iter().map(|key| format!("{} {key}", binding.charter.parent.name.kind)),
+                    controller
+                        .still_held()
+                        .iter()
+                        .map(|key| format!("{} {key}", reconciler.controller.parent.name.kind)),
                 );
-                match binding.sync_state() {
+                match reconciler.sync_state() {
                     SyncState::Failed(problem) => obstacles.push(problem.message),
                     _ if !idle => obstacles.push("passes in progress".into()),
                     _ => {}

@@ -3,17 +3,17 @@
 use super::{
     State,
     assessing::{Assessed, assess},
-    placement::Placement,
     record::Record,
+    resolved::ResolvedPlugin,
     runner::Runner,
     version::{Offer, Version},
 };
+use crate::upgrade::reason;
 use crate::{
     api::ApiError,
-    controller::binding::Binding,
-    plan::{contract::Problem, document::PluginSpec},
+    controller::reconciler::Reconciler,
     upgrade::{
-        archive, reason,
+        archive,
         releases::{Release, Releases},
         rollout::Rollout,
     },
@@ -23,6 +23,7 @@ use serde::Serialize;
 use std::{sync::Arc, time::Duration};
 use tokio::task::JoinSet;
 use tracing::Instrument;
+use windlass_core::spec::{contract::Problem, document::PluginSpec};
 
 /// How often a replica looks for what another has ruled.
 const RECORD_POLL: Duration = Duration::from_secs(3);
@@ -81,8 +82,8 @@ impl Upgrading {
         self.rollout.is_some() || self.unrecorded.is_some()
     }
 
-    pub fn govern(&self, bindings: &[Arc<Binding>]) {
-        self.rollout.iter().for_each(|rollout| rollout.govern(bindings));
+    pub fn govern(&self, reconcilers: &[Arc<Reconciler>]) {
+        self.rollout.iter().for_each(|rollout| rollout.govern(reconcilers));
     }
 
     pub fn keep_components(&self) {
@@ -141,7 +142,7 @@ impl Runner {
         // A roll-out has two versions at work. It resumes from the record.
         let regranted = running.regranted(&self.plugins.host, running.version.with_access_of(document));
         let is_served = match regranted.ok().filter(|_| self.upgrading.rollout.is_none()) {
-            Some(placement) => self.serve(placement).await.is_ok(),
+            Some(resolved) => self.serve(resolved).await.is_ok(),
             None => false,
         };
         if !is_served {
@@ -162,7 +163,7 @@ impl Runner {
     }
 
     /// The last good version under this document, or why it cannot run. The outer error may pass.
-    async fn place_last_good(&mut self, record: &Record, document: &PluginSpec) -> Result<Result<Placement>> {
+    async fn place_last_good(&mut self, record: &Record, document: &PluginSpec) -> Result<Result<ResolvedPlugin>> {
         let Some(release) = &record.releases.last_good else { return Ok(Err(anyhow!("there is no other version"))) };
         let context = || format!("the last good version, {release}, cannot run");
         let version = match self.restore(release, document).await {
@@ -170,7 +171,7 @@ impl Runner {
             Err(error) => return Ok(Err(error.context(context()))),
         };
         self.upgrading.last_good = Some(version.clone());
-        match Placement::survey(&self.plugins.host, &self.name, &version, record).await {
+        match ResolvedPlugin::survey(&self.plugins.host, &self.name, &version, record).await {
             Err(error) if error.is::<ApiError>() => Err(error),
             placed => Ok(placed.with_context(context)),
         }
@@ -233,8 +234,8 @@ impl Runner {
             None => {
                 // A CRD that a later version widened stays so after a rollback.
                 let may_break_crds = !releases.is_last_good(&id);
-                let placement = Placement::survey(&self.plugins.host, &self.name, version, &record).await;
-                let started = async { self.start(placement?, &mut record, may_break_crds, true).await }.await;
+                let resolved = ResolvedPlugin::survey(&self.plugins.host, &self.name, version, &record).await;
+                let started = async { self.start(resolved?, &mut record, may_break_crds, true).await }.await;
                 if started.is_err() && !releases.is_last_good(&id) {
                     self.serve_last_good(&mut record, &version.spec).await?;
                 }
@@ -289,7 +290,7 @@ impl Runner {
     /// If it cannot run, nothing does, and the reason is returned.
     async fn serve_last_good(&mut self, record: &mut Record, document: &PluginSpec) -> Result<Option<anyhow::Error>> {
         match self.place_last_good(record, document).await? {
-            Ok(placement) => self.start(placement, record, false, false).await.map(|()| None),
+            Ok(resolved) => self.start(resolved, record, false, false).await.map(|()| None),
             Err(why) => {
                 self.stop().await;
                 Ok(Some(why))
@@ -300,12 +301,12 @@ impl Runner {
     /// Gives a version all parents at once. With `promote`, it becomes the last good one.
     async fn start(
         &mut self,
-        mut placement: Placement,
+        mut resolved: ResolvedPlugin,
         record: &mut Record,
         may_break_crds: bool,
         promote: bool,
     ) -> Result<()> {
-        let version = placement.version.clone();
+        let version = resolved.version.clone();
         let release = Release::of(&version);
         let note = |releases: &mut Releases| {
             if promote {
@@ -317,9 +318,9 @@ impl Runner {
             self.claim_statuses(&version)?;
             return record.update(&self.plugins.host, &self.name, |record| note(&mut record.releases)).await;
         }
-        self.prepare(&mut placement, record, may_break_crds, note).await?;
+        self.prepare(&mut resolved, record, may_break_crds, note).await?;
         self.upgrading.rollout = None;
-        self.serve(placement).await?;
+        self.serve(resolved).await?;
         tracing::info!(version = version.manifest.version, digest = version.guest.digest(), "plugin loaded");
         Ok(())
     }
@@ -327,34 +328,34 @@ impl Runner {
     /// All that must be in the cluster before the version's first pass.
     async fn prepare(
         &mut self,
-        placement: &mut Placement,
+        resolved: &mut ResolvedPlugin,
         record: &mut Record,
         may_break_crds: bool,
         note: impl Fn(&mut Releases),
     ) -> Result<()> {
         let host = self.plugins.host.clone();
-        self.claim_statuses(&placement.version)?;
-        placement.install(&host, may_break_crds).await?;
+        self.claim_statuses(&resolved.version)?;
+        resolved.install(&host, may_break_crds).await?;
         // While another version runs, it may still be creating children of a kind that this one drops.
         let mut spent = vec![];
-        if self.running.is_none() && record.releases.is_last_good(&placement.version.release_id()) {
-            spent = placement.record.spent_kinds(&host, &self.name, &placement.kinds).await;
+        if self.running.is_none() && record.releases.is_last_good(&resolved.version.release_id()) {
+            spent = resolved.record.spent_kinds(&host, &self.name, &resolved.kinds).await;
         }
         // Before the first child of a new kind exists, so that no later version can overlook it.
         let update = |record: &mut Record| {
-            record.declare(&placement.version.manifest);
+            record.declare(&resolved.version.manifest);
             record.forget_kinds(&spent);
             record.uninstalled = None;
             note(&mut record.releases);
         };
         record.update(&host, &self.name, update).await?;
-        placement.record = record.clone();
+        resolved.record = record.clone();
         Ok(())
     }
 
     async fn begin_shadow_run(&mut self, version: &Arc<Version>, record: &Record, last_good: Release) -> Result<()> {
         let host = self.plugins.host.clone();
-        let candidate = Placement::survey(&host, &self.name, version, record).await?;
+        let candidate = ResolvedPlugin::survey(&host, &self.name, version, record).await?;
         self.claim_statuses(version)?;
         let baseline = self.place_last_good(record, &version.spec).await?;
         if let Err(why) = &baseline {
@@ -416,13 +417,13 @@ impl Runner {
         }
         let (waived, buckets) = (record.releases.approved(&id), self.shards.buckets());
         let old = self.place_last_good(&record, &version.spec).await?.ok();
-        let old = old.map(|old| Placement { buckets, ..old }.bind(&host)).transpose()?.unwrap_or_default();
-        let mut new = Placement { buckets, ..Placement::survey(&host, &self.name, version, &record).await? };
+        let old = old.map(|old| ResolvedPlugin { buckets, ..old }.bind(&host)).transpose()?.unwrap_or_default();
+        let mut new = ResolvedPlugin { buckets, ..ResolvedPlugin::survey(&host, &self.name, version, &record).await? };
         let begin = |releases: &mut Releases| releases.rolling_out = Some(id.clone());
         self.prepare(&mut new, &mut record, waived.contains(reason::BREAKS_CRD), begin).await?;
 
         let (policy, forced) = (version.spec.upgrade.clone(), waived.contains(reason::ROLLOUT_FAILED));
-        let rollout = Arc::new(Rollout::new(&new.bind(&host)?, &old, assessed.assessment.seats, policy, forced));
+        let rollout = Arc::new(Rollout::new(&new.bind(&host)?, &old, assessed.assessment.members, policy, forced));
         self.upgrading.rollout = Some(rollout.clone());
         self.serve(new).await?;
         tracing::info!(version = version.manifest.version, digest = version.guest.digest(), "plugin loaded");

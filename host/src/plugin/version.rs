@@ -2,23 +2,27 @@
 
 use super::document;
 use crate::{
-    plan::{
-        charter::{Charter, Standing},
-        crd,
-        document::{Grants, PluginSpec},
-        http_grant::HttpGrant,
-        json,
-        kind::{Kind, KindName, Kinds},
-        limits,
-        manifest::Manifest,
-    },
-    runtime::crunch,
+    runtime::run_cpu_bound,
     sandbox::{Guest, Sandbox},
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use std::{path::Path, sync::Arc};
+use windlass_core::{
+    access::controller::{PluginAccess, ResolvedController},
+    k8s::{
+        json,
+        kind::{Kind, KindName, Kinds},
+    },
+    spec::{
+        crd,
+        document::{Grants, PluginSpec},
+        http_grant::HttpGrant,
+        limits,
+        manifest::Manifest,
+    },
+};
 
 pub const MAX_WASM_BYTES: u64 = 128 << 20;
 
@@ -69,7 +73,7 @@ impl Version {
         let version = Self::unchecked(guest, spec).await?;
         // A guest's schema can take any time to check, however small it is.
         let check =
-            move || version.manifest.check_config(&Value::Object(version.spec.config.clone())).map(|()| version);
+            move || check_config(&version.manifest, &Value::Object(version.spec.config.clone())).map(|()| version);
         tokio::task::spawn_blocking(check).await?
     }
 
@@ -77,7 +81,7 @@ impl Version {
         let text: Arc<str> = Value::Object(spec.config.clone()).to_string().into();
         let described = guest.describe(&text, &spec.limits).await.map_err(|problem| limits::tidy(&problem));
         let described = described.context("describe failed")?;
-        let manifest = crunch(described.len(), || Manifest::parse(&described)).await;
+        let manifest = run_cpu_bound(described.len(), || Manifest::parse(&described)).await;
         let manifest =
             manifest.map_err(|error| anyhow!(json::clip(&format!("{error:#}"), limits::MAX_MESSAGE_BYTES)))?;
         Ok(Self { guest, spec, config: text, manifest })
@@ -116,33 +120,35 @@ impl Version {
     }
 
     /// What the manifest asks for beyond what `standing` has.
-    pub fn missing_grants(&self, standing: &Standing, kinds: &Kinds) -> Grants {
+    pub fn missing_grants(&self, access: &PluginAccess, kinds: &Kinds) -> Grants {
         let mut missing = Grants::default();
-        for charter in self.manifest.controllers.iter().filter_map(|spec| Charter::new(standing, spec, &[], kinds)) {
-            charter.find_missing(&mut missing);
+        for controller in
+            self.manifest.controllers.iter().filter_map(|spec| ResolvedController::new(access, spec, &[], kinds))
+        {
+            controller.find_missing(&mut missing);
         }
         let ungranted =
-            self.manifest.http.iter().filter(|origin| !standing.grants.http.iter().any(|grant| grant.covers(origin)));
+            self.manifest.http.iter().filter(|origin| !access.grants.http.iter().any(|grant| grant.covers(origin)));
         missing.http = ungranted.map(|origin| HttpGrant::for_origin(origin)).collect();
         missing
     }
 
     /// Refuses a version that may not run, with the document that would let it.
-    pub fn check(&self, standing: &Standing, kinds: &Kinds) -> Result<()> {
+    pub fn check(&self, access: &PluginAccess, kinds: &Kinds) -> Result<()> {
         for controller in &self.manifest.controllers {
-            let length = standing.plugin.len() + controller.name.len();
+            let length = access.plugin.len() + controller.name.len();
             ensure!(
                 length <= 62,
                 "the names {} and {} are too long together for a finalizer",
-                standing.plugin,
+                access.plugin,
                 controller.name
             );
         }
-        let missing = self.missing_grants(standing, kinds);
+        let missing = self.missing_grants(access, kinds);
         if missing == Grants::default() {
             return Ok(());
         }
-        let is_foreign = |kind: &KindName| !standing.own_kinds.iter().any(|own| own.same_objects(kind));
+        let is_foreign = |kind: &KindName| !access.own_kinds.iter().any(|own| own.same_objects(kind));
         let foreign: String = self
             .defined_kinds()
             .iter()
@@ -151,8 +157,8 @@ impl Version {
             .collect();
         bail!(
             "{foreign}it asks for access that is not granted. To grant it, add to {}.yaml:\n{}",
-            standing.plugin,
-            grant_document(&standing.plugin, &missing)?
+            access.plugin,
+            grant_document(&access.plugin, &missing)?
         )
     }
 }
@@ -160,4 +166,48 @@ impl Version {
 pub fn grant_document(plugin: &str, grants: &Grants) -> Result<String> {
     let spec = serde_saphyr::to_string(&json!({"spec": {"grants": grants}}))?;
     Ok(format!("apiVersion: {}\nkind: Plugin\nmetadata:\n  name: {plugin}\n{spec}", document::API_VERSION))
+}
+
+/// Errors name the place and the rule but not the value, which may be secret.
+fn check_config(manifest: &Manifest, config: &Value) -> Result<()> {
+    let Some(schema) = &manifest.config_schema else { return Ok(()) };
+    let validator = jsonschema::validator_for(schema).map_err(|error| anyhow!("configSchema is not valid: {error}"))?;
+    let errors: Vec<_> = validator
+        .iter_errors(config)
+        .map(|error| format!("config{}: {}", error.instance_path(), error.masked()))
+        .collect();
+    ensure!(errors.is_empty(), "the config does not match the plugin's schema: {}", errors.join("; "));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn manifest(controller: Value) -> Value {
+        json!({"name": "a", "version": "1", "controllers": [controller]})
+    }
+
+    fn controller() -> Value {
+        json!({"name": "main", "parent": {"apiVersion": "v1", "kind": "Pod"}})
+    }
+
+    #[test]
+    fn a_config_error_names_the_place_and_not_the_value() {
+        let mut manifest = manifest(controller());
+        manifest["configSchema"] = json!({"properties": {"token": {"type": "integer"}}});
+        let manifest = Manifest::parse(&manifest.to_string()).unwrap();
+        let error = check_config(&manifest, &json!({"token": "hunter2"})).unwrap_err().to_string();
+        assert!(error.contains("config/token") && !error.contains("hunter2"), "{error}");
+    }
+
+    #[test]
+    fn the_published_schema_refuses_a_misspelt_key() {
+        let published = serde_json::from_str(include_str!("../../../wit/1.0.0/manifest.schema.json")).unwrap();
+        let mut misspelt = controller();
+        misspelt["finaliser"] = true.into();
+        assert!(jsonschema::is_valid(&published, &manifest(controller())));
+        assert!(!jsonschema::is_valid(&published, &manifest(misspelt)));
+    }
 }

@@ -7,18 +7,20 @@ use super::assignment::{Holders, Wants};
 use crate::{
     api::{self, Api, ApiError},
     cache::{Cache, View},
-    plan::{
-        access::Reach,
-        buckets, json,
-        kind::{Kind, KindName},
-        lookup::Lookup,
-        object::{Key, Object},
-        selector::LabelSelector,
-        write::Method,
-    },
 };
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
+use windlass_core::{
+    access::{buckets, grants::NamespaceScope, lookup::Lookup},
+    k8s::{
+        json,
+        key::Key,
+        kind::{Kind, KindName},
+        object::Object,
+        selector::LabelSelector,
+    },
+    pass::write::Method,
+};
 
 /// A member that has not renewed for this long, by the observer's clock, is evicted.
 pub const DURATION: Duration = Duration::from_secs(15);
@@ -67,8 +69,10 @@ impl Leases {
             has_status: false,
             ..Kind::assume(&KindName::new("coordination.k8s.io/v1", "Lease"), &[])
         });
-        let lookup =
-            Lookup { labels: LabelSelector::exists(ROLE), ..Lookup::new(&kind, Reach::Only(vec![namespace.into()])) };
+        let lookup = Lookup {
+            labels: LabelSelector::exists(ROLE),
+            ..Lookup::new(&kind, NamespaceScope::Only(vec![namespace.into()]))
+        };
         Self {
             api: api.unfenced(),
             view: cache.view_for(&lookup, None),
@@ -82,7 +86,7 @@ impl Leases {
     pub fn all(&self) -> Vec<Arc<Object>> {
         self.view.find(&Lookup {
             labels: LabelSelector::exists(ROLE),
-            ..Lookup::new(&self.kind, Reach::Only(vec![self.namespace.clone()]))
+            ..Lookup::new(&self.kind, NamespaceScope::Only(vec![self.namespace.clone()]))
         })
     }
 

@@ -2,16 +2,15 @@
 
 mod assignment;
 mod leases;
-mod roster;
+mod shard_table;
 
 pub use assignment::Want;
-pub use roster::{Roster, Shards, Ticket};
+pub use shard_table::{ShardTable, Shards, Ticket};
 
 use crate::{
     api::ApiError,
     cache::{Change, Listener, Origin},
     host::Host,
-    plan::{kind::KindName, object::Object},
 };
 use assignment::{Holders, assign, step};
 use leases::{Lease, Leases};
@@ -25,22 +24,23 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
+use windlass_core::k8s::{kind::KindName, object::Object};
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// Writes stop this long after the last renewal was sent, well before anyone may evict.
 const WRITE_FOR: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(500);
 
-impl Listener for Roster {
+impl Listener for ShardTable {
     fn changed(&self, _: &KindName, _: &Change, _: Origin) {
         self.bell.notify_one();
     }
 }
 
 /// Runs until `drained`, and then frees everything that this replica holds in one delete.
-pub async fn coordinate(host: Arc<Host>, roster: Arc<Roster>, drained: CancellationToken) {
+pub async fn coordinate(host: Arc<Host>, shard_table: Arc<ShardTable>, drained: CancellationToken) {
     let leases = Leases::new(&host.api, &host.cache, &host.state_namespace);
-    let listener: Arc<dyn Listener> = roster.clone();
+    let listener: Arc<dyn Listener> = shard_table.clone();
     let _subscription = leases.view.subscribe(None, &listener);
     loop {
         let name: String = std::env::var("HOSTNAME")
@@ -50,7 +50,7 @@ pub async fn coordinate(host: Arc<Host>, roster: Arc<Roster>, drained: Cancellat
             .take(63)
             .collect();
         let id = format!("{}-{:08x}", name.to_lowercase(), rand::random::<u32>()).trim_start_matches('-').to_owned();
-        let term = Term { host: &host, roster: &roster, leases: &leases, id, announce: Notify::new() };
+        let term = Term { host: &host, shard_table: &shard_table, leases: &leases, id, announce: Notify::new() };
         let mut own_lease = None;
         tokio::select! {
             () = term.stay_alive(&mut own_lease) => tracing::warn!(replica = term.id, "evicted by another replica; stopping, to join again"),
@@ -67,8 +67,8 @@ pub async fn coordinate(host: Arc<Host>, roster: Arc<Roster>, drained: Cancellat
             return;
         }
         // A pass from the old term must not find the fence open again.
-        while !roster.revoke_all() && !drained.is_cancelled() {
-            let _ = timeout(TICK, roster.bell.notified()).await;
+        while !shard_table.revoke_all() && !drained.is_cancelled() {
+            let _ = timeout(TICK, shard_table.bell.notified()).await;
         }
     }
 }
@@ -76,7 +76,7 @@ pub async fn coordinate(host: Arc<Host>, roster: Arc<Roster>, drained: Cancellat
 /// One membership, under an identity that is never used again.
 struct Term<'a> {
     host: &'a Host,
-    roster: &'a Roster,
+    shard_table: &'a ShardTable,
     leases: &'a Leases,
     id: String,
     /// Asks for a renewal now, to publish a change in what this replica wants.
@@ -89,7 +89,7 @@ impl Term<'_> {
         let mut last_error = None;
         loop {
             let sent = Instant::now();
-            match self.leases.put_member(&self.id, own.as_deref(), &self.roster.wants()).await {
+            match self.leases.put_member(&self.id, own.as_deref(), &self.shard_table.wants()).await {
                 Ok(lease) => {
                     self.host.api.fence().open_until(sent + WRITE_FOR);
                     if own.replace(lease).is_none() {
@@ -114,7 +114,7 @@ impl Term<'_> {
     async fn share(&self) {
         let (mut last_renewals, mut unsure) = Default::default();
         loop {
-            let _ = timeout(TICK, self.roster.bell.notified()).await;
+            let _ = timeout(TICK, self.shard_table.bell.notified()).await;
             if !self.host.api.fence().is_open() || self.leases.view.synced().await.is_err() {
                 // The others' silence may be this replica's own outage.
                 last_renewals = BTreeMap::new();
@@ -159,13 +159,13 @@ impl Term<'_> {
             }
         }
         last_renewals.retain(|id, _| members.contains_key(id));
-        let wants = self.roster.wants();
+        let wants = self.shard_table.wants();
         if members.get(&self.id) != Some(&wants) {
             self.announce.notify_one();
         }
         members.insert(self.id.clone(), wants);
         let is_first = members.keys().next() == Some(&self.id);
-        *self.roster.offered.lock() =
+        *self.shard_table.offered.lock() =
             is_first.then(|| members.values().flat_map(|wants| wants.keys().cloned()).collect());
 
         let mut departed = BTreeMap::<String, Vec<String>>::new();
@@ -180,7 +180,7 @@ impl Term<'_> {
         for (plugin, target) in &targets {
             let holders = current.remove(plugin).unwrap_or_default();
             let due = if unsure.contains(plugin) { Shards::default() } else { self.due(&holders, target) };
-            let in_use = self.roster.grant(plugin, due);
+            let in_use = self.shard_table.grant(plugin, due);
             let next = step(&self.id, &holders, target, |shard| in_use.has(shard));
             if next == holders && !unsure.contains(plugin) {
                 continue;
@@ -196,7 +196,7 @@ impl Term<'_> {
             }
             result?;
             unsure.remove(plugin);
-            self.roster.grant(plugin, self.due(&next, target));
+            self.shard_table.grant(plugin, self.due(&next, target));
         }
         Ok(())
     }

@@ -1,12 +1,13 @@
 //! Why a call failed, in the words of a condition.
 
 use super::journal::clip;
-use crate::plan::contract::Problem;
-use crate::plan::limits::{self, MAX_RESPONSE_BYTES};
 use std::time::Duration;
-use wasmtime::Trap;
-use wasmtime::component::ResourceTableError;
+use wasmtime::{Trap, component::ResourceTableError};
 use wasmtime_wasi::I32Exit;
+use windlass_core::spec::{
+    contract::Problem,
+    limits::{self, MAX_RESPONSE_BYTES},
+};
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 

@@ -1,17 +1,21 @@
 //! What a call asked, sent and logged. It lives outside the instance, so it survives a trap or a time-out.
 
 use super::Exchange;
-use crate::plan::contract::{Answer, Ask};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
-use std::io;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
-use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
-use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
+use std::{
+    collections::VecDeque,
+    io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+use wasmtime_wasi::{
+    cli::{IsTerminal, StdoutStream},
+    p2::{OutputStream, Pollable, StreamResult},
+};
+use windlass_core::spec::contract::{Answer, Ask};
 
 const MAX_LOG_LINES: usize = 256;
 const MAX_LOG_BYTES: usize = 64 << 10;

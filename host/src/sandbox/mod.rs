@@ -15,8 +15,6 @@ pub use self::http::{Exchange, Http, Outbound, Secrets};
 pub use compile::{compile_stdin, evict};
 pub use journal::{LogLevel, LogLine, Transcript};
 
-use crate::plan::contract::{Answer, Ask, Problem, Request, Response};
-use crate::plan::limits::{self, Limits};
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use compile::CompileCache;
@@ -25,12 +23,17 @@ use journal::Journal;
 use scheduler::{Habit, Scheduler};
 use sha2::{Digest, Sha256};
 use state::{Inputs, State};
-use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use tokio::sync::Semaphore;
-use wasmtime::component::Linker;
-use wasmtime::{Engine, Store};
+use wasmtime::{Engine, Store, component::Linker};
+use windlass_core::spec::{
+    contract::{Answer, Ask, Problem, Request, Response},
+    limits::{self, Limits},
+};
 
 const MAX_CALLS: u32 = 256;
 /// So that one plugin whose calls hang leaves instances for the others.

@@ -1,16 +1,21 @@
 //! Everything that one instance can reach, whichever version of the contract it speaks.
 
-use super::journal::{Journal, Stream};
-use super::{Cluster, Http, failure, http::Session, scheduler::TICKS_PER_SLICE};
-use crate::plan::contract::{Ask, Problem};
-use crate::plan::limits::{self, Limits, MAX_RESPONSE_BYTES};
+use super::{
+    Cluster, Http, failure,
+    http::Session,
+    journal::{Journal, Stream},
+    scheduler::TICKS_PER_SLICE,
+};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use wasmtime::{Engine, ResourceLimiter, Store};
 use wasmtime_wasi::{HostWallClock, ResourceTable, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+use windlass_core::spec::{
+    contract::{Ask, Problem},
+    limits::{self, Limits, MAX_RESPONSE_BYTES},
+};
 
 const MAX_ASKS: usize = 20_000;
 const MAX_ASKED_BYTES: usize = 256 << 20;

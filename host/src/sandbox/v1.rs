@@ -1,10 +1,12 @@
 //! Contract 1.x. No other file sees its generated bindings.
 
 use super::{LogLevel, state::State};
-use crate::plan::contract::{self, Ask};
 use bindings::windlass::plugin::{cluster, log, model};
-use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Result, Store};
+use wasmtime::{
+    Result, Store,
+    component::{Component, HasSelf, Linker},
+};
+use windlass_core::spec::contract::{self, Ask};
 
 mod bindings {
     wasmtime::component::bindgen!({

@@ -3,7 +3,6 @@
 use super::releases::Release;
 use crate::{
     paths,
-    plan::document::PluginSpec,
     plugin::version::{Offer, Version},
     sandbox::{self, Sandbox},
 };
@@ -11,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use std::{fs, io::Write, os::unix::fs::DirBuilderExt, path::PathBuf, time::SystemTime};
 use tokio::task::spawn_blocking;
+use windlass_core::spec::document::PluginSpec;
 
 const MAX_BYTES: u64 = 1 << 30;
 

@@ -1,25 +1,18 @@
 //! Runs a candidate beside the last good version on the cached parents, and says what speaks against it.
 
 use super::{
-    reason,
     releases::Release,
     shadow::{Shadow, Subject},
 };
+use crate::upgrade::reason;
 use crate::{
     controller::{
-        binding::Binding,
+        canary::{CanaryParent, Fitness},
         evaluate::Moment,
-        trial::{Fitness, Seat},
+        reconciler::Reconciler,
     },
     host::Host,
-    plan::{
-        contract::{Phase, Problem},
-        health::Health,
-        json,
-        object::Key,
-        upgrade_policy::UpgradePolicy,
-    },
-    plugin::{crds, placement::Placement},
+    plugin::{crds, resolved::ResolvedPlugin},
 };
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
@@ -28,6 +21,13 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
+use windlass_core::{
+    k8s::{health::Health, json, key::Key},
+    spec::{
+        contract::{Phase, Problem},
+        upgrade_policy::UpgradePolicy,
+    },
+};
 
 /// Low, so that the version that is serving keeps most of the machine.
 const AT_ONCE: usize = 8;
@@ -35,9 +35,9 @@ const AT_ONCE: usize = 8;
 const DOOMED_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Gate {
-    pub candidate: Vec<Arc<Binding>>,
+    pub candidate: Vec<Arc<Reconciler>>,
     /// Without it, the candidate is blamed for all that it would do to the live objects.
-    pub baseline: Vec<Arc<Binding>>,
+    pub baseline: Vec<Arc<Reconciler>>,
     pub policy: UpgradePolicy,
     /// Reasons that the operator has approved.
     pub waived: BTreeSet<String>,
@@ -48,7 +48,7 @@ pub struct Assessment {
     pub parents: usize,
     pub objections: Vec<Problem>,
     /// Each parent with its controller's name. Those whose children would change come first.
-    pub seats: Vec<(Arc<str>, Seat)>,
+    pub members: Vec<(Arc<str>, CanaryParent)>,
 }
 
 /// What the candidate would do to one parent that the last good version would not.
@@ -59,7 +59,7 @@ struct Comparison {
     deletes: Vec<(String, Key, Box<str>)>,
     detaches: bool,
     writes: bool,
-    seat: Seat,
+    member: CanaryParent,
 }
 
 #[derive(Default)]
@@ -87,19 +87,19 @@ impl Count {
     }
 }
 
-fn counterpart<'a>(binding: &Binding, others: &'a [Arc<Binding>]) -> Option<&'a Arc<Binding>> {
-    others.iter().find(|other| other.continues(binding))
+fn counterpart<'a>(reconciler: &Reconciler, others: &'a [Arc<Reconciler>]) -> Option<&'a Arc<Reconciler>> {
+    others.iter().find(|other| other.continues(reconciler))
 }
 
 impl Gate {
     /// Binds both versions to every parent: among replicas too, the ruling is on the plugin as a whole.
     pub fn new(
         host: &Host,
-        candidate: &Placement,
-        last_good: Option<&Placement>,
+        candidate: &ResolvedPlugin,
+        last_good: Option<&ResolvedPlugin>,
         waived: BTreeSet<String>,
     ) -> Result<Self> {
-        let bind = |placement: &Placement| Placement { buckets: None, ..placement.clone() }.bind(host);
+        let bind = |resolved: &ResolvedPlugin| ResolvedPlugin { buckets: None, ..resolved.clone() }.bind(host);
         Ok(Self {
             candidate: bind(candidate)?,
             baseline: last_good.map(bind).transpose()?.unwrap_or_default(),
@@ -113,11 +113,11 @@ impl Gate {
     pub async fn check_manifest(
         &self,
         host: &Host,
-        candidate: &Placement,
+        candidate: &ResolvedPlugin,
         last_good: &Release,
     ) -> Result<Vec<Problem>> {
         let mut objections = vec![];
-        for definition in crds::survey(&host.api, &candidate.standing.plugin, &candidate.version.manifest.crds).await? {
+        for definition in crds::survey(&host.api, &candidate.access.plugin, &candidate.version.manifest.crds).await? {
             objections.extend(definition.breakage().map(|how| Problem::new(reason::BREAKS_CRD, how)));
         }
         for (name, kind) in &last_good.controllers {
@@ -136,7 +136,7 @@ impl Gate {
     }
 
     async fn may_have_parents(&self, controller: &str) -> bool {
-        let Some(old) = self.baseline.iter().find(|old| old.charter.spec.name == controller) else { return true };
+        let Some(old) = self.baseline.iter().find(|old| old.controller.spec.name == controller) else { return true };
         old.synced().await.is_err() || old.parents.all().into_iter().any(|parent| Subject::of(old, parent).is_some())
     }
 
@@ -146,19 +146,19 @@ impl Gate {
         for new in &self.candidate {
             new.synced().await.context("cannot watch what the new version needs")?;
             let mut old = counterpart(new, &self.baseline);
-            if let Some(binding) = old
-                && binding.synced().await.is_err()
+            if let Some(reconciler) = old
+                && reconciler.synced().await.is_err()
             {
                 old = None;
             }
-            let parents = [Some(new), old].into_iter().flatten().flat_map(|binding| binding.parents.all());
+            let parents = [Some(new), old].into_iter().flatten().flat_map(|reconciler| reconciler.parents.all());
             work.push((new.clone(), old.cloned(), BTreeSet::from_iter(parents.map(|parent| parent.key.clone()))));
         }
         let total = work.iter().map(|(.., keys)| keys.len()).sum();
-        let (started, mut tally, mut seats) = (Instant::now(), Tally::default(), vec![]);
+        let (started, mut tally, mut members) = (Instant::now(), Tally::default(), vec![]);
         'controllers: for (new, old, keys) in work {
-            let (name, kind) = (Arc::<str>::from(&*new.charter.spec.name), new.charter.parent.name.kind.clone());
-            let at_once = AT_ONCE.min(new.charter.spec.concurrency as usize);
+            let (name, kind) = (Arc::<str>::from(&*new.controller.spec.name), new.controller.parent.name.kind.clone());
+            let at_once = AT_ONCE.min(new.controller.spec.concurrency as usize);
             let compare = move |key| compare_surely(new.clone(), old.clone(), key);
             let mut comparisons = stream::iter(keys).map(compare).buffer_unordered(at_once);
             while let Some(comparison) = comparisons.next().await {
@@ -167,8 +167,8 @@ impl Gate {
                     continue;
                 };
                 tally.add(&kind, &comparison);
-                comparison.seat.excused = comparison.failure.is_some() && self.waived.contains(reason::NEW_FAILURES);
-                seats.push((!comparison.writes, name.clone(), comparison.seat));
+                comparison.member.excused = comparison.failure.is_some() && self.waived.contains(reason::NEW_FAILURES);
+                members.push((!comparison.writes, name.clone(), comparison.member));
                 each(comparison.shadow, total);
                 let doomed = !self.waived.contains(reason::NEW_FAILURES)
                     && self.policy.max_failing_percent.is_exceeded(tally.failing.count, total);
@@ -177,24 +177,24 @@ impl Gate {
                 }
             }
         }
-        seats.sort_by(|(a_rank, _, a), (b_rank, _, b)| (a_rank, &a.key).cmp(&(b_rank, &b.key)));
+        members.sort_by(|(a_rank, _, a), (b_rank, _, b)| (a_rank, &a.key).cmp(&(b_rank, &b.key)));
         let mut objections = tally.objections(&self.policy);
         objections.retain(|objection| !self.waived.contains(&objection.reason));
-        let seats = seats.into_iter().map(|(_, name, seat)| (name, seat)).collect();
-        Ok(Assessment { parents: tally.parents, objections, seats })
+        let members = members.into_iter().map(|(_, name, member)| (name, member)).collect();
+        Ok(Assessment { parents: tally.parents, objections, members })
     }
 }
 
 /// A failure is tried again, since a busy machine or a change between the two calls can cause one.
-async fn compare_surely(new: Arc<Binding>, old: Option<Arc<Binding>>, key: Key) -> Result<Option<Comparison>> {
+async fn compare_surely(new: Arc<Reconciler>, old: Option<Arc<Reconciler>>, key: Key) -> Result<Option<Comparison>> {
     match compare(&new, old.as_ref(), &key).await? {
         Some(first) if first.failure.is_some() => compare(&new, old.as_ref(), &key).await,
         first => Ok(first),
     }
 }
 
-async fn compare(new: &Arc<Binding>, old: Option<&Arc<Binding>>, key: &Key) -> Result<Option<Comparison>> {
-    let subject = |binding: &Arc<Binding>| Subject::of(binding, binding.parents.get(key)?);
+async fn compare(new: &Arc<Reconciler>, old: Option<&Arc<Reconciler>>, key: &Key) -> Result<Option<Comparison>> {
+    let subject = |reconciler: &Arc<Reconciler>| Subject::of(reconciler, reconciler.parents.get(key)?);
     let (after, before, moment) = (subject(new), old.and_then(subject), Moment::now());
     let Some(parent) = after.as_ref().or(before.as_ref()).map(|subject| subject.parent.clone()) else {
         return Ok(None);
@@ -214,7 +214,7 @@ async fn compare(new: &Arc<Binding>, old: Option<&Arc<Binding>>, key: &Key) -> R
         .filter_map(|write| Some((write.kind.name.kind.clone(), write.key.clone(), write.before.as_ref()?.uid.clone())))
         .collect();
 
-    let mut fitness = match Health::of(&new.charter.parent.name, &parent) {
+    let mut fitness = match Health::of(&new.controller.parent.name, &parent) {
         Health::Failed(_) => Fitness::Stalled,
         _ => Fitness::Working,
     };
@@ -234,17 +234,17 @@ async fn compare(new: &Arc<Binding>, old: Option<&Arc<Binding>>, key: &Key) -> R
         fitness = Fitness::Ready;
     }
     // Where nothing would change there is nothing to be gradual about, as after a restart half-way.
-    let seat = Seat::new(&parent, fitness, is_quiet);
-    Ok(Some(Comparison { shadow, failure, deletes, detaches, writes, seat }))
+    let member = CanaryParent::new(&parent, fitness, is_quiet);
+    Ok(Some(Comparison { shadow, failure, deletes, detaches, writes, member }))
 }
 
 fn has_been_ready(parent: &serde_json::Value) -> bool {
-    crate::plan::health::condition(&parent["status"], "Ready").is_some_and(|ready| ready["status"] == "True")
+    windlass_core::k8s::health::condition(&parent["status"], "Ready").is_some_and(|ready| ready["status"] == "True")
 }
 
 impl Tally {
     fn add(&mut self, parent_kind: &str, comparison: &Comparison) {
-        let parent = &comparison.seat.key;
+        let parent = &comparison.member.key;
         self.parents += 1;
         if let Some(failure) = &comparison.failure {
             self.failing.add(|| format!("{parent_kind} {parent}: {failure}"));
@@ -252,8 +252,8 @@ impl Tally {
         if comparison.detaches {
             self.detached.add(|| format!("{parent_kind} {parent}"));
         }
-        if let Some(Subject { binding, family, .. }) = comparison.shadow.as_ref().map(|shadow| &shadow.subject) {
-            for (kind, children) in binding.charter.children.iter().zip(family) {
+        if let Some(Subject { reconciler, observed, .. }) = comparison.shadow.as_ref().map(|shadow| &shadow.subject) {
+            for (kind, children) in reconciler.controller.children.iter().zip(observed) {
                 self.children.entry(kind.kind.name.kind.clone()).or_default().0 += children.len();
             }
         }

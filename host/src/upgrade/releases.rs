@@ -1,13 +1,11 @@
 //! Which versions of a plugin were good, held and approved. This is part of its record.
 
-use super::reason;
-use crate::{
-    plan::{contract::Problem, kind::KindName},
-    plugin::version::Version,
-};
+use crate::plugin::version::Version;
+use crate::upgrade::reason;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::collections::{BTreeMap, BTreeSet};
+use windlass_core::{k8s::kind::KindName, spec::contract::Problem};
 
 /// Two configs, escaped, must fit in one ConfigMap.
 const MAX_CONFIG_BYTES: usize = 192 << 10;
@@ -29,7 +27,7 @@ impl Release {
         let controllers = version.manifest.controllers.iter();
         Self {
             id: version.release_id(),
-            version: crate::plan::json::clip(&version.manifest.version, 128),
+            version: windlass_core::k8s::json::clip(&version.manifest.version, 128),
             digest: version.guest.digest().into(),
             config: (version.config.len() <= MAX_CONFIG_BYTES).then(|| version.spec.config.clone()),
             controllers: controllers.map(|spec| (spec.name.clone(), spec.parent.kind_name())).collect(),
@@ -62,26 +60,26 @@ pub struct Releases {
     /// One that some parents may be on.
     pub rolling_out: Option<String>,
     /// Oldest first.
-    rulings: Vec<Ruling>,
+    approval: Vec<Ruling>,
 }
 
 impl Releases {
-    fn ruling(&self, id: &str) -> Option<&Ruling> {
-        self.rulings.iter().find(|ruling| ruling.release == id)
+    fn approval(&self, id: &str) -> Option<&Ruling> {
+        self.approval.iter().find(|approval| approval.release == id)
     }
 
     fn take_ruling(&mut self, id: &str) -> Ruling {
-        let found = self.rulings.extract_if(.., |ruling| ruling.release == id).last();
+        let found = self.approval.extract_if(.., |approval| approval.release == id).last();
         found.unwrap_or_else(|| Ruling { release: id.into(), ..Ruling::default() })
     }
 
     /// Empty unless it is held.
     pub fn objections(&self, id: &str) -> &[Problem] {
-        self.ruling(id).map_or(&[], |ruling| &ruling.objections)
+        self.approval(id).map_or(&[], |approval| &approval.objections)
     }
 
     pub fn approved(&self, id: &str) -> BTreeSet<String> {
-        self.ruling(id).map(|ruling| ruling.approved.clone()).unwrap_or_default()
+        self.approval(id).map(|approval| approval.approved.clone()).unwrap_or_default()
     }
 
     pub fn is_last_good(&self, id: &str) -> bool {
@@ -97,14 +95,14 @@ impl Releases {
         if !self.is_last_good(&release.id) {
             self.previous = self.last_good.replace(release.clone());
             // The others were judged against a version that no longer runs.
-            self.rulings.retain(|ruling| ruling.release == release.id);
+            self.approval.retain(|approval| approval.release == release.id);
         }
     }
 
     pub fn hold(&mut self, id: &str, objections: &[Problem]) {
-        let ruling = Ruling { objections: objections.into(), ..self.take_ruling(id) };
-        self.rulings.push(ruling);
-        self.rulings.drain(..self.rulings.len().saturating_sub(MAX_RULINGS));
+        let approval = Ruling { objections: objections.into(), ..self.take_ruling(id) };
+        self.approval.push(approval);
+        self.approval.drain(..self.approval.len().saturating_sub(MAX_RULINGS));
         self.rolling_out = None;
         if self.is_last_good(id) {
             self.last_good = self.previous.take();
@@ -115,9 +113,9 @@ impl Releases {
     }
 
     pub fn approve(&mut self, id: &str) {
-        let mut ruling = self.take_ruling(id);
-        ruling.approved.extend(ruling.objections.drain(..).map(|objection| objection.reason));
-        self.rulings.push(ruling);
+        let mut approval = self.take_ruling(id);
+        approval.approved.extend(approval.objections.drain(..).map(|objection| objection.reason));
+        self.approval.push(approval);
     }
 
     /// The release that a rollback leaves, and the one that it returns to.
@@ -198,6 +196,6 @@ mod tests {
     fn the_newest_holds_are_kept() {
         let mut releases = after(&["good"]);
         (0..100).for_each(|n| releases.hold(&n.to_string(), &objection("X")));
-        assert_eq!((releases.rulings.len(), releases.objections("99").len()), (MAX_RULINGS, 1));
+        assert_eq!((releases.approval.len(), releases.objections("99").len()), (MAX_RULINGS, 1));
     }
 }

@@ -1,30 +1,31 @@
 //! Gives a new version its parents in growing batches, for as long as those that were healthy stay so.
 
-use super::reason;
-use crate::{
-    controller::{
-        binding::Binding,
-        trial::{Casualties, Part, Seat, Trial},
-    },
-    plan::{contract::Problem, json, object::Key, upgrade_policy::UpgradePolicy},
+use crate::controller::{
+    canary::{Canary, CanaryParent, Casualties, Part},
+    reconciler::Reconciler,
 };
+use crate::upgrade::reason;
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
 use tokio::time::{Instant, sleep};
+use windlass_core::{
+    k8s::{json, key::Key},
+    spec::{contract::Problem, upgrade_policy::UpgradePolicy},
+};
 
 const GROWTH: usize = 4;
 /// How long a few parents that get nowhere may hold up the rest.
 const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
 
-type Entry = (Arc<Trial>, Key);
+type Entry = (Arc<Canary>, Key);
 
 pub struct Rollout {
     /// By controller.
-    trials: BTreeMap<String, Arc<Trial>>,
+    canaries: BTreeMap<String, Arc<Canary>>,
     /// The parents that wait for a batch, in order.
     queue: Vec<Entry>,
     parents: usize,
@@ -35,50 +36,50 @@ pub struct Rollout {
 
 impl Rollout {
     pub fn new(
-        new: &[Arc<Binding>],
-        old: &[Arc<Binding>],
-        mut seats: Vec<(Arc<str>, Seat)>,
+        new: &[Arc<Reconciler>],
+        old: &[Arc<Reconciler>],
+        mut members: Vec<(Arc<str>, CanaryParent)>,
         policy: UpgradePolicy,
         forced: bool,
     ) -> Self {
-        seats.retain(|(name, seat)| {
-            new.iter().any(|new| *new.charter.spec.name == **name && new.charter.is_in_shard(&seat.key))
+        members.retain(|(name, member)| {
+            new.iter().any(|new| *new.controller.spec.name == **name && new.controller.is_in_shard(&member.key))
         });
-        let parents = seats.len();
-        let waiting = seats.iter().filter(|(_, seat)| !seat.admitted);
-        let waiting: Vec<_> = waiting.map(|(name, seat)| (name.clone(), seat.key.clone())).collect();
-        let mut trials = BTreeMap::new();
+        let parents = members.len();
+        let waiting = members.iter().filter(|(_, member)| !member.admitted);
+        let waiting: Vec<_> = waiting.map(|(name, member)| (name.clone(), member.key.clone())).collect();
+        let mut canaries = BTreeMap::new();
         for new in new {
-            let name = &new.charter.spec.name;
-            let own = seats.extract_if(.., |(controller, _)| **controller == **name).map(|(_, seat)| seat);
-            trials.insert(name.clone(), Trial::new(new, old.iter().find(|old| old.continues(new)).cloned(), own));
+            let name = &new.controller.spec.name;
+            let own = members.extract_if(.., |(controller, _)| **controller == **name).map(|(_, member)| member);
+            canaries.insert(name.clone(), Canary::new(new, old.iter().find(|old| old.continues(new)).cloned(), own));
         }
-        let queue = waiting.into_iter().map(|(name, key)| (trials[&*name].clone(), key)).collect();
-        Self { trials, queue, parents, policy, forced }
+        let queue = waiting.into_iter().map(|(name, key)| (canaries[&*name].clone(), key)).collect();
+        Self { canaries, queue, parents, policy, forced }
     }
 
-    /// Call on the new version's bindings before they serve.
-    pub fn govern(&self, bindings: &[Arc<Binding>]) {
-        for binding in bindings {
-            if let Some(trial) = self.trials.get(&binding.charter.spec.name) {
-                binding.part.get_or_init(|| Part::New(trial.clone()));
+    /// Call on the new version's reconcilers before they serve.
+    pub fn govern(&self, reconcilers: &[Arc<Reconciler>]) {
+        for reconciler in reconcilers {
+            if let Some(canary) = self.canaries.get(&reconciler.controller.spec.name) {
+                reconciler.part.get_or_init(|| Part::New(canary.clone()));
             }
         }
     }
 
     pub fn finish(&self) {
-        self.trials.values().for_each(|trial| trial.finish());
+        self.canaries.values().for_each(|canary| canary.finish());
     }
 
     /// `progress` hears how many parents are on the new version, and of how many.
     pub async fn run(&self, progress: impl Fn(usize, usize)) -> Result<(), Problem> {
-        for trial in self.trials.values() {
-            trial.synced().await;
+        for canary in self.canaries.values() {
+            canary.synced().await;
         }
         let (mut waiting, mut size) = (VecDeque::from_iter(&self.queue), self.policy.first_batch.get() as usize);
         while !waiting.is_empty() {
             let batch = self.next_batch(&mut waiting, size).await?;
-            batch.iter().for_each(|(trial, key)| trial.admit(key));
+            batch.iter().for_each(|(canary, key)| canary.admit(key));
             tracing::info!(batch = batch.len(), remaining = waiting.len(), "rolling out");
             progress(self.parents - waiting.len(), self.parents);
             self.watch(waiting.is_empty()).await?;
@@ -90,7 +91,7 @@ impl Rollout {
     /// Parents whose health on the old version is known. Those on which it finishes no pass are left until last.
     async fn next_batch<'a>(&self, waiting: &mut VecDeque<&'a Entry>, size: usize) -> Result<Vec<&'a Entry>, Problem> {
         let is_measured = |entry: &Entry| entry.0.is_measured(&entry.1);
-        let measured = || self.trials.values().map(|trial| trial.measured()).sum::<usize>();
+        let measured = || self.canaries.values().map(|canary| canary.measured()).sum::<usize>();
         let (started, mut most, mut progressed) = (Instant::now(), measured(), Instant::now());
         while !waiting.iter().take(size).all(|entry| is_measured(entry)) {
             if measured() > most {
@@ -141,7 +142,7 @@ impl Rollout {
     /// With `overdue`, parents that have yet to settle count as failing, unless they are throttled.
     fn check(&self, overdue: bool) -> Result<Casualties, Problem> {
         let mut found = Casualties::default();
-        self.trials.values().for_each(|trial| trial.casualties(&mut found));
+        self.canaries.values().for_each(|canary| canary.casualties(&mut found));
         let late = found.unsettled.iter().chain(&found.hindered).filter(|_| overdue);
         let failing: Vec<_> = found.failing.iter().chain(late).collect();
         if self.forced || !self.policy.max_failing_percent.is_exceeded(failing.len(), self.parents) {

@@ -2,20 +2,11 @@
 
 use crate::{
     controller::{
-        binding::{Binding, Family},
-        doubts::Probed,
         evaluate::{Evaluation, Inputs, Moment},
+        reconciler::{ObservedChildren, Reconciler},
+        refreshes::Probed,
     },
     explain::redact::Redactor,
-    plan::{
-        contract::{Outcome, Phase, Problem},
-        lookup::Lookup,
-        object::Object,
-        rewrites::Rewrites,
-        status::{Report, Verdict},
-        verdict::{self, Lagging},
-        write::{Action, Method, Write},
-    },
     sandbox::{Exchange, Http},
 };
 use anyhow::{Result, ensure};
@@ -25,16 +16,27 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
+use windlass_core::{
+    access::lookup::Lookup,
+    k8s::{health::Lagging, object::Object},
+    pass::{
+        plan::verdict,
+        rewrites::Rewrites,
+        status::{Report, Verdict},
+        write::{Action, Method, Write},
+    },
+    spec::contract::{Outcome, Phase, Problem},
+};
 
 const LIST_PATIENCE: Duration = Duration::from_secs(120);
 
 /// A parent and its children at one instant.
 #[derive(Clone)]
 pub struct Subject {
-    pub binding: Arc<Binding>,
+    pub reconciler: Arc<Reconciler>,
     pub parent: Arc<Object>,
     pub phase: Phase,
-    pub family: Family,
+    pub observed: ObservedChildren,
 }
 
 pub struct Shadow {
@@ -46,10 +48,10 @@ pub struct Shadow {
 
 impl Subject {
     /// `None` for an object that is none of the controller's business.
-    pub fn of(binding: &Arc<Binding>, parent: Arc<Object>) -> Option<Self> {
-        let family = binding.family(&parent, &Probed::default());
-        let phase = binding.phase(&parent, &family, false)?;
-        Some(Self { binding: binding.clone(), parent, phase, family })
+    pub fn of(reconciler: &Arc<Reconciler>, parent: Arc<Object>) -> Option<Self> {
+        let observed = reconciler.observed(&parent, &Probed::default());
+        let phase = reconciler.phase(&parent, &observed, false)?;
+        Some(Self { reconciler: reconciler.clone(), parent, phase, observed })
     }
 
     pub async fn shadow(self, moment: Moment) -> Result<Shadow> {
@@ -66,48 +68,48 @@ impl Subject {
     }
 
     fn claims(&self) -> Vec<Write> {
-        let Self { binding, parent, phase, family } = self;
-        let charter = &binding.charter;
+        let Self { reconciler, parent, phase, observed } = self;
+        let controller = &reconciler.controller;
         let mut writes = vec![];
         if *phase == Phase::Active {
-            writes.extend(charter.set_finalizer(parent, charter.wants_finalizer()));
+            writes.extend(controller.set_finalizer(parent, controller.wants_finalizer()));
         }
-        for ((kind, view), owned) in charter.children.iter().zip(&binding.children).zip(family) {
-            let selector = charter.adoption_selector(parent, kind);
+        for ((kind, view), owned) in controller.children.iter().zip(&reconciler.children).zip(observed) {
+            let selector = controller.adoption_selector(parent, kind);
             let find = |labels| {
-                let reach = charter.reach(parent, &kind.kind, false);
-                view.find(&Lookup { labels, orphans: true, ..Lookup::new(&kind.kind, reach) })
+                let scope = controller.scope(parent, &kind.kind, false);
+                view.find(&Lookup { labels, orphans: true, ..Lookup::new(&kind.kind, scope) })
             };
             let orphans = selector.clone().map(find).unwrap_or_default();
-            let claim = |object| charter.claim(parent, *phase, kind, selector.as_ref(), object);
+            let claim = |object| controller.claim(parent, *phase, kind, selector.as_ref(), object);
             writes.extend(owned.iter().chain(&orphans).filter_map(claim));
         }
         writes
     }
 
-    fn family_after(&self, patches: &[Write]) -> Family {
-        let mut family = self.family.clone();
-        for (kind, children) in self.binding.charter.children.iter().zip(&mut family) {
+    fn observed_after(&self, patches: &[Write]) -> ObservedChildren {
+        let mut observed = self.observed.clone();
+        for (kind, children) in self.reconciler.controller.children.iter().zip(&mut observed) {
             let last: HashMap<_, _> =
                 patches.iter().filter(|write| write.kind == kind.kind).map(|write| (&write.key, write)).collect();
             children.retain(|child| !last.contains_key(&child.key));
             let patched = last.into_values().filter_map(patched);
-            children.extend(patched.filter(|child| self.binding.charter.owns(&self.parent, kind, child)));
+            children.extend(patched.filter(|child| self.reconciler.controller.owns(&self.parent, kind, child)));
             children.sort_by(|a, b| a.key.cmp(&b.key));
         }
-        family
+        observed
     }
 
     async fn evaluate(&self, after: &[Write], moment: Moment) -> Result<Evaluation> {
-        let http = match self.binding.program.as_ref().map(|program| &program.http) {
+        let http = match self.reconciler.program.as_ref().map(|program| &program.http) {
             Some(Http::Live(outbound)) => Some(Http::ReadOnly(outbound.clone())),
             _ => None,
         };
         let (started, mut watches) = (Instant::now(), vec![]);
         loop {
-            let inputs = Inputs::new(self.parent.clone(), self.phase, self.family_after(after), moment);
+            let inputs = Inputs::new(self.parent.clone(), self.phase, self.observed_after(after), moment);
             let mut evaluation =
-                self.binding.evaluate(Inputs { http: http.clone(), rewrites: Rewrites::assumed(), ..inputs }).await;
+                self.reconciler.evaluate(Inputs { http: http.clone(), rewrites: Rewrites::assumed(), ..inputs }).await;
             if evaluation.notes.premature.is_none() {
                 return Ok(evaluation);
             }
@@ -170,14 +172,14 @@ impl Shadow {
 
     /// The status that it would write.
     pub fn status(&self, written: &[Lagging]) -> Option<Value> {
-        let Subject { binding, parent, phase, .. } = &self.subject;
+        let Subject { reconciler, parent, phase, .. } = &self.subject;
         let report = Report {
             status: self.evaluation.plan.as_ref().ok().and_then(|plan| plan.status.as_ref()),
             verdict: &self.verdict(written),
             generation: parent.generation,
             now_ms: self.evaluation.request.now_ms,
         };
-        binding.charter.next_status(parent, &report).filter(|_| *phase == Phase::Active)
+        reconciler.controller.next_status(parent, &report).filter(|_| *phase == Phase::Active)
     }
 
     pub fn redactor(&self) -> Redactor {

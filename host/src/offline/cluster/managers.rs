@@ -1,8 +1,8 @@
 //! Server-side apply and `managedFields`, from which the planner tells a clean child from a drifted one.
 
-use crate::plan::json;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
+use windlass_core::k8s::json;
 
 /// The steps to a field, as `fieldsV1` spells them: `f:NAME`, `k:KEY`, `v:VALUE`, and `.` for an item itself.
 type Path = Vec<String>;

@@ -6,19 +6,19 @@ mod requests;
 pub use managers::Writer;
 
 use super::schema::{Flaw, Schema};
-use crate::plan::{
-    desired::{check_metadata, fold_string_data},
-    json,
-    kind::KindName,
-    object::{Key, Object},
-    status::timestamp,
-    write::Write,
-};
 use managers::Managers;
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, HashSet},
     sync::Arc,
+};
+use windlass_core::{
+    k8s::{json, key::Key, kind::KindName, object::Object},
+    pass::{
+        desired::{check_metadata, fold_string_data},
+        status::timestamp,
+        write::Write,
+    },
 };
 
 pub type Id = (KindName, Key);

@@ -1,17 +1,14 @@
 //! Carries out a plan's writes, and refuses them as the API server would.
 
-use super::{Cluster, Id, Managers, Record, Writer};
-use crate::{
-    offline::schema::Flaw,
-    plan::{
-        failure::{Class, Failure},
-        json,
-        object::{Key, Object},
-        ownership::Identity,
-        write::{Action, Method, Write},
-    },
-};
+use super::{Cluster, Id, Record, Writer, managers::Managers};
+use crate::offline::schema::Flaw;
 use serde_json::{Value, json};
+use windlass_core::{
+    access::ownership::Identity,
+    api::failure::{Class, Failure},
+    k8s::{json, key::Key, object::Object},
+    pass::write::{Action, Method, Write},
+};
 
 impl Cluster {
     /// What it accepts goes in the journal.

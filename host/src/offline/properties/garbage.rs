@@ -2,19 +2,21 @@
 
 use super::{
     seeded,
-    world::{World, charters, manifest},
-};
-use crate::plan::{
-    contract::{Child, ObjectWrite, Response, Update, Verb},
-    document::Grants,
-    json,
-    manifest::Manifest,
+    world::{World, controllers, manifest},
 };
 use proptest::{
     prelude::*,
     sample::{Index, select},
 };
 use serde_json::{Value, json};
+use windlass_core::{
+    k8s::json,
+    spec::{
+        contract::{Child, ObjectWrite, Response, Update, Verb},
+        document::Grants,
+        manifest::Manifest,
+    },
+};
 
 /// What the host looks for in a guest's JSON.
 const WORDS: &str = "metadata labels annotations finalizers ownerReferences name namespace generateName uid spec status \
@@ -83,10 +85,9 @@ proptest! {
     #![proptest_config(seeded(400))]
 
     #[test]
-    fn a_damaged_manifest_never_panics(damage in any_damage(), config in any_json()) {
+    fn a_damaged_manifest_never_panics(damage in any_damage()) {
         if let Ok(manifest) = Manifest::parse(&damaged(manifest("main", true), &damage).to_string()) {
-            let _ = manifest.check_config(&config);
-            charters("a", &manifest).iter().for_each(|charter| charter.find_missing(&mut Grants::default()));
+            controllers("a", &manifest).iter().for_each(|controller| controller.find_missing(&mut Grants::default()));
         }
     }
 
@@ -117,7 +118,7 @@ proptest! {
         let pass = world.open(0, false).unwrap();
         let selector = json!({"matchExpressions": [{"key": "a/b", "operator": "In", "values": ["a"]}]});
         let query = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "labelSelector": selector, "fieldSelector": "a=b"});
-        let _ = pass.charter.parse_read(&pass.parent, &damaged(query, &damage).to_string(), false);
+        let _ = pass.controller.parse_read(&pass.parent, &damaged(query, &damage).to_string(), false);
 
         let body = object("example.com/v1", "Show");
         let status = damaged(body["status"].clone(), &damage).to_string();

@@ -5,19 +5,9 @@ use super::{
     seeded,
     world::{KINDS, World},
 };
-use crate::{
-    offline::{
-        cluster::{Id, Record},
-        pass::Pass,
-    },
-    plan::{
-        contract::{Child, Phase, Response, Update},
-        desired::fold_string_data,
-        json,
-        kind::KindName,
-        object::Key,
-        write::{Action, Method},
-    },
+use crate::offline::{
+    cluster::{Id, Record},
+    pass::Pass,
 };
 use proptest::{
     prelude::*,
@@ -25,6 +15,14 @@ use proptest::{
 };
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
+use windlass_core::{
+    k8s::{json, key::Key, kind::KindName},
+    pass::{
+        desired::fold_string_data,
+        write::{Action, Method},
+    },
+    spec::contract::{Child, Phase, Response, Update},
+};
 
 #[derive(Clone, Debug)]
 struct Wish {

@@ -1,22 +1,25 @@
 //! A cluster with several controllers and parents in it, and passes whose response the test supplies.
 
-use crate::{
-    offline::{
-        cluster::{Cluster, Id},
-        pass::Pass,
-        readiness::healthy_status,
-    },
-    plan::{
-        self, Observed, Plan, Situation,
-        charter::{Charter, ChildKind, Standing},
-        contract::{Problem, Response},
-        kind::{Kind, KindName, Kinds},
-        manifest::Manifest,
-        object::{Key, Object},
-    },
+use crate::offline::{
+    cluster::{Cluster, Id},
+    pass::Pass,
+    readiness::healthy_status,
 };
 use serde_json::{Value, json};
 use std::sync::Arc;
+use windlass_core::{
+    access::controller::{ChildKind, PluginAccess, ResolvedController},
+    k8s::{
+        key::Key,
+        kind::{Kind, KindName, Kinds},
+        object::Object,
+    },
+    pass::plan::{Observed, Plan, Situation, planner},
+    spec::{
+        contract::{Problem, Response},
+        manifest::Manifest,
+    },
+};
 
 /// Pods are adopted.
 pub const KINDS: [(&str, &str); 4] = [("v1", "ConfigMap"), ("v1", "Secret"), ("apps/v1", "Deployment"), ("v1", "Pod")];
@@ -59,28 +62,33 @@ pub fn manifest(controller: &str, namespaced: bool) -> Value {
 }
 
 /// With every grant.
-pub fn charters(plugin: &str, manifest: &Manifest) -> Vec<Arc<Charter>> {
+pub fn controllers(plugin: &str, manifest: &Manifest) -> Vec<Arc<ResolvedController>> {
     let grants = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}], "namespaces": ["*"]});
-    let standing =
-        Standing { plugin: plugin.into(), grants: serde_json::from_value(grants).unwrap(), own_kinds: vec![] };
+    let access =
+        PluginAccess { plugin: plugin.into(), grants: serde_json::from_value(grants).unwrap(), own_kinds: vec![] };
     let assume = |name: KindName| (name.clone(), Kind::assume(&name, &manifest.crds).into());
     let kinds: Kinds = manifest.kinds().into_iter().map(assume).collect();
-    manifest.controllers.iter().filter_map(|spec| Charter::new(&standing, spec, &[], &kinds)).map(Arc::new).collect()
+    manifest
+        .controllers
+        .iter()
+        .filter_map(|spec| ResolvedController::new(&access, spec, &[], &kinds))
+        .map(Arc::new)
+        .collect()
 }
 
 pub struct World {
     pub cluster: Cluster,
     /// The first shares its parent with another controller and another plugin, and its controller with another parent.
-    pub actors: Vec<(Arc<Charter>, Id)>,
+    pub actors: Vec<(Arc<ResolvedController>, Id)>,
 }
 
 impl World {
     pub fn new(namespaced: bool) -> Self {
         let actor = |(plugin, controller, parent)| {
             let manifest = Manifest::parse(&manifest(controller, namespaced).to_string()).unwrap();
-            let charter = charters(plugin, &manifest).remove(0);
-            let id = (charter.parent.name.clone(), Key::new(if namespaced { "home" } else { "" }, parent));
-            (charter, id)
+            let controller = controllers(plugin, &manifest).remove(0);
+            let id = (controller.parent.name.clone(), Key::new(if namespaced { "home" } else { "" }, parent));
+            (controller, id)
         };
         let actors =
             [("a", "main", "one"), ("a", "main", "two"), ("a", "side", "one"), ("b", "side", "one")].map(actor);
@@ -95,8 +103,8 @@ impl World {
     }
 
     pub fn open(&mut self, actor: usize, uninstalling: bool) -> Option<Pass> {
-        let (charter, (_, key)) = &self.actors[actor];
-        Pass::look(&self.cluster, charter, key, uninstalling)?.claim(&mut self.cluster)
+        let (controller, (_, key)) = &self.actors[actor];
+        Pass::look(&self.cluster, controller, key, uninstalling)?.claim(&mut self.cluster)
     }
 
     pub fn plan(&self, pass: &Pass, response: &Response, failed_read: bool) -> Result<Plan, Problem> {
@@ -111,7 +119,7 @@ impl World {
             departed,
             now_ms: 0,
         };
-        plan::plan(&pass.charter, &situation, response, &Seen(&self.cluster, pass))
+        planner::plan(&pass.controller, &situation, response, &Seen(&self.cluster, pass))
     }
 
     pub fn make_healthy(&mut self) {
@@ -126,7 +134,7 @@ struct Seen<'a>(&'a Cluster, &'a Pass);
 
 impl Observed for Seen<'_> {
     fn children(&self, kind: usize) -> &[Arc<Object>] {
-        &self.1.family[kind]
+        &self.1.observed[kind]
     }
 
     fn occupant(&self, kind: &ChildKind, key: &Key) -> Option<Arc<Object>> {

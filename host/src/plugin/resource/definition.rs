@@ -1,8 +1,11 @@
 //! Generates the chart's CRD for Plugin resources from `PluginSpec`.
 
-use crate::plan::{crd, document::PluginSpec, json};
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
+use windlass_core::{
+    k8s::json,
+    spec::{crd, document::PluginSpec},
+};
 
 /// Kubernetes takes only a part of JSON Schema.
 fn make_structural(schema: &mut Value) {

@@ -2,7 +2,7 @@
 
 #[cfg(test)]
 mod definition;
-mod keeper;
+mod reconciler;
 mod source;
 mod status;
 
@@ -11,16 +11,11 @@ use crate::{
     cache::{Change, Listener, Origin, View},
     oci::{Transport, pull::Puller, signature::TrustedKeys},
     paths,
-    plan::{
-        kind::{Kind, KindName},
-        manifest::is_dns_label,
-        selector::{LabelSelector, Operator, Requirement},
-    },
 };
 use anyhow::{Result, ensure};
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
-use keeper::Keeper;
 use parking_lot::Mutex;
+use reconciler::PluginReconciler;
 use std::{
     collections::BTreeSet,
     path::PathBuf,
@@ -29,6 +24,11 @@ use std::{
 };
 use tokio::sync::watch;
 use tracing::Instrument;
+use windlass_core::k8s::{
+    key::is_dns_label,
+    kind::{Kind, KindName},
+    selector::{LabelSelector, Operator, Requirement},
+};
 
 const CLASS_LABEL: &str = "windlass.dev/class";
 
@@ -123,7 +123,7 @@ impl Resources {
         loop {
             for name in names.into_iter().filter(|name| kept.insert(name.clone())) {
                 let span = tracing::info_span!(parent: None, "plugin", plugin = &*name);
-                keepers.push(Keeper::new(context.clone(), &name).run().instrument(span).map(|()| name));
+                keepers.push(PluginReconciler::new(context.clone(), &name).run().instrument(span).map(|()| name));
             }
             tokio::select! {
                 Some(name) = keepers.next() => drop(kept.remove(&name)),

@@ -4,13 +4,6 @@ use super::Context;
 use crate::{
     cache::{Listener, Subscription, View},
     oci::{self, credentials},
-    plan::{
-        document::{ConfigMapSource, PluginSpec, Source},
-        json,
-        kind::{Kind, KindName},
-        lookup::Lookup,
-        object::{Key, Object},
-    },
     plugin::document,
 };
 use anyhow::{Context as _, Result, bail};
@@ -20,6 +13,16 @@ use oci_client::secrets::RegistryAuth;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
+use windlass_core::{
+    access::lookup::Lookup,
+    k8s::{
+        json,
+        key::Key,
+        kind::{Kind, KindName},
+        object::Object,
+    },
+    spec::document::{ConfigMapSource, PluginSpec, Source},
+};
 
 /// What a reference led to. Kept in the status, so that every replica and every restart runs the same code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,18 +4,20 @@ use super::source::Resolved;
 use crate::{
     api::rejection::is_denial,
     controller::evaluate::now_ms,
-    plan::{
-        contract::Problem,
-        health::{Health, condition},
-        json,
-        object::Object,
-        status::timestamp,
-    },
     plugin::{Plugins, State, upgrading::Progress},
 };
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
+use windlass_core::{
+    k8s::{
+        health::{Health, condition},
+        json,
+        object::Object,
+    },
+    pass::status::timestamp,
+    spec::contract::Problem,
+};
 
 const MAX_MESSAGE_BYTES: usize = 8192;
 
@@ -69,18 +71,18 @@ impl Report {
             }),
             (State::Failed, error) => Some(Problem::new("LoadFailed", error.unwrap_or_default())),
         };
-        let bindings: Vec<_> = controllers.iter().map(|controller| controller.binding()).collect();
+        let reconcilers: Vec<_> = controllers.iter().map(|controller| controller.reconciler()).collect();
         let earlier = std::mem::take(&mut census.0);
         // One replica of a sharded plugin does not see the others' parents.
-        let counted =
-            status.state == State::Running && bindings.iter().all(|binding| binding.charter.buckets.is_none());
-        for binding in bindings.iter().filter(|_| counted) {
-            let charter = &binding.charter;
+        let counted = status.state == State::Running
+            && reconcilers.iter().all(|reconciler| reconciler.controller.buckets.is_none());
+        for reconciler in reconcilers.iter().filter(|_| counted) {
+            let controller = &reconciler.controller;
             let is_ready = |parent: &Object| match earlier.get(&parent.uid) {
                 Some((version, ready)) if *version == parent.version => *ready,
-                _ => Health::of(&charter.parent.name, parent) == Health::Healthy,
+                _ => Health::of(&controller.parent.name, parent) == Health::Healthy,
             };
-            let parents = binding.parents.all().into_iter().filter(|parent| charter.selects(parent));
+            let parents = reconciler.parents.all().into_iter().filter(|parent| controller.selects(parent));
             census.0.extend(parents.map(|parent| (parent.uid.clone(), (parent.version, is_ready(&parent)))));
         }
         let ready = census.0.values().filter(|(_, ready)| *ready).count();

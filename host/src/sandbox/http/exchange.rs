@@ -1,12 +1,12 @@
 //! The record of one request, as the guest sent it and saw it answered.
 
-use crate::plan::contract::Problem;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{Method, Response};
 use http_body_util::{BodyExt, Full};
 use serde::{Deserialize, Serialize};
 use wasmtime_wasi_http::{DEFAULT_FORBIDDEN_HEADERS, Error, WasiBody};
+use windlass_core::spec::contract::Problem;
 
 pub const NOT_GRANTED: &str = "NotGranted";
 pub const SKIPPED: &str = "Skipped";

@@ -8,16 +8,20 @@ pub use exchange::Exchange;
 pub use outbound::{Outbound, Secrets};
 
 use super::{LogLevel, journal::Journal};
-use crate::plan::{contract::Problem, limits};
 use bytes::Bytes;
 use exchange::{Body, NOT_GRANTED, SKIPPED, TIMED_OUT, failed};
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 use tokio::time::Instant;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+use windlass_core::spec::{contract::Problem, limits};
 
 const MAX_REQUESTS: usize = 256;
 const MAX_URL_BYTES: usize = 16 << 10;

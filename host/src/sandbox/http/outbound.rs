@@ -1,18 +1,21 @@
 //! Sends a plugin's requests to its granted origins, with credentials that the guest never sees.
 
-use super::exchange::{NOT_GRANTED, failed};
-use super::{read_body, sigv4};
-use crate::plan::contract::Problem;
-use crate::plan::http_grant::{HttpGrant, SecretHeader, Signing};
-use crate::plan::limits;
+use super::{
+    exchange::{NOT_GRANTED, failed},
+    read_body, sigv4,
+};
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderName, HeaderValue, Method, Request, Response, header};
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, atomic::AtomicUsize};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
+use windlass_core::spec::{
+    contract::Problem,
+    http_grant::{HttpGrant, SecretHeader, Signing},
+    limits,
+};
 
 const MAX_RESPONSE_HEADER_BYTES: usize = 16 << 10;
 /// Masking a value shorter than this would damage innocent text.

@@ -4,10 +4,10 @@ mod calls;
 mod http;
 
 use super::*;
-use crate::plan::contract::Phase;
 use serde_json::{Value, json};
 use std::sync::LazyLock;
 use tokio::sync::Mutex;
+use windlass_core::spec::contract::Phase;
 
 static SANDBOX: LazyLock<Arc<Sandbox>> = LazyLock::new(|| Sandbox::new(&crate::paths::cache_dir().unwrap()).unwrap());
 

@@ -6,14 +6,7 @@ mod text;
 use super::{archive, gate::Gate, shadow::Shadow};
 use crate::{
     host::Host,
-    plan::{
-        contract::Problem,
-        crd, json,
-        kind::KindName,
-        object::Key,
-        write::{Action, Write},
-    },
-    plugin::{crds, placement::Placement, record::Record, version::Version},
+    plugin::{crds, record::Record, resolved::ResolvedPlugin, version::Version},
 };
 use anyhow::Result;
 use futures::{StreamExt, stream};
@@ -22,6 +15,11 @@ use preview::Preview;
 use serde::Serialize;
 use serde_json::Value;
 use std::sync::Arc;
+use windlass_core::{
+    k8s::{json, key::Key, kind::KindName},
+    pass::write::{Action, Write},
+    spec::{contract::Problem, crd},
+};
 
 const DRY_RUNS_AT_ONCE: usize = 16;
 
@@ -78,7 +76,7 @@ impl Diff {
     /// Sends the server nothing but reads and dry runs.
     pub async fn run(host: &Host, plugin: &str, version: Arc<Version>, bar: &ProgressBar) -> Result<Self> {
         let record = Record::load(host, plugin).await?;
-        let candidate = Placement::survey(host, plugin, &version, &record).await?;
+        let candidate = ResolvedPlugin::survey(host, plugin, &version, &record).await?;
         let mut diff = Self::default();
         let baseline = diff.place_last_good(host, plugin, &version, &record).await;
         let id = version.release_id();
@@ -135,7 +133,7 @@ impl Diff {
         plugin: &str,
         candidate: &Version,
         record: &Record,
-    ) -> Option<Placement> {
+    ) -> Option<ResolvedPlugin> {
         let Some(release) = &record.releases.last_good else {
             let namespace = &host.state_namespace;
             self.notes.push(format!(
@@ -146,7 +144,7 @@ impl Diff {
         };
         let place = async {
             let version = archive::restore(&host.sandbox, release, &candidate.spec, &[candidate]).await?;
-            Placement::survey(host, plugin, &version.into(), record).await
+            ResolvedPlugin::survey(host, plugin, &version.into(), record).await
         };
         let note = format!("The running version, {release}, cannot be run here, so a host may rule differently");
         place.await.inspect_err(|_| self.notes.push(note)).ok()

@@ -8,20 +8,20 @@ use crate::{
         redact::{Redactor, mask_data},
         without_query,
     },
-    plan::{
-        document::ServiceAccount,
-        failure::{Class, Failure},
-        health::Health,
-        json,
-        manifest::StatusOwner,
-        ownership::{HASH, Identity},
-        status::Verdict,
-        verdict,
-        write::{Action, Method, Write},
-    },
     upgrade::shadow::Shadow,
 };
 use serde_json::{Value, json};
+use windlass_core::{
+    access::ownership::Identity,
+    api::failure::{Class, Failure},
+    k8s::{health::Health, json, marks::HASH},
+    pass::{
+        plan::verdict,
+        status::Verdict,
+        write::{Action, Method, Write},
+    },
+    spec::{document::ServiceAccount, manifest::StatusOwner},
+};
 
 pub struct Preview {
     pub changes: Vec<Change>,
@@ -33,10 +33,10 @@ pub struct Preview {
 
 impl Preview {
     pub async fn of(reader: &Api, shadow: Shadow) -> Self {
-        let (binding, redactor) = (&shadow.subject.binding, shadow.redactor());
-        let (charter, api) = (&binding.charter, &reader.acting_as(binding.service_account()));
-        let executor = Executor { api, reader, identity: &charter.identity, brake: None, dry_run: true };
-        let parent = format!("{} {}", charter.parent.name.kind, shadow.subject.parent.key);
+        let (reconciler, redactor) = (&shadow.subject.reconciler, shadow.redactor());
+        let (controller, api) = (&reconciler.controller, &reader.acting_as(reconciler.service_account()));
+        let executor = Executor { api, reader, identity: &controller.identity, brake: None, dry_run: true };
+        let parent = format!("{} {}", controller.parent.name.kind, shadow.subject.parent.key);
         let (mut changes, mut lagging, mut estimated, mut refusals) = (vec![], vec![], 0, vec![]);
         for write in shadow.writes() {
             if let Some(suspicion) = &write.suspicion
@@ -74,12 +74,12 @@ impl Preview {
                 }
                 _ => Health::Healthy,
             };
-            if health != Health::Healthy && charter.spec.status_owner() == StatusOwner::Managed {
+            if health != Health::Healthy && controller.spec.status_owner() == StatusOwner::Managed {
                 lagging.push((format!("{} {}", write.kind.name.kind, write.key.name), health));
             }
             let sides = match stored.filter(|_| write.before.is_some()) {
                 Some(stored) => [before, stored.value()],
-                None => estimate(write, &charter.identity, before),
+                None => estimate(write, &controller.identity, before),
             };
             let [before, after] = presentable(write, sides, &redactor);
             changes.push(Change::new(write, &parent, before, after));
@@ -93,7 +93,12 @@ impl Preview {
             let mut sides = [json!({"status": shadow.subject.parent.value()["status"]}), json!({"status": status})];
             sides.iter_mut().for_each(|side| redactor.strings(side));
             let [before, after] = sides;
-            changes.push(Change::new(&charter.status_write(&shadow.subject.parent, &status), &parent, before, after));
+            changes.push(Change::new(
+                &controller.status_write(&shadow.subject.parent, &status),
+                &parent,
+                before,
+                after,
+            ));
         }
         let skipped = shadow.skipped().map(|one| redactor.text(&format!("{} {}", one.method, without_query(&one.url))));
         let skipped = skipped.collect();
@@ -109,7 +114,7 @@ async fn would_meet(failure: &Failure, shadow: &Shadow, reader: &Api) -> bool {
         let name = &write.key.name;
         write.creates() && (says(&format!("\"{name}\" not found")) || says(&format!("with name {name} was found")))
     };
-    match (failure.class, shadow.subject.binding.service_account()) {
+    match (failure.class, shadow.subject.reconciler.service_account()) {
         _ if shadow.writes().any(is_missed) => false,
         (Class::Forbidden, Some(ServiceAccount { namespace, name })) => says(&format!(":{namespace}:{name}\"")),
         (Class::Forbidden, None) => !is_read_only(reader, shadow).await,
@@ -119,9 +124,9 @@ async fn would_meet(failure: &Failure, shadow: &Shadow, reader: &Api) -> bool {
 
 /// Credentials that may write neither the parent nor any kind of child are not meant to stand for the host's.
 async fn is_read_only(reader: &Api, shadow: &Shadow) -> bool {
-    let (charter, parent) = (&shadow.subject.binding.charter, &shadow.subject.parent);
-    let mut targets = vec![(&charter.parent, "status"), (&charter.parent, "")];
-    targets.extend(charter.children.iter().map(|child| (&child.kind, "")));
+    let (controller, parent) = (&shadow.subject.reconciler.controller, &shadow.subject.parent);
+    let mut targets = vec![(&controller.parent, "status"), (&controller.parent, "")];
+    targets.extend(controller.children.iter().map(|child| (&child.kind, "")));
     for (kind, subresource) in targets {
         let review = json!({"spec": {"resourceAttributes": {
             "verb": "patch", "group": kind.name.group(), "resource": kind.plural, "subresource": subresource,

@@ -1,0 +1,7 @@
+//! What a controller is, what it owns, and what it is granted.
+
+pub mod buckets;
+pub mod controller;
+pub mod grants;
+pub mod lookup;
+pub mod ownership;

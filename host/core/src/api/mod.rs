@@ -1,0 +1,3 @@
+//! Requests to an API server, and what its refusals mean.
+
+pub mod failure;

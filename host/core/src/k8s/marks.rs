@@ -1,0 +1,63 @@
+//! The labels and annotations that the host keeps on objects.
+
+use super::{
+    json::raw::{Members, Text},
+    key::Key,
+};
+
+/// Narrows watches. It never justifies a write.
+pub const PLUGIN_LABEL: &str = "windlass.dev/plugin";
+pub const PAUSED: &str = "windlass.dev/paused";
+pub const HASH: &str = "windlass.dev/hash";
+pub(crate) const OWNER: &str = "windlass.dev/owner";
+pub(crate) const PARENT: &str = "windlass.dev/parent";
+pub(crate) const WAVE: &str = "windlass.dev/wave";
+pub(crate) const RETAIN: &str = "windlass.dev/retain";
+pub(crate) const FINALIZER_PREFIX: &str = "windlass.dev/";
+/// With `PLUGIN.CONTROLLER`, the annotation on a parent that says which of its Jobs have run.
+pub const JOBS_PREFIX: &str = "jobs.windlass.dev/";
+pub(crate) const ANNOTATIONS: [&str; 5] = [OWNER, PARENT, HASH, WAVE, RETAIN];
+
+/// The host's annotations on one object.
+#[derive(Debug, Default)]
+pub struct Marks {
+    /// `plugin/controller/parent-uid`
+    owner: Option<Box<str>>,
+    /// The parent and the seal, on a child that has no owner reference.
+    pub(crate) parent: Option<Box<(Key, String)>>,
+    pub hash: Option<Box<str>>,
+    pub wave: i32,
+    pub retain: bool,
+    pub paused: bool,
+    /// Some controller keeps a record of Jobs on it.
+    pub has_job_runs: bool,
+}
+
+impl Marks {
+    /// `controller` is the UID in the object's controller reference.
+    pub fn read(annotations: &Members<Text>, controller: Option<&str>) -> Self {
+        let get = |key: &str| annotations.get(key).map(|value| &*value.0);
+        let parent = get(PARENT).and_then(|text| {
+            let (namespace, rest) = text.split_once('/')?;
+            let (name, seal) = rest.split_once('/')?;
+            Some(Box::new((Key::new(namespace, name), seal.into())))
+        });
+        // The Deployment controller copies annotations to its ReplicaSets, where they describe another object.
+        let copied = get(OWNER).zip(controller).is_some_and(|(owner, uid)| !owner.ends_with(uid));
+        let own = |key| get(key).filter(|_| !copied);
+        Self {
+            owner: get(OWNER).map(Into::into),
+            parent,
+            hash: own(HASH).map(Into::into),
+            wave: own(WAVE).and_then(|wave| wave.parse().ok()).unwrap_or(0),
+            retain: own(RETAIN) == Some("true"),
+            paused: get(PAUSED) == Some("true"),
+            has_job_runs: annotations.0.iter().any(|(key, _)| key.0.starts_with(JOBS_PREFIX)),
+        }
+    }
+
+    /// The controller, as `plugin/controller`, and the parent's UID.
+    pub(crate) fn owner(&self) -> Option<(&str, &str)> {
+        self.owner.as_deref()?.rsplit_once('/')
+    }
+}

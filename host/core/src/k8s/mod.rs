@@ -1,0 +1,19 @@
+//! Kubernetes' own model: objects, kinds, selectors, quantities, field ownership and health.
+
+pub mod drift;
+pub mod field_ownership;
+pub mod health;
+pub mod json;
+pub mod key;
+pub mod kind;
+pub mod lists;
+pub mod managed_fields;
+pub mod marks;
+pub mod object;
+pub mod obstacles;
+pub mod projection;
+pub mod quantity;
+pub mod quirks;
+pub mod quota;
+pub mod selector;
+pub mod yielded;

@@ -1,0 +1,11 @@
+//! The rules of Windlass, with no I/O, clock or randomness. This crate is no supported interface.
+//!
+//! Each module uses only those before it in docs/architecture.md.
+
+pub mod access;
+pub mod api;
+pub mod k8s;
+pub mod pass;
+pub mod spec;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,9 @@
+//! What plugins and operators write: the contract's types, the manifest and the Plugin document.
+
+pub mod contract;
+pub mod crd;
+pub mod document;
+pub mod http_grant;
+pub mod limits;
+pub mod manifest;
+pub mod upgrade_policy;
