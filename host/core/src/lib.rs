@@ -6,6 +6,7 @@ pub mod access;
 pub mod api;
 pub mod k8s;
 pub mod pass;
+pub mod runtime;
 pub mod spec;
 #[cfg(test)]
 mod tests;
