@@ -4,9 +4,12 @@ use super::journal::clip;
 use std::time::Duration;
 use wasmtime::{Trap, component::ResourceTableError};
 use wasmtime_wasi::I32Exit;
-use windlass_core::spec::{
-    contract::Problem,
-    limits::{self, MAX_RESPONSE_BYTES},
+use windlass_core::{
+    k8s::quantity,
+    spec::{
+        contract::Problem,
+        limits::{self, MAX_RESPONSE_BYTES},
+    },
 };
 
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -21,7 +24,7 @@ pub fn timed_out(timeout: Duration) -> Problem {
 pub fn out_of_memory(limit: u64) -> Problem {
     Problem::new(
         "GuestOutOfMemory",
-        format!("the guest needs more than its memory limit of {}", limits::quantity(limit)),
+        format!("the guest needs more than its memory limit of {}", quantity::of_bytes(limit)),
     )
 }
 

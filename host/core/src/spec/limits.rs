@@ -1,12 +1,13 @@
 //! What one call of a guest may use. The operator sets memory and time; the rest is fixed.
 
 use super::contract::{Event, Outcome, Problem, Response};
-use crate::k8s::json;
+use crate::k8s::{json, quantity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 use std::time::Duration;
 
+pub const MAX_WASM_BYTES: u64 = 128 << 20;
 pub const MAX_RESPONSE_BYTES: usize = 16 << 20;
 const MAX_CHILDREN: usize = 10_000;
 const MAX_WRITES: usize = 10_000;
@@ -21,9 +22,6 @@ pub const MAX_STORED_BYTES: usize = 3 << 19;
 /// Each is checked against every change of its kind.
 pub const MAX_WATCHED_LISTS: usize = 1_000;
 pub const MAX_MESSAGE_BYTES: usize = 1024;
-
-const UNITS: [(&str, u64); 7] =
-    [("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10), ("G", 1_000_000_000), ("M", 1_000_000), ("k", 1_000), ("", 1)];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -98,21 +96,13 @@ pub fn tidy_event(Event { warning, reason, message }: &Event) -> Event {
     Event { warning: *warning, reason: clean_reason(reason), message: json::clip(message, MAX_MESSAGE_BYTES) }
 }
 
-/// A byte count in the largest unit that divides it, such as `256Mi`.
-pub fn quantity(bytes: u64) -> String {
-    let (unit, size) = UNITS.into_iter().find(|(_, size)| bytes.is_multiple_of(*size)).unwrap_or(("", 1));
-    format!("{}{unit}", bytes / size)
-}
-
 fn write_memory<S: Serializer>(bytes: &u64, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&quantity(*bytes))
+    serializer.serialize_str(&quantity::of_bytes(*bytes))
 }
 
 fn read_memory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     let text = String::deserialize(deserializer)?;
-    UNITS
-        .into_iter()
-        .find_map(|(unit, size)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(size))
+    quantity::whole(&text)
         .filter(|bytes| (1 << 20..=4 << 30).contains(bytes))
         .ok_or_else(|| D::Error::custom(format!("{text:?} is not a whole quantity from 1Mi to 4Gi, such as 256Mi")))
 }
@@ -155,7 +145,9 @@ mod tests {
 
     #[test]
     fn limits_out_of_range_are_refused() {
-        for memory in ["", "Mi", "256m", "0", "5Gi", "-1Mi", "99999999999999999Gi"] {
+        for memory in
+            ["", "Mi", "256m", "1048576000m", "1.5Gi", "1.0Gi", "2e6", "0", "5Gi", "-1Mi", "99999999999999999Gi"]
+        {
             assert!(serde_json::from_value::<Limits>(json!({"memory": memory})).is_err(), "{memory}");
         }
         for timeout in ["", "10", "0s", "11m"] {
