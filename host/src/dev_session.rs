@@ -1,9 +1,12 @@
 //! `windlass dev`: a control plane, a simulated Node and the host, until Ctrl-C or the end of a command.
 
-use super::control_plane::{self, ControlPlane};
-use super::rebuild::Rebuilder;
-use super::{simulation, tools};
 use crate::admin;
+use crate::dev::{
+    control_plane::{self, ControlPlane},
+    node,
+    rebuild::Rebuilder,
+    tools,
+};
 use crate::host::{ClusterOptions, Host};
 use anyhow::{Context, Result, ensure};
 use futures::future::OptionFuture;
@@ -44,7 +47,7 @@ pub async fn run(mut options: Options) -> Result<ExitCode> {
     for folder in &options.plugins {
         ensure!(folder.is_dir(), "the plugin folder {} does not exist", folder.display());
     }
-    let simulator = simulation::find_plugin(options.node_sim.as_deref())?;
+    let simulator = node::find_plugin(options.node_sim.as_deref())?;
     let listener = admin::listen(&options.admin_addr).await?;
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -78,7 +81,7 @@ async fn host_on(
     let host = Host::connect(&ClusterOptions::for_kubeconfig(plane.kubeconfig())).await?;
     let mut folders = options.plugins.clone();
     if let Some(simulator) = simulator {
-        folders.push(simulation::install(simulator, &options.plugins, plane).await?);
+        folders.push(node::install(simulator, &options.plugins, plane).await?);
     }
     let bin = plane.dir().join("bin");
     std::fs::create_dir(&bin)?;
@@ -115,7 +118,7 @@ async fn wait_until_ready(admin_addr: SocketAddr) -> Result<()> {
 fn announce(plane: &ControlPlane, bin: &Path, simulated: bool) {
     eprintln!("\nThe cluster is ready. To use it from another shell:\n");
     eprintln!("  export KUBECONFIG='{}' PATH='{}':\"$PATH\"\n", plane.kubeconfig().display(), bin.display());
-    eprintln!("{}\n", if simulated { simulation::PRESENT } else { simulation::ABSENT });
+    eprintln!("{}\n", if simulated { node::PRESENT } else { node::ABSENT });
 }
 
 async fn run_command(program: &OsString, args: &[OsString], plane: &ControlPlane, bin: &Path) -> Result<ExitCode> {

@@ -6,6 +6,7 @@ mod cache;
 mod cli;
 mod controller;
 mod dev;
+mod dev_session;
 mod execute;
 mod explain;
 mod host;

@@ -1,25 +1,22 @@
 //! Health, metrics, and the routes behind the lifecycle commands.
 
+use super::local::local_only;
 use crate::{
-    explain::Question,
-    plugin::{PluginStatus, Plugins, State as PluginState},
+    explain::{Question, scrape::scrape},
+    plugin::{PluginStatus, Plugins},
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use axum::{
     Json, Router,
-    extract::{ConnectInfo, Path, Query, Request, State},
-    http::{HeaderMap, StatusCode, header},
-    middleware::{self, Next},
-    response::{IntoResponse, Response},
+    extract::{Path, Query, State},
+    http::{StatusCode, header},
+    middleware,
+    response::IntoResponse,
     routing::{get, post},
 };
 use serde::Deserialize;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 use tokio::net::TcpListener;
-
-pub const DEFAULT_ADDR: &str = "127.0.0.1:8080";
-/// A web page cannot send this to another origin without asking first, and is never told yes.
-const COMMAND_HEADER: &str = "windlass-command";
 
 pub async fn listen(addr: &str) -> Result<TcpListener> {
     TcpListener::bind(addr).await.with_context(|| format!("cannot listen on {addr}; pass another --admin-addr"))
@@ -44,18 +41,6 @@ pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
     Ok(axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await?)
 }
 
-/// In a cluster, loopback means `kubectl exec` or `port-forward`, which Kubernetes authorises.
-async fn local_only(ConnectInfo(peer): ConnectInfo<SocketAddr>, request: Request, next: Next) -> Response {
-    if is_local_command(peer, request.headers()) {
-        return next.run(request).await;
-    }
-    (StatusCode::FORBIDDEN, "commands are taken only from the windlass command line, over loopback\n").into_response()
-}
-
-fn is_local_command(peer: SocketAddr, headers: &HeaderMap) -> bool {
-    peer.ip().to_canonical().is_loopback() && headers.contains_key(COMMAND_HEADER)
-}
-
 async fn ready(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
     if plugins.is_ready() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "loading\n") }
 }
@@ -65,40 +50,7 @@ async fn statuses(State(plugins): State<Arc<Plugins>>) -> Json<Vec<PluginStatus>
 }
 
 async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
-    let metrics = &plugins.host.metrics;
-    let (watches, failing, objects) = plugins.host.cache.size();
-    metrics.watches.set(watches as i64);
-    metrics.failing_watches.set(failing as i64);
-    metrics.cached_objects.set(objects as i64);
-    metrics.history_bytes.set(plugins.host.history.bytes() as i64);
-    let of_plugins = [&metrics.plugin_up, &metrics.plugin_refused, &metrics.plugin_held, &metrics.plugin_upgrading];
-    for family in [&metrics.queue_depth, &metrics.in_progress, &metrics.concurrency, &metrics.failing_parents]
-        .into_iter()
-        .chain(of_plugins)
-    {
-        family.clear();
-    }
-    for controller in plugins.controllers() {
-        let (queued, running) = controller.load();
-        metrics.queue_depth.get_or_create(&controller.metrics().queue_labels).set(queued as i64);
-        metrics.in_progress.get_or_create(&controller.metrics().labels).set(running as i64);
-        let concurrency = controller.reconciler().controller.spec.concurrency;
-        metrics.concurrency.get_or_create(&controller.metrics().labels).set(concurrency.into());
-        for (reason, count) in controller.failing_parents() {
-            let labels = [&controller.metrics().labels[..], &[("reason", reason.into())]].concat();
-            metrics.failing_parents.get_or_create(&labels).set(count);
-        }
-    }
-    for status in plugins.statuses() {
-        let labels = vec![("plugin", status.name.into())];
-        metrics.plugin_up.get_or_create(&labels).set((status.state == PluginState::Running).into());
-        metrics.plugin_refused.get_or_create(&labels).set(status.error.is_some().into());
-        metrics.plugin_upgrading.get_or_create(&labels).set(status.upgrade.is_some().into());
-        if let Some(hold) = status.hold {
-            metrics.plugin_held.get_or_create(&[labels, vec![("reason", hold.reason.into())]].concat()).set(1);
-        }
-    }
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.encode())
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], scrape(&plugins))
 }
 
 #[derive(Deserialize)]
@@ -132,36 +84,4 @@ async fn record(State(plugins): State<Arc<Plugins>>, Query(question): Query<Ques
 
 fn refusal(error: anyhow::Error) -> (StatusCode, String) {
     (StatusCode::CONFLICT, format!("{error:#}"))
-}
-
-/// Sends a command to a running host, and returns its answer.
-pub async fn command(addr: &str, path: &str) -> Result<String> {
-    let request =
-        reqwest::Client::builder().no_proxy().build()?.post(format!("http://{addr}{path}")).header(COMMAND_HEADER, "1");
-    let response =
-        request.send().await.with_context(|| format!("no Windlass host answers at {addr}; pass --admin-addr"))?;
-    let succeeded = response.status().is_success();
-    let text = response.text().await?;
-    if !succeeded {
-        bail!("{}", text.trim_end());
-    }
-    Ok(text)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_command_needs_a_loopback_peer_and_the_header() {
-        let headers = HeaderMap::from_iter([(COMMAND_HEADER.parse().unwrap(), 1.into())]);
-        for peer in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
-            assert!(is_local_command(peer.parse().unwrap(), &headers), "{peer}");
-            assert!(!is_local_command(peer.parse().unwrap(), &HeaderMap::new()), "{peer}");
-        }
-        // Addresses reserved for documentation. Nothing is sent to them.
-        for peer in ["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1"] {
-            assert!(!is_local_command(peer.parse().unwrap(), &headers), "{peer}");
-        }
-    }
 }

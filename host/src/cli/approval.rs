@@ -1,6 +1,6 @@
 //! `approve` and `rollback`.
 
-use crate::{admin, api, show};
+use crate::{admin, show};
 use std::process::ExitCode;
 use windlass_core::k8s::key::is_dns_label;
 
@@ -14,7 +14,7 @@ pub struct Args {
 
 pub async fn run(Args { name, admin_addr }: Args, verb: &str) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(is_dns_label(&name), "{name:?} is not a plugin's name");
-    let answer = admin::command(&admin_addr, &format!("/plugins/{}/{verb}", api::escape(&name))).await?;
+    let answer = admin::Client { addr: &admin_addr }.decide(&name, verb).await?;
     println!("{}", show::line(&answer));
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,3 @@
-use clap::CommandFactory;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -6,7 +5,7 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    clap_complete::generate(args.shell, &mut super::Command::command(), "windlass", &mut std::io::stdout());
+pub fn run(args: Args, mut command: clap::Command) -> anyhow::Result<ExitCode> {
+    clap_complete::generate(args.shell, &mut command, "windlass", &mut std::io::stdout());
     Ok(ExitCode::SUCCESS)
 }

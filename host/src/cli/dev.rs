@@ -1,4 +1,4 @@
-use crate::dev::session::{self, Options};
+use crate::dev_session::{self, Options};
 use crate::logging::{self, LogFormat};
 use std::process::ExitCode;
 
@@ -12,5 +12,5 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::init(args.log_format);
-    session::run(args.options).await
+    dev_session::run(args.options).await
 }

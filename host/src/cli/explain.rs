@@ -1,7 +1,6 @@
 use crate::{
     admin,
-    api::escape,
-    explain::{recording::Recording, report::Explanation},
+    explain::{Question, report::Explanation},
     show::{self, Format},
 };
 use anyhow::{Context, Result};
@@ -33,16 +32,20 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let (kind, name) = args.parent.split_once('/').context("name the parent as KIND/NAME, such as myapp/web")?;
-    let [kind, name, namespace] = [kind, name, args.namespace.as_deref().unwrap_or_default()].map(escape);
-    let (pass, secrets) = (args.pass.unwrap_or(0), args.with_secrets);
-    let query = format!("kind={kind}&name={name}&namespace={namespace}&pass={pass}&secrets={secrets}");
-    let answer = admin::command(&args.admin_addr, &format!("/explain?{query}")).await?;
-    let explanations: Vec<Explanation> = serde_json::from_str(&answer).context("cannot read the host's answer")?;
+    let question = Question {
+        kind: kind.into(),
+        name: name.into(),
+        namespace: args.namespace.unwrap_or_default(),
+        pass: args.pass.unwrap_or(0),
+        secrets: args.with_secrets,
+    };
+    let host = admin::Client { addr: &args.admin_addr };
+    let explanations = host.explain(&question).await?;
     let as_text =
         |all: &Vec<Explanation>| Ok(all.iter().map(Explanation::to_text).collect::<Result<Vec<_>>>()?.join("\n"));
     args.output.print(&explanations, as_text)?;
     if let Some(path) = &args.record {
-        let recording = Recording::parse(&admin::command(&args.admin_addr, &format!("/record?{query}")).await?)?;
+        let recording = host.record(&question).await?;
         recording.write(path)?;
         eprintln!("Recorded in {}, with the plugin's config and all that the guest read.", path.display());
         recording.withheld.iter().for_each(|what| eprintln!("Left out: {}.", show::line(what)));

@@ -19,7 +19,7 @@ mod time_calls;
 mod tool;
 mod uninstall;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use std::{num::NonZero, process::ExitCode};
 
 /// A Kubernetes controller host for sandboxed WebAssembly reconcilers.
@@ -87,7 +87,7 @@ impl Command {
             Self::Push(args) => push::run(args).await,
             Self::Render(args) => render::run(args).await,
             Self::Test(args) => test::run(args).await,
-            Self::Completions(args) => completions::run(args),
+            Self::Completions(args) => completions::run(args, Self::command()),
             Self::CompileGuest => compile_guest::run(),
             Self::ControlPlane(args) => control_plane::run(args).await,
             Self::TimeCalls(args) => time_calls::run(args).await,

@@ -1,5 +1,5 @@
 use crate::{
-    admin, api,
+    admin,
     host::{ClusterOptions, Host},
     plugin::Plugins,
 };
@@ -25,8 +25,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.no_host {
         Plugins::new(Host::connect(&args.cluster).await?).uninstall(&args.name, args.timeout).await?;
     } else {
-        let path = format!("/plugins/{}/uninstall?seconds={}", api::escape(&args.name), args.timeout.as_secs());
-        admin::command(&args.admin_addr, &path).await?;
+        admin::Client { addr: &args.admin_addr }.uninstall(&args.name, args.timeout).await?;
     }
     println!("{} is uninstalled. Its CRDs, parents and remaining children are still in the cluster.", args.name);
     Ok(ExitCode::SUCCESS)

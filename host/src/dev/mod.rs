@@ -2,8 +2,7 @@
 
 pub mod control_plane;
 mod credentials;
+pub mod node;
 mod process;
-mod rebuild;
-pub mod session;
-mod simulation;
+pub mod rebuild;
 pub mod tools;

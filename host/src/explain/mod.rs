@@ -6,6 +6,7 @@ pub mod recording;
 pub mod redact;
 pub mod replay;
 pub mod report;
+pub mod scrape;
 mod text;
 
 use crate::{

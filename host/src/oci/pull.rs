@@ -1,7 +1,6 @@
 //! Fetches a plugin and checks its signature. What was fetched before needs no registry.
 
 use super::{Digest, Transport, WASM_LAYER, registry::Repository, signature::TrustedKeys, store::Store};
-use crate::plugin::version::MAX_WASM_BYTES;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use oci_client::{
@@ -11,6 +10,7 @@ use oci_client::{
 };
 use std::{path::Path, time::Duration};
 use tokio::sync::OnceCell;
+use windlass_core::spec::limits::MAX_WASM_BYTES;
 
 const PATIENCE: Duration = Duration::from_secs(300);
 

@@ -19,12 +19,10 @@ use windlass_core::{
         crd,
         document::{Grants, PluginSpec},
         http_grant::HttpGrant,
-        limits,
+        limits::{self, MAX_WASM_BYTES},
         manifest::Manifest,
     },
 };
-
-pub const MAX_WASM_BYTES: u64 = 128 << 20;
 
 /// A version as a source supplies it, not yet compiled.
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 //!
 //! `host/assets/sdk` links to sources only, never to a folder where tools leave their output.
 
-use super::{Language, SDK_FOLDER};
+use super::language::Language;
 use anyhow::{Context, Result};
 use include_dir::{Dir, DirEntry, include_dir};
 use std::collections::BTreeMap;
@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 static SDKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/assets/sdk");
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/assets/templates");
 static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/wit/1.0.0");
+
+/// Where a project keeps its copy of the SDK, relative to the project.
+pub const SDK_FOLDER: &str = ".windlass/sdk";
 
 /// Contents by relative path.
 pub type Files = BTreeMap<PathBuf, &'static [u8]>;

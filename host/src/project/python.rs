@@ -1,7 +1,7 @@
 //! Python: componentize-py, in a virtual environment of the project's own.
 
+use super::assets::{self, SDK_FOLDER};
 use super::toolchain::{command, find, install_once, read_output, run};
-use super::{SDK_FOLDER, assets};
 use anyhow::{Context, Result};
 use std::fs;
 use std::path::Path;

@@ -1,6 +1,6 @@
 //! Writes a new project from a template.
 
-use super::{Language, assets};
+use super::{assets, language::Language};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 

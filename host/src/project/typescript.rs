@@ -17,7 +17,11 @@ pub fn build(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
     })?;
 
     let script = dir.join(SDK).join("build.mjs");
-    ensure!(script.is_file(), "package.json needs the dependency \"windlass-sdk\": \"file:{}\"", super::SDK_FOLDER);
+    ensure!(
+        script.is_file(),
+        "package.json needs the dependency \"windlass-sdk\": \"file:{}\"",
+        super::assets::SDK_FOLDER
+    );
     let component = scratch.join("plugin.wasm");
     run("the TypeScript build", node.arg(script).arg(super::assets::unpack_wit(scratch)?).arg(&component))?;
     read_output(&component)

@@ -1,0 +1,53 @@
+//! Sends commands to a running host.
+
+use super::local::COMMAND_HEADER;
+use crate::{
+    api::escape,
+    explain::{Question, recording::Recording, report::Explanation},
+};
+use anyhow::{Context, Result, ensure};
+use std::time::Duration;
+
+pub struct Client<'a> {
+    pub addr: &'a str,
+}
+
+impl Client<'_> {
+    /// `verb` is `approve` or `rollback`. Returns what the host did, in words.
+    pub async fn decide(&self, plugin: &str, verb: &str) -> Result<String> {
+        self.post(&format!("/plugins/{}/{verb}", escape(plugin))).await
+    }
+
+    pub async fn uninstall(&self, plugin: &str, timeout: Duration) -> Result<()> {
+        self.post(&format!("/plugins/{}/uninstall?seconds={}", escape(plugin), timeout.as_secs())).await.map(drop)
+    }
+
+    pub async fn explain(&self, question: &Question) -> Result<Vec<Explanation>> {
+        let answer = self.post(&format!("/explain?{}", query(question))).await?;
+        serde_json::from_str(&answer).context("cannot read the host's answer")
+    }
+
+    pub async fn record(&self, question: &Question) -> Result<Recording> {
+        Recording::parse(&self.post(&format!("/record?{}", query(question))).await?)
+    }
+
+    async fn post(&self, path: &str) -> Result<String> {
+        let addr = self.addr;
+        let request = reqwest::Client::builder()
+            .no_proxy()
+            .build()?
+            .post(format!("http://{addr}{path}"))
+            .header(COMMAND_HEADER, "1");
+        let response =
+            request.send().await.with_context(|| format!("no Windlass host answers at {addr}; pass --admin-addr"))?;
+        let succeeded = response.status().is_success();
+        let text = response.text().await?;
+        ensure!(succeeded, "{}", text.trim_end());
+        Ok(text)
+    }
+}
+
+fn query(Question { kind, name, namespace, pass, secrets }: &Question) -> String {
+    let [kind, name, namespace] = [kind, name, namespace].map(|text| escape(text));
+    format!("kind={kind}&name={name}&namespace={namespace}&pass={pass}&secrets={secrets}")
+}
