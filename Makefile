@@ -92,3 +92,4 @@ lint-rust:
 
 include deploy/deploy.mk
 include tests/bench/bench.mk
+include tests/structure/structure.mk

@@ -14,9 +14,7 @@ from pathlib import Path
 Module = tuple[str, ...]
 Import = tuple[Module, Module]
 
-COMMENT_OR_LITERAL = re.compile(
-    r"""//[^\n]*|\bb?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL
-)
+COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|\bb?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
 UNIT_TESTS = re.compile(r"^#\[cfg\(test\)\]\nmod \w+ \{$.*?^\}$", re.DOTALL | re.MULTILINE)
 USE = re.compile(r"\buse\s+([\w{][^;]*);")
 QUALIFIED_NAME = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
