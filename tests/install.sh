@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs Windlass from a git URL and from its package, and uses each binary outside the checkout.
+# Installs Windlass from a git URL and from its packages, and uses each binary outside the checkout.
 # Usage: tests/install.sh WINDLASS GUEST-FOLDER, from the repository's root.
 set -euo pipefail
 reference=$(realpath "$1")
@@ -14,14 +14,16 @@ rm -rf "$scratch"
 mkdir "$scratch"
 trap 'rm -rf "$scratch"' EXIT
 
-# A debug build with the checkout's profiles and build folder compiles only the host again.
+# A debug build with the checkout's profiles and build folder compiles only the host and its core again.
 CARGO_BUILD_BUILD_DIR=$(realpath -m "${CARGO_BUILD_BUILD_DIR:-${CARGO_TARGET_DIR:-target}}")
 export CARGO_BUILD_BUILD_DIR CARGO_INCREMENTAL=0
 sed -n '/^\[profile/,$p' Cargo.toml >"$scratch/profiles.toml"
 install_as() {
   cargo install --debug --locked --config "$scratch/profiles.toml" --root "$scratch/$1" "${@:2}" 2>&1 |
     tee "$scratch/log"
-  grep -q 'Compiling.* windlass ' "$scratch/log" || { echo "Cargo installed an earlier build" >&2; exit 1; }
+  for crate in windlass-core windlass; do
+    grep -q "Compiling.* $crate " "$scratch/log" || { echo "Cargo installed an earlier build of $crate" >&2; exit 1; }
+  done
 }
 
 scaffold() {
@@ -49,20 +51,26 @@ scaffold "$reference" "$scratch/expected"
 mkdir "$scratch/repository"
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -xC "$scratch/repository"
 # Cargo never looks for changes in its git checkouts, so a shared build folder would give it an earlier build.
-# The variable makes it compile every time, and the profile setting below keeps this apart from the checkout's build.
-echo 'const _: &str = env!("WINDLASS_SNAPSHOT");' >>"$scratch/repository/host/src/lib.rs"
+# The variable makes it compile every time, and the profile settings below keep this apart from the checkout's build.
+echo 'const _: &str = env!("WINDLASS_SNAPSHOT");' | tee -a "$scratch"/repository/host/{,core/}src/lib.rs >/dev/null
 export WINDLASS_SNAPSHOT=$EPOCHREALTIME
 git -C "$scratch/repository" init -q
 git -C "$scratch/repository" add -Af
 git -C "$scratch/repository" -c user.name=test -c user.email=test@example.com -c commit.gpgSign=false commit -qm Snapshot
-install_as git --git "file://$scratch/repository" windlass --config profile.dev.package.windlass.codegen-units=255
+install_as git --git "file://$scratch/repository" windlass \
+  --config=profile.dev.package.{windlass,windlass-core}.codegen-units=255
 rm -rf "$scratch/repository"
 check git
 
-cargo package --locked --no-verify --allow-dirty -p windlass --target-dir "$scratch/packaged"
-mkdir "$scratch/unpacked"
-# The archive's own times are fixed, and Cargo would take the sources for unchanged.
-tar --touch -xzf "$scratch"/packaged/package/windlass-*.crate -C "$scratch/unpacked" --strip-components=1
-install_as package --path "$scratch/unpacked"
+cargo package --locked --no-verify --allow-dirty -p windlass-core -p windlass --target-dir "$scratch/packaged"
+for crate in windlass-core windlass; do
+  mkdir -p "$scratch/unpacked/$crate"
+  # The archive's own times are fixed, and Cargo would take the sources for unchanged.
+  tar --touch -xzf "$scratch/packaged/package/$crate"-[0-9]*.crate -C "$scratch/unpacked/$crate" --strip-components=1
+done
+# The host's package expects the core in the registry, where this build of it is not.
+sed -i '/^name = "windlass-core"$/,/^$/{/^source = /d;/^checksum = /d}' "$scratch/unpacked/windlass/Cargo.lock"
+install_as package --path "$scratch/unpacked/windlass" \
+  --config "patch.crates-io.windlass-core.path='$scratch/unpacked/windlass-core'"
 rm -rf "$scratch/unpacked"
 check package
