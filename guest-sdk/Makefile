@@ -40,6 +40,7 @@ test: node_modules/.installed .venv/.installed
 	npm test
 	$(VENV)/pytest --quiet
 	go -C go test ./...
+	go -C conformance/go test -count=1 .
 
 lint: lint-typescript lint-python lint-go
 

@@ -135,12 +135,16 @@ func (h fakeHost) find(objects []any, kinds []access, query lookup) (found []str
 	if !kinds[at].AnyNamespace {
 		query.Namespace = cmp.Or(query.Namespace, h.namespace)
 	}
+	terms := slices.DeleteFunc(strings.Split(query.FieldSelector, ","), func(term string) bool { return strings.TrimSpace(term) == "" })
+	if slices.ContainsFunc(terms, func(term string) bool { return !strings.Contains(term, "=") }) {
+		return nil, &wire.Problem{Reason: "InvalidQuery", Message: "each term of a fieldSelector is PATH=VALUE or PATH!=VALUE"}
+	}
 	for _, object := range objects {
 		text := encode(withTypeMeta(object, kinds))
 		o := headerOf(text)
 		if o.APIVersion == query.APIVersion && o.Kind == query.Kind && o.Name == cmp.Or(query.Name, o.Name) &&
 			(o.Namespace == "" || o.Namespace == cmp.Or(query.Namespace, o.Namespace)) &&
-			query.LabelSelector.matches(o.Labels) && fieldsMatch(query.FieldSelector, mapOf(text)) {
+			query.LabelSelector.matches(o.Labels) && fieldsMatch(terms, mapOf(text)) {
 			found = append(found, text)
 		}
 	}
@@ -191,8 +195,8 @@ func (s *LabelSelector) matches(labels map[string]string) bool {
 	})
 }
 
-func fieldsMatch(selector string, object Map) bool {
-	for term := range strings.FieldsFuncSeq(selector, func(r rune) bool { return r == ',' }) {
+func fieldsMatch(terms []string, object Map) bool {
+	for _, term := range terms {
 		path, wanted, _ := strings.Cut(term, "=")
 		path, negated := strings.CutSuffix(path, "!")
 		var value any = object

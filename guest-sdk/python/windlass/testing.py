@@ -70,7 +70,10 @@ class _FakeHost:
         declared = next((kind for kind in kinds if (kind.api_version, kind.kind) == wanted), None)
         if declared is None:
             raise Retry("NotGranted", f"the controller does not declare {query['kind']}")
-        namespace = query.get("namespace", None if declared.any_namespace else self.namespace)
+        namespace = query.get("namespace") or (None if declared.any_namespace else self.namespace)
+        terms = [term for term in query.get("fieldSelector", "").split(",") if term.strip()]
+        if any("=" not in term for term in terms):
+            raise Retry("InvalidQuery", "each term of a fieldSelector is PATH=VALUE or PATH!=VALUE")
         found = [
             copy.deepcopy(item)
             for item in objects
@@ -78,7 +81,7 @@ class _FakeHost:
             and (namespace is None or item["metadata"].get("namespace", namespace) == namespace)
             and query.get("name") in (None, item["metadata"]["name"])
             and _labels_match(query.get("labelSelector", {}), item["metadata"].get("labels", {}))
-            and all(_field_matches(term, item) for term in query.get("fieldSelector", "").split(",") if term)
+            and all(_field_matches(term, item) for term in terms)
         ]
         return sorted(found, key=lambda item: (item["metadata"].get("namespace", ""), item["metadata"]["name"]))
 

@@ -133,7 +133,9 @@ impl Fake {
             return Err(Error::retry("NotSynced", format!("{} cannot be read", lookup.kind)));
         }
         let labels = Selector::try_from(lookup.label_selector.clone().unwrap_or_default())?;
-        let mut found: Vec<_> = among.iter().filter(|object| matches(object, lookup, &labels)).collect();
+        let fields = field_selector(lookup.field_selector.as_deref().unwrap_or_default())?;
+        let mut found: Vec<_> =
+            among.iter().filter(|object| matches(object, lookup, &labels) && fields(object)).collect();
         found.sort_by_key(|object| (field(object, "metadata.namespace"), field(object, "metadata.name")));
         Ok(found.iter().map(to_json).collect())
     }
@@ -164,17 +166,24 @@ impl Host for Fake {
 
 fn matches(object: &Value, lookup: &Lookup, labels: &Selector) -> bool {
     let has = |path: &str, wanted: &Option<String>| wanted.as_ref().is_none_or(|wanted| field(object, path) == *wanted);
-    let term_holds = |term: &str| match (term.split_once("!="), term.split_once("==").or(term.split_once('='))) {
-        (Some((path, other)), _) => field(object, path) != other,
-        (None, Some((path, wanted))) => field(object, path) == wanted,
-        (None, None) => panic!("{term:?} is not a field selector"),
-    };
     object["apiVersion"] == lookup.api_version
         && object["kind"] == lookup.kind
         && has("metadata.namespace", &lookup.namespace)
         && has("metadata.name", &lookup.name)
         && labels.matches(&serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default())
-        && lookup.field_selector.iter().flat_map(|selector| selector.split_terminator(',')).all(term_holds)
+}
+
+fn field_selector(text: &str) -> Result<impl Fn(&Value) -> bool> {
+    let terms: Option<Vec<_>> =
+        text.split(',').filter(|term| !term.trim().is_empty()).map(|term| term.split_once('=')).collect();
+    let terms = terms
+        .ok_or_else(|| Error::retry("InvalidQuery", "each term of a fieldSelector is PATH=VALUE or PATH!=VALUE"))?;
+    Ok(move |object: &Value| {
+        terms.iter().all(|(path, wanted)| match path.strip_suffix('!') {
+            Some(path) => field(object, path) != *wanted,
+            None => field(object, path) == wanted.strip_prefix('=').unwrap_or(wanted),
+        })
+    })
 }
 
 /// The value at a dotted path, as a field selector sees it.

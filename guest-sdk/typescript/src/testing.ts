@@ -52,14 +52,18 @@ function fakeHost(options: FakeOptions, { declared }: Controller, parentNamespac
     const isWanted = ({ apiVersion, kind }: Kind) => apiVersion === query.apiVersion && kind === query.kind;
     const access = kinds?.find(isWanted);
     if (!access) throw new Retry("NotGranted", `the controller does not declare ${query.kind}`);
-    const namespace = query.namespace ?? (access.anyNamespace ? undefined : parentNamespace);
+    const namespace = query.namespace?.length ? query.namespace : access.anyNamespace ? undefined : parentNamespace;
+    const terms = query.fieldSelector?.split(",").filter((term) => term.trim()) ?? [];
+    if (terms.some((term) => !term.includes("="))) {
+      throw new Retry("InvalidQuery", "each term of a fieldSelector is PATH=VALUE or PATH!=VALUE");
+    }
     const key = ({ metadata }: Resource) => `${metadata.namespace ?? ""} ${metadata.name}`;
     return ((objects ?? []) as Resource[])
       .filter(isWanted)
       .filter(({ metadata }) => namespace === undefined || (metadata.namespace ?? namespace) === namespace)
       .filter(({ metadata }) => (query.name ?? metadata.name) === metadata.name)
       .filter(({ metadata }) => labelsMatch(query.labelSelector ?? {}, new Map(Object.entries(metadata.labels ?? {}))))
-      .filter((object) => (query.fieldSelector?.split(",") ?? []).every((term) => fieldMatches(term, object)))
+      .filter((object) => terms.every((term) => fieldMatches(term, object)))
       .sort((a, b) => (key(a) < key(b) ? -1 : 1));
   }
   return {
