@@ -1,23 +1,30 @@
 //! `windlass dev`: a control plane, a simulated Node and the host, until Ctrl-C or the end of a command.
 
-use crate::admin;
-use crate::dev::{
-    control_plane::{self, ControlPlane},
-    node,
-    rebuild::Rebuilder,
-    tools,
+use crate::{
+    admin,
+    dev::{
+        control_plane::{self, ControlPlane},
+        node,
+        rebuild::Rebuilder,
+        tools,
+    },
+    host,
+    services::{ClusterOptions, Services},
 };
-use crate::host::{ClusterOptions, Host};
 use anyhow::{Context, Result, ensure};
 use futures::future::OptionFuture;
-use std::ffi::OsString;
-use std::net::SocketAddr;
-use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
-use std::time::Duration;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use std::{
+    ffi::OsString,
+    net::SocketAddr,
+    os::unix::process::ExitStatusExt,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
 
 const INTERRUPTED: u8 = 130;
 
@@ -78,7 +85,7 @@ async fn host_on(
     kubectl: &Path,
     listener: TcpListener,
 ) -> Result<ExitCode> {
-    let host = Host::connect(&ClusterOptions::for_kubeconfig(plane.kubeconfig())).await?;
+    let services = Services::connect(&ClusterOptions::for_kubeconfig(plane.kubeconfig())).await?;
     let mut folders = options.plugins.clone();
     if let Some(simulator) = simulator {
         folders.push(node::install(simulator, &options.plugins, plane).await?);
@@ -103,7 +110,7 @@ async fn host_on(
             }
         }
     };
-    host.run_until(folders, None, listener, async { outcome = use_it.await }).await?;
+    host::run_until(services, folders, None, listener, async { outcome = use_it.await }).await?;
     outcome
 }
 

@@ -20,6 +20,7 @@ mod project;
 mod replicas;
 mod runtime;
 mod sandbox;
+mod services;
 mod show;
 mod traces;
 mod upgrade;

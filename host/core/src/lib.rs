@@ -5,6 +5,7 @@
 pub mod access;
 pub mod api;
 pub mod k8s;
+pub mod lifecycle;
 pub mod pass;
 pub mod runtime;
 pub mod spec;

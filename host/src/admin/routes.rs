@@ -3,7 +3,7 @@
 use super::local::local_only;
 use crate::{
     explain::{Question, scrape::scrape},
-    plugin::{PluginStatus, Plugins},
+    plugin::Plugins,
 };
 use anyhow::{Context, Result};
 use axum::{
@@ -17,6 +17,7 @@ use axum::{
 use serde::Deserialize;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 use tokio::net::TcpListener;
+use windlass_core::lifecycle::status::PluginStatus;
 
 pub async fn listen(addr: &str) -> Result<TcpListener> {
     TcpListener::bind(addr).await.with_context(|| format!("cannot listen on {addr}; pass another --admin-addr"))

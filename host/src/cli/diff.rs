@@ -1,9 +1,9 @@
 use crate::{
-    host::{ClusterOptions, Host},
     plugin::{
         document,
         version::{Offer, Version},
     },
+    services::{ClusterOptions, Services},
     show::Format,
     upgrade::diff::Diff,
 };
@@ -32,14 +32,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let name = args.name.map_or_else(|| document::name_of(&args.plugin), Ok)?;
     ensure!(is_dns_label(&name), "{name:?} is not a plugin's name");
     let offer = Offer::read(&args.plugin, args.document.as_deref())?;
-    let host = Host::connect(&args.cluster).await?;
+    let services = Services::connect(&args.cluster).await?;
     // Drawn only when standard error is a terminal.
     let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len} {eta}")?;
     let bar = ProgressBar::new(0).with_style(style).with_message("Loading").with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(200));
-    let version = Version::load(&host.sandbox, offer).await;
+    let version = Version::load(&services.sandbox, offer).await;
     let version = version.with_context(|| format!("cannot load {}", args.plugin.display()))?;
-    let diff = Diff::run(&host, &name, version.into(), &bar).await?;
+    let diff = Diff::run(&services, &name, version.into(), &bar).await?;
     bar.finish_and_clear();
     args.output.print(&diff, Diff::to_text)?;
     Ok(ExitCode::from(u8::from(!diff.is_empty())))

@@ -1,8 +1,8 @@
 use crate::{
-    admin,
-    host::{ClusterOptions, Host},
+    admin, host,
     logging::{self, LogFormat},
     plugin::resource,
+    services::{ClusterOptions, Services},
     traces::Traces,
 };
 use std::{num::NonZero, path::PathBuf, process::ExitCode};
@@ -38,6 +38,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let resources = args.resources.open()?;
     let listener = admin::listen(&args.admin_addr).await?;
     let cluster = ClusterOptions { leader_elect: args.leader_elect, ..args.cluster };
-    Host::connect(&cluster).await?.run_until(args.plugins, resources, listener, std::future::pending()).await?;
+    host::run_until(Services::connect(&cluster).await?, args.plugins, resources, listener, std::future::pending())
+        .await?;
     Ok(ExitCode::SUCCESS)
 }

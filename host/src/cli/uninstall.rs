@@ -1,7 +1,7 @@
 use crate::{
     admin,
-    host::{ClusterOptions, Host},
     plugin::Plugins,
+    services::{ClusterOptions, Services},
 };
 use std::{process::ExitCode, time::Duration};
 
@@ -23,7 +23,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.no_host {
-        Plugins::new(Host::connect(&args.cluster).await?).uninstall(&args.name, args.timeout).await?;
+        Plugins::new(Services::connect(&args.cluster).await?).uninstall(&args.name, args.timeout).await?;
     } else {
         admin::Client { addr: &args.admin_addr }.uninstall(&args.name, args.timeout).await?;
     }

@@ -70,7 +70,8 @@ impl Question {
                 BTreeSet::from_iter(reconcilers.iter().map(|reconciler| &*reconciler.controller.parent.name.kind));
             bail!("no controller on this host has {kind:?} as its parent kind; they have {kinds:?}");
         }
-        let traces = plugins.host.history.find(|trace| self.names(&trace.parent) && self.is_about(&trace.controller));
+        let traces =
+            plugins.services.history.find(|trace| self.names(&trace.parent) && self.is_about(&trace.controller));
         let live = concerned.iter().flat_map(|reconciler| reconciler.parents.all()).map(|parent| parent.key.clone());
         let mut keys = BTreeSet::from_iter(live.filter(|key| self.names(key)));
         if keys.is_empty() {

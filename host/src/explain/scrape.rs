@@ -1,18 +1,16 @@
 //! The gauges that are read off the host's state when metrics are scraped.
 
-use crate::{
-    metrics::Metrics,
-    plugin::{Plugins, State as PluginState},
-};
+use crate::{metrics::Metrics, plugin::Plugins};
+use windlass_core::lifecycle::status::PluginState;
 
 /// All metrics, as OpenMetrics text.
 pub fn scrape(plugins: &Plugins) -> String {
-    let metrics = &plugins.host.metrics;
-    let (watches, failing, objects) = plugins.host.cache.size();
+    let metrics = &plugins.services.metrics;
+    let (watches, failing, objects) = plugins.services.cache.size();
     metrics.watches.set(watches as i64);
     metrics.failing_watches.set(failing as i64);
     metrics.cached_objects.set(objects as i64);
-    metrics.history_bytes.set(plugins.host.history.bytes() as i64);
+    metrics.history_bytes.set(plugins.services.history.bytes() as i64);
     gauge_controllers(metrics, plugins);
     gauge_plugins(metrics, plugins);
     metrics.encode()

@@ -1,4 +1,4 @@
-//! What a plugin's runner is told to do, in order.
+//! What a plugin's driver is told to do, in order.
 
 use super::version::Offer;
 use anyhow::Result;
@@ -17,7 +17,7 @@ pub enum Command {
     RollBack(oneshot::Sender<Result<String>>),
     Uninstall {
         patience: Duration,
-        reply: oneshot::Sender<Result<()>>,
+        reply: oneshot::Sender<Result<String>>,
     },
 }
 

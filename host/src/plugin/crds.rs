@@ -1,9 +1,6 @@
 //! Installs a plugin's CRDs, and never touches one that is someone else's.
 
-use crate::{
-    api::{self, Api},
-    upgrade::crd_breaks,
-};
+use crate::api::{self, Api};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use windlass_core::{
@@ -15,7 +12,7 @@ use windlass_core::{
         object::Object,
     },
     pass::write::Method,
-    spec::crd,
+    spec::{crd, crd_breaks},
 };
 
 /// Set only by the create, so it is evidence that the host made the CRD.

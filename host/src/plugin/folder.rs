@@ -2,7 +2,11 @@
 //!
 //! Polling follows a ConfigMap volume's symlink swap and works on any file system; notifications do neither.
 
-use super::{Plugins, document, origins::Origin, version::Offer};
+use super::{
+    document,
+    registry::{Origin, Plugins},
+    version::Offer,
+};
 use anyhow::{Context, Result};
 use std::{
     collections::BTreeMap,

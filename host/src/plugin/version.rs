@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use std::{path::Path, sync::Arc};
+use windlass_core::lifecycle::version::PluginVersion;
 use windlass_core::{
     access::controller::{PluginAccess, ResolvedController},
     k8s::{
@@ -85,27 +86,6 @@ impl Version {
         Ok(Self { guest, spec, config: text, manifest })
     }
 
-    /// The same code and config, with everything else from another document.
-    pub fn under(&self, document: &PluginSpec) -> Self {
-        Self { spec: PluginSpec { config: self.spec.config.clone(), ..document.clone() }, ..self.clone() }
-    }
-
-    /// The same code and config, with the access that another document gives.
-    pub fn with_access_of(&self, document: &PluginSpec) -> Self {
-        let (grants, service_account) = (document.grants.clone(), document.service_account.clone());
-        self.under(&PluginSpec { grants, service_account, ..self.spec.clone() })
-    }
-
-    /// Differs when the code or the config does. It is what the gate rules on.
-    pub fn release_id(&self) -> String {
-        json::hash(json!([self.guest.digest(), self.spec.config]))
-    }
-
-    /// Differs when the code or the document does.
-    pub fn fingerprint(&self) -> String {
-        json::hash(json!([self.guest.digest(), self.spec]))
-    }
-
     /// The kinds of the plugin's CRDs, each in any one of its versions.
     pub fn defined_kinds(&self) -> Vec<KindName> {
         self.manifest.crds.iter().map(crd::defined_kind).collect()
@@ -117,7 +97,7 @@ impl Version {
         self.manifest.kinds().into_iter().map(|name| (name.clone(), Kind::assume(&name, &crds).into())).collect()
     }
 
-    /// What the manifest asks for beyond what `standing` has.
+    /// What the manifest asks for beyond what `access` has.
     pub fn missing_grants(&self, access: &PluginAccess, kinds: &Kinds) -> Grants {
         let mut missing = Grants::default();
         for controller in
@@ -158,6 +138,33 @@ impl Version {
             access.plugin,
             grant_document(&access.plugin, &missing)?
         )
+    }
+}
+
+impl PluginVersion for Version {
+    type Code = Bytes;
+
+    fn digest(&self) -> &str {
+        self.guest.digest()
+    }
+
+    fn spec(&self) -> &PluginSpec {
+        &self.spec
+    }
+
+    fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    fn under(&self, document: &PluginSpec) -> Self {
+        Self { spec: PluginSpec { config: self.spec.config.clone(), ..document.clone() }, ..self.clone() }
+    }
+
+    /// Checked as if every kind were served, so that one that appears later finds its grant in place.
+    fn check_access(&self, access: &PluginAccess, served: &Kinds) -> Result<()> {
+        let mut expected = self.assumed_kinds(&[]);
+        expected.extend(served.clone());
+        self.check(access, &expected)
     }
 }
 

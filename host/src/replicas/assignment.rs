@@ -1,16 +1,7 @@
 //! Who should hold each shard. Every replica works this out from the same Leases.
 
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-
-/// A replica's offer to run one plugin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Want {
-    pub shards: u32,
-    /// It needs every shard to itself, to uninstall the plugin.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub exclusive: bool,
-}
+use windlass_core::lifecycle::shards::Want;
 
 /// By plugin.
 pub type Wants = BTreeMap<String, Want>;

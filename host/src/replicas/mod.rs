@@ -4,13 +4,11 @@ mod assignment;
 mod leases;
 mod shard_table;
 
-pub use assignment::Want;
-pub use shard_table::{ShardTable, Shards, Ticket};
+pub use shard_table::{ShardTable, Ticket};
 
 use crate::{
-    api::ApiError,
-    cache::{Change, Listener, Origin},
-    host::Host,
+    api::{Api, ApiError},
+    cache::{Cache, Change, Listener, Origin},
 };
 use assignment::{Holders, assign, step};
 use leases::{Lease, Leases};
@@ -24,7 +22,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use windlass_core::k8s::{kind::KindName, object::Object};
+use windlass_core::{
+    k8s::{kind::KindName, object::Object},
+    lifecycle::shards::Shards,
+};
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// Writes stop this long after the last renewal was sent, well before anyone may evict.
@@ -38,8 +39,14 @@ impl Listener for ShardTable {
 }
 
 /// Runs until `drained`, and then frees everything that this replica holds in one delete.
-pub async fn coordinate(host: Arc<Host>, shard_table: Arc<ShardTable>, drained: CancellationToken) {
-    let leases = Leases::new(&host.api, &host.cache, &host.state_namespace);
+pub async fn coordinate(
+    api: Api,
+    cache: Arc<Cache>,
+    namespace: String,
+    shard_table: Arc<ShardTable>,
+    drained: CancellationToken,
+) {
+    let leases = Leases::new(&api, &cache, &namespace);
     let listener: Arc<dyn Listener> = shard_table.clone();
     let _subscription = leases.view.subscribe(None, &listener);
     loop {
@@ -50,14 +57,14 @@ pub async fn coordinate(host: Arc<Host>, shard_table: Arc<ShardTable>, drained: 
             .take(63)
             .collect();
         let id = format!("{}-{:08x}", name.to_lowercase(), rand::random::<u32>()).trim_start_matches('-').to_owned();
-        let term = Term { host: &host, shard_table: &shard_table, leases: &leases, id, announce: Notify::new() };
+        let term = Term { api: &api, shard_table: &shard_table, leases: &leases, id, announce: Notify::new() };
         let mut own_lease = None;
         tokio::select! {
             () = term.stay_alive(&mut own_lease) => tracing::warn!(replica = term.id, "evicted by another replica; stopping, to join again"),
             () = term.share() => {}
             () = drained.cancelled() => {}
         }
-        host.api.fence().close();
+        api.fence().close();
         if drained.is_cancelled() {
             if let Some(lease) = own_lease
                 && let Err(error) = leases.remove(&lease, false).await
@@ -75,7 +82,7 @@ pub async fn coordinate(host: Arc<Host>, shard_table: Arc<ShardTable>, drained: 
 
 /// One membership, under an identity that is never used again.
 struct Term<'a> {
-    host: &'a Host,
+    api: &'a Api,
     shard_table: &'a ShardTable,
     leases: &'a Leases,
     id: String,
@@ -91,7 +98,7 @@ impl Term<'_> {
             let sent = Instant::now();
             match self.leases.put_member(&self.id, own.as_deref(), &self.shard_table.wants()).await {
                 Ok(lease) => {
-                    self.host.api.fence().open_until(sent + WRITE_FOR);
+                    self.api.fence().open_until(sent + WRITE_FOR);
                     if own.replace(lease).is_none() {
                         tracing::info!(replica = self.id, "joined the replicas");
                     }
@@ -115,7 +122,7 @@ impl Term<'_> {
         let (mut last_renewals, mut unsure) = Default::default();
         loop {
             let _ = timeout(TICK, self.shard_table.bell.notified()).await;
-            if !self.host.api.fence().is_open() || self.leases.view.synced().await.is_err() {
+            if !self.api.fence().is_open() || self.leases.view.synced().await.is_err() {
                 // The others' silence may be this replica's own outage.
                 last_renewals = BTreeMap::new();
             } else if let Err(error) = self.take_stock(&mut last_renewals, &mut unsure).await {

@@ -1,6 +1,5 @@
 //! The components that this host has loaded, by digest, so that it can go back to one whose file was replaced.
 
-use super::releases::Release;
 use crate::{
     paths,
     plugin::version::{Offer, Version},
@@ -8,9 +7,12 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use std::{fs, io::Write, os::unix::fs::DirBuilderExt, path::PathBuf, time::SystemTime};
+use std::{fs, io::Write, os::unix::fs::DirBuilderExt, path::PathBuf, sync::Arc, time::SystemTime};
 use tokio::task::spawn_blocking;
-use windlass_core::spec::document::PluginSpec;
+use windlass_core::{
+    lifecycle::{releases::Release, version::PluginVersion},
+    spec::document::PluginSpec,
+};
 
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -62,7 +64,7 @@ pub async fn restore(
     sandbox: &Sandbox,
     release: &Release,
     document: &PluginSpec,
-    loaded: &[&Version],
+    loaded: &[Arc<Version>],
 ) -> Result<Version> {
     if let Some(same) = loaded.iter().find(|version| version.release_id() == release.id) {
         return Ok(same.under(document));

@@ -1,18 +1,17 @@
 //! Runs a candidate beside the last good version on the cached parents, and says what speaks against it.
 
-use super::{
-    releases::Release,
-    shadow::{Shadow, Subject},
-};
-use crate::upgrade::reason;
+use super::shadow::{Shadow, Subject};
 use crate::{
     controller::{
         canary::{CanaryParent, Fitness},
         evaluate::Moment,
         reconciler::Reconciler,
     },
-    host::Host,
-    plugin::{crds, resolved::ResolvedPlugin},
+    plugin::{
+        crds,
+        resolved::{self, ResolvedPlugin},
+    },
+    services::Services,
 };
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
@@ -23,6 +22,7 @@ use std::{
 };
 use windlass_core::{
     k8s::{health::Health, json, key::Key},
+    lifecycle::{reason, releases::Release},
     spec::{
         contract::{Phase, Problem},
         upgrade_policy::UpgradePolicy,
@@ -94,12 +94,13 @@ fn counterpart<'a>(reconciler: &Reconciler, others: &'a [Arc<Reconciler>]) -> Op
 impl Gate {
     /// Binds both versions to every parent: among replicas too, the ruling is on the plugin as a whole.
     pub fn new(
-        host: &Host,
+        services: &Services,
         candidate: &ResolvedPlugin,
         last_good: Option<&ResolvedPlugin>,
         waived: BTreeSet<String>,
     ) -> Result<Self> {
-        let bind = |resolved: &ResolvedPlugin| ResolvedPlugin { buckets: None, ..resolved.clone() }.bind(host);
+        let bind =
+            |resolved: &ResolvedPlugin| resolved::bind(services, &ResolvedPlugin { buckets: None, ..resolved.clone() });
         Ok(Self {
             candidate: bind(candidate)?,
             baseline: last_good.map(bind).transpose()?.unwrap_or_default(),
@@ -112,12 +113,14 @@ impl Gate {
     /// The objections that need no call of the guest.
     pub async fn check_manifest(
         &self,
-        host: &Host,
+        services: &Services,
         candidate: &ResolvedPlugin,
         last_good: &Release,
     ) -> Result<Vec<Problem>> {
         let mut objections = vec![];
-        for definition in crds::survey(&host.api, &candidate.access.plugin, &candidate.version.manifest.crds).await? {
+        for definition in
+            crds::survey(&services.api, &candidate.access.plugin, &candidate.version.manifest.crds).await?
+        {
             objections.extend(definition.breakage().map(|how| Problem::new(reason::BREAKS_CRD, how)));
         }
         for (name, kind) in &last_good.controllers {

@@ -4,7 +4,6 @@ use crate::controller::{
     canary::{Canary, CanaryParent, Casualties, Part},
     reconciler::Reconciler,
 };
-use crate::upgrade::reason;
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
@@ -13,6 +12,7 @@ use std::{
 use tokio::time::{Instant, sleep};
 use windlass_core::{
     k8s::{json, key::Key},
+    lifecycle::reason,
     spec::{contract::Problem, upgrade_policy::UpgradePolicy},
 };
 

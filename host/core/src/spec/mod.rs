@@ -2,6 +2,7 @@
 
 pub mod contract;
 pub mod crd;
+pub mod crd_breaks;
 pub mod document;
 pub mod http_grant;
 pub mod limits;

@@ -1,18 +1,20 @@
 //! Plugins from `Plugin` custom resources.
 
+mod context;
 #[cfg(test)]
 mod definition;
 mod reconciler;
 mod source;
 mod status;
 
-use super::{Plugins, document};
+use super::{document, registry::Plugins};
 use crate::{
-    cache::{Change, Listener, Origin, View},
+    cache::Listener,
     oci::{Transport, pull::Puller, signature::TrustedKeys},
     paths,
 };
 use anyhow::{Result, ensure};
+use context::{Bell, Context};
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use reconciler::PluginReconciler;
@@ -68,34 +70,6 @@ impl Options {
     }
 }
 
-/// What the keepers of all Plugins share.
-struct Context {
-    plugins: Arc<Plugins>,
-    puller: Puller,
-    kind: Arc<Kind>,
-    view: View,
-    bell: Arc<Bell>,
-    /// The Plugins from the first list that have yet to be offered.
-    starting: Mutex<BTreeSet<Arc<str>>>,
-}
-
-impl Context {
-    fn mark_started(&self, name: &str) {
-        let mut starting = self.starting.lock();
-        starting.remove(name);
-        self.plugins.resources_pending.store(!starting.is_empty(), Ordering::SeqCst);
-    }
-}
-
-/// Rings when a Plugin or a source ConfigMap changes.
-struct Bell(watch::Sender<()>);
-
-impl Listener for Bell {
-    fn changed(&self, _: &KindName, _: &Change, _: Origin) {
-        self.0.send_replace(());
-    }
-}
-
 impl Resources {
     /// Never ends. The host is not ready until the Plugins that exist now have been offered.
     pub fn follow(self, plugins: &Arc<Plugins>) -> impl Future<Output = ()> + Send + use<> {
@@ -106,7 +80,7 @@ impl Resources {
     async fn keep_all(self, plugins: Arc<Plugins>) {
         let name = KindName::new(document::API_VERSION, "Plugin");
         let kind = Arc::new(Kind { namespaced: false, ..Kind::assume(&name, &[]) });
-        let view = plugins.host.cache.view(&kind, &self.selector);
+        let view = plugins.services.cache.view(&kind, &self.selector);
         let bell = Arc::new(Bell(watch::Sender::new(())));
         let mut rings = bell.0.subscribe();
         let _subscription = view.subscribe(None, &(bell.clone() as Arc<dyn Listener>));
@@ -119,14 +93,14 @@ impl Resources {
         let starting = Mutex::new(names.iter().cloned().collect());
         let context = Arc::new(Context { plugins, puller: self.puller, kind, view, bell, starting });
 
-        let (mut kept, mut keepers) = (BTreeSet::new(), FuturesUnordered::new());
+        let (mut kept, mut reconcilers) = (BTreeSet::new(), FuturesUnordered::new());
         loop {
             for name in names.into_iter().filter(|name| kept.insert(name.clone())) {
                 let span = tracing::info_span!(parent: None, "plugin", plugin = &*name);
-                keepers.push(PluginReconciler::new(context.clone(), &name).run().instrument(span).map(|()| name));
+                reconcilers.push(PluginReconciler::new(context.clone(), &name).run().instrument(span).map(|()| name));
             }
             tokio::select! {
-                Some(name) = keepers.next() => drop(kept.remove(&name)),
+                Some(name) = reconcilers.next() => drop(kept.remove(&name)),
                 _ = rings.changed() => {}
             }
             names = context.view.all().iter().map(|plugin| plugin.key.name.clone()).collect();

@@ -1,14 +1,14 @@
 //! Looks after one Plugin resource: its finalizer, its offer, its status and its deletion.
 
 use super::{
-    Context,
+    context::Context,
     source::{self, Followed, Resolved, Wanted},
     status::{Census, Report},
 };
 use crate::{
     api::{self, ApiError},
     cache::SyncState,
-    plugin::{origins::Origin, record::Record, version::Offer},
+    plugin::{record, registry::Origin, version::Offer},
 };
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::{Value, json};
@@ -20,13 +20,16 @@ use windlass_core::{
         key::{Key, is_dns_label},
         object::Object,
     },
+    lifecycle::record::Edit,
     pass::write::Method,
+    runtime::Backoff,
     spec::{contract::Problem, document::Source},
 };
 
 const FINALIZER: &str = "windlass.dev/uninstall";
 /// How often the status is compared with the plugin, and so the most often that counts alone rewrite it.
 const TICK: Duration = Duration::from_secs(2);
+const REFETCH: Backoff = Backoff::from_millis(500, 64_000);
 const UNINSTALL_PATIENCE: Duration = Duration::from_secs(120);
 
 /// The last offer, and what it was made from.
@@ -143,8 +146,8 @@ impl PluginReconciler {
 
     /// A new resource is a new install, even of a version that was uninstalled before.
     async fn adopt(&self, plugin: &Arc<Object>) -> Result<Arc<Object>> {
-        let (host, name) = (&self.context.plugins.host, &self.key.name);
-        Record::load(host, name).await?.update(host, name, |record| record.uninstalled = None).await?;
+        let (services, name) = (&self.context.plugins.services, &self.key.name);
+        record::update(services, name, None, &[Edit::Uninstalled(None)]).await?;
         self.set_finalizer(plugin, true).await
     }
 
@@ -180,8 +183,7 @@ impl PluginReconciler {
         .await;
         attempt.error = offer.as_ref().err().map(|error| format!("{error:#}"));
         attempt.failures = if offer.is_ok() { 0 } else { attempt.failures.saturating_add(1) };
-        attempt.retry_at =
-            offer.is_err().then(|| Instant::now() + Duration::from_millis(500 << attempt.failures.min(7)));
+        attempt.retry_at = offer.is_err().then(|| Instant::now() + REFETCH.delay(attempt.failures));
         context.plugins.offer(Origin::Resource, name, offer);
         context.plugins.settle(name).await;
     }
@@ -193,7 +195,7 @@ impl PluginReconciler {
         }
         // One that never ran holds nothing.
         if let Err(error) = plugins.uninstall(name, UNINSTALL_PATIENCE).await
-            && !Record::load(&plugins.host, name).await.is_ok_and(|record| record.controllers.is_empty())
+            && !record::load(&plugins.services, name).await.is_ok_and(|record| record.controllers.is_empty())
         {
             let problem = Problem::new("UninstallFailed", format!("{error:#}"));
             self.publish(plugin, Report::refusal(problem)).await?;
@@ -232,10 +234,10 @@ impl PluginReconciler {
     }
 
     async fn write(&self, method: Method, subresource: &str, body: &Value) -> Result<Arc<Object>, ApiError> {
-        let (host, kind) = (&self.context.plugins.host, &self.context.kind);
+        let (services, kind) = (&self.context.plugins.services, &self.context.kind);
         let path = format!("{}{subresource}", api::object_path(kind, &self.key));
-        let stored = Arc::new(api::parse_object(kind, &host.api.write(method, &path, "windlass", body).await?)?);
-        host.cache.learn(&kind.name, &stored, stored.terminating && stored.finalizers.is_empty());
+        let stored = Arc::new(api::parse_object(kind, &services.api.write(method, &path, "windlass", body).await?)?);
+        services.cache.learn(&kind.name, &stored, stored.terminating && stored.finalizers.is_empty());
         Ok(stored)
     }
 }

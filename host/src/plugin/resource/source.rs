@@ -1,6 +1,6 @@
 //! From a Plugin resource to an offer: its spec, and the code that the spec points to.
 
-use super::Context;
+use super::context::Context;
 use crate::{
     cache::{Listener, Subscription, View},
     oci::{self, credentials},
@@ -57,7 +57,7 @@ impl Wanted {
 
 fn in_state_namespace(context: &Context, kind: &str, name: &str) -> (Arc<Kind>, Key) {
     let kind = Kind { has_status: false, ..Kind::assume(&KindName::new("v1", kind), &[]) };
-    (kind.into(), Key::new(&context.plugins.host.state_namespace, name))
+    (kind.into(), Key::new(&context.plugins.services.state_namespace, name))
 }
 
 /// A source ConfigMap, followed for as long as this is held.
@@ -71,7 +71,7 @@ impl Followed {
     pub fn open(context: &Context, source: &ConfigMapSource) -> Self {
         let (kind, key) = in_state_namespace(context, "ConfigMap", &source.name);
         let lookup = Arc::new(Lookup::one(&kind, &key));
-        let view = context.plugins.host.cache.view_for(&lookup, None);
+        let view = context.plugins.services.cache.view_for(&lookup, None);
         let _subscription = view.subscribe(Some(lookup), &(context.bell.clone() as Arc<dyn Listener>));
         Self { key, view, _subscription }
     }
@@ -106,7 +106,7 @@ async fn login(context: &Context, source: &Source, registry: &str) -> Result<Reg
     let Some(name) = &source.pull_secret else { return Ok(RegistryAuth::Anonymous) };
     let (kind, key) = in_state_namespace(context, "Secret", name);
     let read = async {
-        let secret = context.plugins.host.api.get(&kind, &key).await?.context("it does not exist")?;
+        let secret = context.plugins.services.api.get(&kind, &key).await?.context("it does not exist")?;
         credentials::in_secret(&secret.value(), registry)
     };
     read.await.with_context(|| format!("cannot use the pull secret {key}"))

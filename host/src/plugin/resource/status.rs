@@ -1,11 +1,7 @@
 //! What a Plugin resource's status says.
 
 use super::source::Resolved;
-use crate::{
-    api::rejection::is_denial,
-    controller::evaluate::now_ms,
-    plugin::{Plugins, State, upgrading::Progress},
-};
+use crate::{api::rejection::is_denial, controller::evaluate::now_ms, plugin::registry::Plugins};
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -15,6 +11,7 @@ use windlass_core::{
         json,
         object::Object,
     },
+    lifecycle::{state::Progress, status::PluginState},
     pass::status::timestamp,
     spec::contract::Problem,
 };
@@ -49,32 +46,32 @@ impl Report {
 
     /// `None` while the plugin is starting: the stored status stands, so that a restart writes nothing.
     pub fn of(plugins: &Plugins, name: &str, census: &mut Census) -> Option<Self> {
-        let slot = plugins.slots.lock().get(name)?.clone();
-        let controllers = slot.controllers.lock().clone();
+        let slot = plugins.slot(name)?;
+        let controllers = slot.controllers();
         if controllers.iter().any(|controller| controller.is_loading()) {
             return None;
         }
-        let status = slot.current_status();
+        let status = slot.status();
         let problem = match (status.state, status.error) {
-            (State::Loading | State::Standby, _) => return None,
-            (State::Uninstalled, _) => {
+            (PluginState::Loading | PluginState::Standby, _) => return None,
+            (PluginState::Uninstalled, _) => {
                 Some(Problem::new("Uninstalled", "This version was uninstalled; change or re-create the Plugin"))
             }
             (_, Some(error)) if status.hold.is_some() => Some(Problem::new("Held", error)),
             (_, Some(error)) if is_denial(&error) => Some(Problem::new("Forbidden", error)),
-            (State::Running, Some(error)) => Some(Problem::new("Degraded", error)),
-            (State::Running, None) => status.upgrade.map(|stage| match stage {
+            (PluginState::Running, Some(error)) => Some(Problem::new("Degraded", error)),
+            (PluginState::Running, None) => status.upgrade.map(|stage| match stage {
                 Progress::Shadow => Problem::new("Upgrading", "The new version is being run in shadow"),
                 Progress::Rollout { admitted, parents } => {
                     Problem::new("Upgrading", format!("The new version has {admitted} of {parents} parents"))
                 }
             }),
-            (State::Failed, error) => Some(Problem::new("LoadFailed", error.unwrap_or_default())),
+            (PluginState::Failed, error) => Some(Problem::new("LoadFailed", error.unwrap_or_default())),
         };
         let reconcilers: Vec<_> = controllers.iter().map(|controller| controller.reconciler()).collect();
         let earlier = std::mem::take(&mut census.0);
         // One replica of a sharded plugin does not see the others' parents.
-        let counted = status.state == State::Running
+        let counted = status.state == PluginState::Running
             && reconcilers.iter().all(|reconciler| reconciler.controller.buckets.is_none());
         for reconciler in reconcilers.iter().filter(|_| counted) {
             let controller = &reconciler.controller;

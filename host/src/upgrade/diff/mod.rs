@@ -4,9 +4,10 @@ mod preview;
 mod text;
 
 use super::{archive, gate::Gate, shadow::Shadow};
+use crate::plugin::{record, resolved};
 use crate::{
-    host::Host,
-    plugin::{crds, record::Record, resolved::ResolvedPlugin, version::Version},
+    plugin::{crds, resolved::ResolvedPlugin, version::Version},
+    services::Services,
 };
 use anyhow::Result;
 use futures::{StreamExt, stream};
@@ -15,8 +16,10 @@ use preview::Preview;
 use serde::Serialize;
 use serde_json::Value;
 use std::sync::Arc;
+use windlass_core::lifecycle::version::PluginVersion;
 use windlass_core::{
     k8s::{json, key::Key, kind::KindName},
+    lifecycle::record::Record,
     pass::write::{Action, Write},
     spec::{contract::Problem, crd},
 };
@@ -74,15 +77,15 @@ struct Failed {
 
 impl Diff {
     /// Sends the server nothing but reads and dry runs.
-    pub async fn run(host: &Host, plugin: &str, version: Arc<Version>, bar: &ProgressBar) -> Result<Self> {
-        let record = Record::load(host, plugin).await?;
-        let candidate = ResolvedPlugin::survey(host, plugin, &version, &record).await?;
+    pub async fn run(services: &Services, plugin: &str, version: Arc<Version>, bar: &ProgressBar) -> Result<Self> {
+        let record = record::load(services, plugin).await?;
+        let candidate = resolved::survey(services, plugin, &version, &record).await?;
         let mut diff = Self::default();
-        let baseline = diff.place_last_good(host, plugin, &version, &record).await;
+        let baseline = diff.place_last_good(services, plugin, &version, &record).await;
         let id = version.release_id();
-        let gate = Gate::new(host, &candidate, baseline.as_ref(), record.releases.approved(&id))?;
+        let gate = Gate::new(services, &candidate, baseline.as_ref(), record.releases.approved(&id))?;
         let gate = Gate { stops_early: false, ..gate };
-        for definition in crds::survey(&host.api, plugin, &version.manifest.crds).await? {
+        for definition in crds::survey(&services.api, plugin, &version.manifest.crds).await? {
             diff.crds.extend(definition.is_due().then(|| crd::name(definition.wanted).to_owned()));
         }
         let unserved = candidate.unserved_parents();
@@ -104,7 +107,7 @@ impl Diff {
         let is_gated = version.spec.upgrade.gate && !record.releases.is_last_good(&id);
         diff.holds = record.releases.objections(&id).to_vec();
         if let Some(last_good) = record.releases.last_good.as_ref().filter(|_| is_gated && diff.holds.is_empty()) {
-            diff.holds = gate.check_manifest(host, &candidate, last_good).await?;
+            diff.holds = gate.check_manifest(services, &candidate, last_good).await?;
             diff.holds.extend(assessment.objections);
         }
 
@@ -113,7 +116,7 @@ impl Diff {
         bar.reset();
         shadows.sort_by(|a, b| a.subject.parent.key.cmp(&b.subject.parent.key));
         let mut previews =
-            stream::iter(shadows).map(|shadow| Preview::of(&host.api, shadow)).buffered(DRY_RUNS_AT_ONCE);
+            stream::iter(shadows).map(|shadow| Preview::of(&services.api, shadow)).buffered(DRY_RUNS_AT_ONCE);
         let mut estimated = 0;
         while let Some(preview) = previews.next().await {
             bar.inc(1);
@@ -129,13 +132,13 @@ impl Diff {
 
     async fn place_last_good(
         &mut self,
-        host: &Host,
+        services: &Services,
         plugin: &str,
-        candidate: &Version,
+        candidate: &Arc<Version>,
         record: &Record,
     ) -> Option<ResolvedPlugin> {
         let Some(release) = &record.releases.last_good else {
-            let namespace = &host.state_namespace;
+            let namespace = &services.state_namespace;
             self.notes.push(format!(
                 "No plugin named {plugin} has its state in namespace {namespace}, so this is a first install. \
                  If that is wrong, pass --name or --state-namespace"
@@ -143,8 +146,9 @@ impl Diff {
             return None;
         };
         let place = async {
-            let version = archive::restore(&host.sandbox, release, &candidate.spec, &[candidate]).await?;
-            ResolvedPlugin::survey(host, plugin, &version.into(), record).await
+            let version =
+                archive::restore(&services.sandbox, release, &candidate.spec, std::slice::from_ref(candidate)).await?;
+            resolved::survey(services, plugin, &version.into(), record).await
         };
         let note = format!("The running version, {release}, cannot be run here, so a host may rule differently");
         place.await.inspect_err(|_| self.notes.push(note)).ok()

@@ -1,7 +1,7 @@
 //! Changes to a CRD that lose stored data or make existing objects invalid.
 
+use crate::k8s::json;
 use serde_json::Value;
-use windlass_core::k8s::json;
 
 const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
 

@@ -1,11 +1,10 @@
 //! Which versions of a plugin were good, held and approved. This is part of its record.
 
-use crate::plugin::version::Version;
-use crate::upgrade::reason;
+use super::{reason, version::PluginVersion};
+use crate::{k8s::kind::KindName, spec::contract::Problem};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::collections::{BTreeMap, BTreeSet};
-use windlass_core::{k8s::kind::KindName, spec::contract::Problem};
 
 /// Two configs, escaped, must fit in one ConfigMap.
 const MAX_CONFIG_BYTES: usize = 192 << 10;
@@ -23,13 +22,14 @@ pub struct Release {
 }
 
 impl Release {
-    pub fn of(version: &Version) -> Self {
-        let controllers = version.manifest.controllers.iter();
+    pub fn of(version: &impl PluginVersion) -> Self {
+        let config = &version.spec().config;
+        let controllers = version.manifest().controllers.iter();
         Self {
             id: version.release_id(),
-            version: windlass_core::k8s::json::clip(&version.manifest.version, 128),
-            digest: version.guest.digest().into(),
-            config: (version.config.len() <= MAX_CONFIG_BYTES).then(|| version.spec.config.clone()),
+            version: crate::k8s::json::clip(&version.manifest().version, 128),
+            digest: version.digest().into(),
+            config: (Value::Object(config.clone()).to_string().len() <= MAX_CONFIG_BYTES).then(|| config.clone()),
             controllers: controllers.map(|spec| (spec.name.clone(), spec.parent.kind_name())).collect(),
         }
     }
@@ -60,49 +60,60 @@ pub struct Releases {
     /// One that some parents may be on.
     pub rolling_out: Option<String>,
     /// Oldest first.
-    approval: Vec<Ruling>,
+    rulings: Vec<Ruling>,
 }
 
 impl Releases {
-    fn approval(&self, id: &str) -> Option<&Ruling> {
-        self.approval.iter().find(|approval| approval.release == id)
+    fn ruling(&self, id: &str) -> Option<&Ruling> {
+        self.rulings.iter().find(|ruling| ruling.release == id)
     }
 
     fn take_ruling(&mut self, id: &str) -> Ruling {
-        let found = self.approval.extract_if(.., |approval| approval.release == id).last();
+        let found = self.rulings.extract_if(.., |ruling| ruling.release == id).last();
         found.unwrap_or_else(|| Ruling { release: id.into(), ..Ruling::default() })
     }
 
     /// Empty unless it is held.
     pub fn objections(&self, id: &str) -> &[Problem] {
-        self.approval(id).map_or(&[], |approval| &approval.objections)
+        self.ruling(id).map_or(&[], |ruling| &ruling.objections)
     }
 
     pub fn approved(&self, id: &str) -> BTreeSet<String> {
-        self.approval(id).map(|approval| approval.approved.clone()).unwrap_or_default()
+        self.ruling(id).map(|ruling| ruling.approved.clone()).unwrap_or_default()
     }
 
     pub fn is_last_good(&self, id: &str) -> bool {
         self.last_good.as_ref().is_some_and(|release| release.id == id)
     }
 
+    pub fn is_held(&self, id: &str) -> bool {
+        !self.objections(id).is_empty()
+    }
+
+    pub fn stance(&self, id: &str) -> Stance {
+        match self.is_held(id) {
+            true => Stance::Held { id: id.into(), instead: self.last_good.as_ref().map(|release| release.id.clone()) },
+            false => Stance::Free(id.into()),
+        }
+    }
+
     /// Does nothing to one that another replica has held meanwhile.
     pub fn promote(&mut self, release: &Release) {
-        if !self.objections(&release.id).is_empty() {
+        if self.is_held(&release.id) {
             return;
         }
         self.rolling_out = None;
         if !self.is_last_good(&release.id) {
             self.previous = self.last_good.replace(release.clone());
             // The others were judged against a version that no longer runs.
-            self.approval.retain(|approval| approval.release == release.id);
+            self.rulings.retain(|ruling| ruling.release == release.id);
         }
     }
 
     pub fn hold(&mut self, id: &str, objections: &[Problem]) {
-        let approval = Ruling { objections: objections.into(), ..self.take_ruling(id) };
-        self.approval.push(approval);
-        self.approval.drain(..self.approval.len().saturating_sub(MAX_RULINGS));
+        let ruling = Ruling { objections: objections.into(), ..self.take_ruling(id) };
+        self.rulings.push(ruling);
+        self.rulings.drain(..self.rulings.len().saturating_sub(MAX_RULINGS));
         self.rolling_out = None;
         if self.is_last_good(id) {
             self.last_good = self.previous.take();
@@ -113,9 +124,9 @@ impl Releases {
     }
 
     pub fn approve(&mut self, id: &str) {
-        let mut approval = self.take_ruling(id);
-        approval.approved.extend(approval.objections.drain(..).map(|objection| objection.reason));
-        self.approval.push(approval);
+        let mut ruling = self.take_ruling(id);
+        ruling.approved.extend(ruling.objections.drain(..).map(|objection| objection.reason));
+        self.rulings.push(ruling);
     }
 
     /// The release that a rollback leaves, and the one that it returns to.
@@ -132,6 +143,24 @@ impl Releases {
         self.take_ruling(id);
         self.hold(id, &[Problem::new(reason::ROLLED_BACK, "it was rolled back")]);
     }
+}
+
+/// What a replica must act on when it changes: whether a release is held, and what serves instead.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stance {
+    Free(String),
+    Held { id: String, instead: Option<String> },
+}
+
+impl Stance {
+    pub fn is_overruled_by(&self, releases: &Releases) -> bool {
+        let (Self::Free(id) | Self::Held { id, .. }) = self;
+        releases.stance(id) != *self
+    }
+}
+
+pub fn describe(objections: &[Problem]) -> String {
+    objections.iter().map(|objection| &*objection.message).collect::<Vec<_>>().join("; ")
 }
 
 #[cfg(test)]
@@ -196,6 +225,6 @@ mod tests {
     fn the_newest_holds_are_kept() {
         let mut releases = after(&["good"]);
         (0..100).for_each(|n| releases.hold(&n.to_string(), &objection("X")));
-        assert_eq!((releases.approval.len(), releases.objections("99").len()), (MAX_RULINGS, 1));
+        assert_eq!((releases.rulings.len(), releases.objections("99").len()), (MAX_RULINGS, 1));
     }
 }

@@ -1,0 +1,202 @@
+//! The host's plugins by name, and the source that each belongs to.
+
+use super::{claims::StatusClaims, command::Command, driver::Driver, slot::Slot, version::Offer};
+use crate::{controller::Controller, services::Services};
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::Instrument;
+use windlass_core::{
+    k8s::key::is_dns_label,
+    lifecycle::status::{PluginState, PluginStatus},
+    spec::document::PluginSpec,
+};
+
+/// A file always has precedence over a Plugin resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    File,
+    Resource,
+}
+
+struct Entry {
+    commands: mpsc::UnboundedSender<Command>,
+    slot: Arc<Slot>,
+}
+
+pub struct Plugins {
+    pub services: Arc<Services>,
+    entries: Mutex<BTreeMap<String, Entry>>,
+    claims: Arc<StatusClaims>,
+    origins: Mutex<BTreeMap<String, Origin>>,
+    pub(super) sources_read: AtomicBool,
+    pub(super) resources_pending: AtomicBool,
+    was_ready: AtomicBool,
+    stopping: CancellationToken,
+    drivers: TaskTracker,
+}
+
+impl Plugins {
+    pub fn new(services: Arc<Services>) -> Arc<Self> {
+        let (entries, claims, origins, sources_read, resources_pending, was_ready, stopping, drivers) =
+            Default::default();
+        Arc::new(Self {
+            services,
+            entries,
+            claims,
+            origins,
+            sources_read,
+            resources_pending,
+            was_ready,
+            stopping,
+            drivers,
+        })
+    }
+
+    pub fn origin(&self, name: &str) -> Option<Origin> {
+        self.origins.lock().get(name).copied()
+    }
+
+    /// A new version from a source, or the reason why the source could not supply it.
+    pub fn offer(self: &Arc<Self>, origin: Origin, name: &str, offer: Result<Offer>) {
+        let mut origins = self.origins.lock();
+        if origin == Origin::File || origins.get(name) != Some(&Origin::File) {
+            origins.insert(name.into(), origin);
+            self.send(name, Command::Offer(offer));
+        }
+    }
+
+    /// A document whose code could not be had still says what the versions that are there may do.
+    pub fn regrant(self: &Arc<Self>, origin: Origin, name: &str, document: &PluginSpec) {
+        let origins = self.origins.lock();
+        if origins.get(name) == Some(&origin) {
+            self.send(name, Command::Regrant(document.clone()));
+        }
+    }
+
+    pub fn withdraw(self: &Arc<Self>, origin: Origin, name: &str) {
+        let mut origins = self.origins.lock();
+        if origins.get(name) == Some(&origin) {
+            origins.remove(name);
+            self.send(name, Command::Withdraw);
+        }
+    }
+
+    /// Waits until the plugin's status reflects every offer made so far.
+    pub async fn settle(self: &Arc<Self>, name: &str) {
+        let (reply, answer) = oneshot::channel();
+        self.send(name, Command::Settle(reply));
+        if answer.await.is_err() {
+            // The host is shutting down, and the status will not catch up.
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// Works whether or not the plugin is running. If it is, its guest has a last word on each parent.
+    pub async fn uninstall(self: &Arc<Self>, name: &str, patience: Duration) -> Result<()> {
+        ensure!(is_dns_label(name), "{name:?} is not a plugin's name");
+        let (reply, answer) = oneshot::channel();
+        self.send(name, Command::Uninstall { patience, reply });
+        answer.await.context("the host is shutting down")?.map(drop)
+    }
+
+    pub async fn approve(&self, name: &str) -> Result<String> {
+        self.ask(name, Command::Approve).await
+    }
+
+    pub async fn roll_back(&self, name: &str) -> Result<String> {
+        self.ask(name, Command::RollBack).await
+    }
+
+    async fn ask(&self, name: &str, command: fn(oneshot::Sender<Result<String>>) -> Command) -> Result<String> {
+        let commands = self.entries.lock().get(name).map(|entry| entry.commands.clone());
+        let commands = commands.with_context(|| format!("this host has no plugin named {name}"))?;
+        let (reply, answer) = oneshot::channel();
+        // The answer tells if it was not received.
+        let _ = commands.send(command(reply));
+        answer.await.context("the plugin has stopped")?
+    }
+
+    fn send(self: &Arc<Self>, name: &str, command: Command) {
+        let mut entries = self.entries.lock();
+        // Fails only during shutdown.
+        let _ = entries.entry(name.into()).or_insert_with(|| self.start_driver(name)).commands.send(command);
+    }
+
+    fn start_driver(self: &Arc<Self>, name: &str) -> Entry {
+        let (commands, received) = mpsc::unbounded_channel();
+        let slot = Arc::new(Slot::new(&self.services, name));
+        let mut driver = Driver::new(self.services.clone(), self.claims.clone(), name, slot.clone());
+        let (span, plugins, name) =
+            (tracing::info_span!(parent: None, "plugin", plugin = name), self.clone(), name.to_owned());
+        let drive = async move {
+            let run = driver.run(received, |commands| plugins.retire(&name, commands));
+            plugins.stopping.run_until_cancelled(run).await;
+            driver.stop().await;
+        };
+        self.drivers.spawn(drive.instrument(span));
+        Entry { commands, slot }
+    }
+
+    /// Removes a driver's entry, unless a command has arrived for it.
+    fn retire(&self, name: &str, commands: &mpsc::UnboundedReceiver<Command>) -> bool {
+        let mut entries = self.entries.lock();
+        commands.is_empty() && entries.remove(name).is_some()
+    }
+
+    /// Whether this replica speaks for the plugin as a whole.
+    pub fn leads(&self, name: &str) -> bool {
+        self.services.shard_table.as_ref().is_none_or(|shard_table| shard_table.leads(name))
+    }
+
+    /// Like `leads`, but one replica also speaks for a plugin that none could load.
+    pub fn speaks_for(&self, name: &str) -> bool {
+        self.leads(name)
+            || self.services.shard_table.as_ref().is_some_and(|shard_table| shard_table.stands_in_for(name))
+    }
+
+    pub fn mark_sources_read(&self) {
+        self.sources_read.store(true, Ordering::SeqCst);
+    }
+
+    /// True from when the first plugins have loaded or failed until shutdown: one bad plugin must not
+    /// take the others' host out of service.
+    pub fn is_ready(&self) -> bool {
+        if self.sources_read.load(Ordering::SeqCst)
+            && !self.resources_pending.load(Ordering::SeqCst)
+            && self.statuses().iter().all(|status| status.state != PluginState::Loading)
+            && !self.controllers().iter().any(|controller| controller.is_loading())
+        {
+            self.was_ready.store(true, Ordering::SeqCst);
+        }
+        self.was_ready.load(Ordering::SeqCst) && !self.stopping.is_cancelled()
+    }
+
+    pub(super) fn slot(&self, name: &str) -> Option<Arc<Slot>> {
+        self.entries.lock().get(name).map(|entry| entry.slot.clone())
+    }
+
+    pub fn statuses(&self) -> Vec<PluginStatus> {
+        self.entries.lock().values().map(|entry| entry.slot.status()).collect()
+    }
+
+    pub fn controllers(&self) -> Vec<Arc<Controller>> {
+        self.entries.lock().values().flat_map(|entry| entry.slot.controllers()).collect()
+    }
+
+    /// Starts no more passes, and waits for those in progress.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.drivers.close();
+        self.drivers.wait().await;
+    }
+}

@@ -1,0 +1,65 @@
+//! What a plugin's driver shows to the rest of the host: its status and its controllers.
+
+use crate::{
+    cache::SyncState,
+    controller::{Controller, Share, reconciler::Reconciler},
+    services::Services,
+};
+use futures::future::join_all;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use windlass_core::lifecycle::status::PluginStatus;
+
+pub struct Slot {
+    status: Mutex<PluginStatus>,
+    controllers: Mutex<Vec<Arc<Controller>>>,
+    share: Share,
+}
+
+impl Slot {
+    pub fn new(services: &Services, name: &str) -> Self {
+        let status = PluginStatus { name: name.into(), ..PluginStatus::default() }.into();
+        Self { status, controllers: Mutex::default(), share: services.share.for_another_plugin() }
+    }
+
+    pub fn publish(&self, status: PluginStatus) {
+        *self.status.lock() = status;
+    }
+
+    /// As last published, with whatever keeps the controllers from working.
+    pub fn status(&self) -> PluginStatus {
+        let status = self.status.lock().clone();
+        let failure = |controller: &Arc<Controller>| match controller.reconciler().sync_state() {
+            SyncState::Failed(problem) => Some(problem.message),
+            _ => controller.denial(),
+        };
+        PluginStatus { error: status.error.or_else(|| self.controllers().iter().find_map(failure)), ..status }
+    }
+
+    pub fn controllers(&self) -> Vec<Arc<Controller>> {
+        self.controllers.lock().clone()
+    }
+
+    /// Makes these the plugin's controllers. One that goes on keeps its queue.
+    pub async fn swap(&self, services: &Services, reconcilers: Vec<Arc<Reconciler>>) {
+        let continues =
+            |controller: &Controller, reconciler: &Reconciler| controller.reconciler().continues(reconciler);
+        let (kept, ended): (Vec<_>, Vec<_>) = (self.controllers().into_iter())
+            .partition(|controller| reconcilers.iter().any(|reconciler| continues(controller, reconciler)));
+        join_all(ended.iter().map(|controller| controller.stop())).await;
+        let bind = |reconciler: Arc<Reconciler>| match kept.iter().find(|controller| continues(controller, &reconciler))
+        {
+            Some(controller) => {
+                controller.rebind(reconciler);
+                controller.clone()
+            }
+            None => {
+                let metrics = services.metrics.for_controller(&reconciler.controller.identity);
+                let (api, history) = (services.api.clone(), services.history.clone());
+                Controller::start(api, reconciler, metrics, history, self.share.clone())
+            }
+        };
+        let controllers = reconcilers.into_iter().map(bind).collect();
+        *self.controllers.lock() = controllers;
+    }
+}

@@ -1,0 +1,78 @@
+//! The parts that all plugins share.
+
+use crate::{
+    api::{Api, connect::Connection},
+    cache::Cache,
+    controller::Share,
+    explain::history::History,
+    metrics::Metrics,
+    paths,
+    replicas::ShardTable,
+    sandbox::Sandbox,
+};
+use anyhow::{Result, ensure};
+use std::{path::PathBuf, sync::Arc, time::Duration};
+use windlass_core::k8s::key::is_dns_label;
+
+/// Which cluster, and how much of it.
+#[derive(clap::Args, Clone, Debug)]
+pub struct ClusterOptions {
+    #[command(flatten)]
+    pub connection: Connection,
+    /// Work only in these namespaces [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "NS,...")]
+    pub namespaces: Vec<String>,
+    /// Where the host keeps a ConfigMap for each plugin [default: the Pod's or the context's namespace]
+    #[arg(long, value_name = "NS")]
+    pub state_namespace: Option<String>,
+    /// Reopen a watch that has been silent for this long
+    #[arg(long, default_value = "90s", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    pub watch_idle_timeout: Duration,
+    /// Only `run` has a flag for this.
+    #[arg(skip)]
+    pub leader_elect: bool,
+}
+
+impl ClusterOptions {
+    pub fn for_kubeconfig(kubeconfig: PathBuf) -> Self {
+        let connection = Connection { kubeconfig: Some(kubeconfig), context: None };
+        Self {
+            connection,
+            leader_elect: false,
+            namespaces: vec![],
+            state_namespace: None,
+            watch_idle_timeout: Duration::from_secs(90),
+        }
+    }
+}
+
+pub struct Services {
+    pub api: Api,
+    pub cache: Arc<Cache>,
+    pub sandbox: Arc<Sandbox>,
+    pub metrics: Metrics,
+    pub history: Arc<History>,
+    pub state_namespace: String,
+    pub share: Share,
+    /// Set when this is one of several replicas.
+    pub shard_table: Option<Arc<ShardTable>>,
+}
+
+impl Services {
+    pub async fn connect(options: &ClusterOptions) -> Result<Arc<Self>> {
+        for namespace in options.namespaces.iter().chain(&options.state_namespace) {
+            ensure!(is_dns_label(namespace), "{namespace:?} is not a namespace");
+        }
+        let api = options.connection.open().await?;
+        Ok(Arc::new(Self {
+            cache: Cache::live(api.clone(), options.namespaces.clone(), options.watch_idle_timeout).into(),
+            sandbox: Sandbox::new(&paths::cache_dir()?)?,
+            metrics: Metrics::new(),
+            history: Arc::default(),
+            state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace().into()),
+            share: Share::of_host(),
+            shard_table: options.leader_elect.then(Arc::default),
+            api,
+        }))
+    }
+}
