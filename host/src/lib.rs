@@ -2,13 +2,12 @@
 
 mod admin;
 mod api;
-mod cache;
 mod cli;
 mod controller;
 mod dev;
 mod dev_session;
-mod execute;
 mod explain;
+mod feed;
 mod host;
 mod logging;
 mod metrics;

@@ -1,6 +1,5 @@
 //! Prometheus metrics, under controller-runtime's names where it has one.
 
-use crate::execute::{Done, Effect};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -11,7 +10,16 @@ use prometheus_client::{
     registry::Registry,
 };
 use std::{borrow::Cow, sync::atomic::AtomicU64};
-use windlass_core::{access::ownership::Identity, api::failure::Class, pass::write::Action, spec::contract::Verb};
+use windlass_core::{
+    access::ownership::Identity,
+    api::failure::Class,
+    pass::{
+        outcome::ReconcileResult,
+        result::{Effect, WriteResult},
+        write::Action,
+    },
+    spec::contract::Verb,
+};
 
 pub type Labels = Vec<(&'static str, Cow<'static, str>)>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
@@ -131,6 +139,7 @@ pub struct ControllerMetrics {
     pub labels: Labels,
     /// Dashboards made for client-go select a queue by `name`.
     pub queue_labels: Labels,
+    /// In the order of [`ReconcileResult`].
     results: [Counter; 4],
     errors: Counter,
     writes: Family<Labels, Counter>,
@@ -140,23 +149,16 @@ pub struct ControllerMetrics {
 }
 
 impl ControllerMetrics {
-    pub fn count_pass(&self, failed: bool, retried: bool, requeued: bool) {
-        let [success, requeue_after, requeue, error] = &self.results;
-        match (failed, retried, requeued) {
-            (true, ..) => error,
-            (_, true, _) => requeue,
-            (.., true) => requeue_after,
-            _ => success,
-        }
-        .inc();
-        self.errors.inc_by(failed.into());
+    pub fn count_pass(&self, result: ReconcileResult) {
+        self.results[result as usize].inc();
+        self.errors.inc_by((result == ReconcileResult::Error).into());
     }
 
     pub fn count_error(&self) {
         self.errors.inc();
     }
 
-    pub fn count_write(&self, done: &Done) {
+    pub fn count_write(&self, done: &WriteResult) {
         let verb = match done.write.verb() {
             _ if done.write.action == Action::Status => "status",
             Verb::Apply => "apply",

@@ -3,14 +3,18 @@
 //! A pass is a few steps of some microseconds each. More threads would spend longer in waking each other, and in
 //! moving data between their caches, than in those steps.
 
-use std::{num::NonZero, sync::LazyLock};
+use futures::future::BoxFuture;
+use std::{
+    num::NonZero,
+    sync::LazyLock,
+    time::{Duration, Instant, SystemTime},
+};
 use tokio::{
     runtime::{Builder, Runtime},
     sync::Semaphore,
 };
+use windlass_core::runtime;
 
-/// JSON that takes about a millisecond to work through.
-const LARGE_BYTES: usize = 64 << 10;
 /// Tasks between two looks at the network, so that a backlog of passes does not hide a change.
 const EVENT_INTERVAL: u32 = 16;
 
@@ -18,15 +22,48 @@ pub fn start(threads: NonZero<usize>) -> std::io::Result<Runtime> {
     Builder::new_multi_thread().worker_threads(threads.get()).event_interval(EVENT_INTERVAL).enable_all().build()
 }
 
-/// Does a job on this much JSON. During a large one, another thread takes over the other tasks.
-pub async fn run_cpu_bound<T>(bytes: usize, job: impl FnOnce() -> T) -> T {
-    static CORES: LazyLock<Semaphore> =
-        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
-    if bytes < LARGE_BYTES {
-        return job();
+/// The machine's own clocks, randomness and threads.
+pub struct System;
+
+impl runtime::Runtime for System {
+    fn now(&self) -> runtime::Instant {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        runtime::Instant(ORIGIN.elapsed())
     }
-    let _core = CORES.acquire().await;
-    tokio::task::block_in_place(job)
+
+    fn unix_ms(&self) -> u64 {
+        now_ms()
+    }
+
+    fn seed(&self) -> [u8; 32] {
+        rand::random()
+    }
+
+    fn fraction(&self) -> f64 {
+        rand::random()
+    }
+
+    fn sleep(&self, time: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::time::sleep(time))
+    }
+
+    /// Another thread takes over the other tasks meanwhile.
+    fn offload<'a>(&'a self, job: &'a mut (dyn FnMut() + Send)) -> BoxFuture<'a, ()> {
+        static CORES: LazyLock<Semaphore> =
+            LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
+        Box::pin(async move {
+            let _core = CORES.acquire().await;
+            tokio::task::block_in_place(job);
+        })
+    }
+}
+
+pub async fn run_cpu_bound<T: Send>(bytes: usize, job: impl FnOnce() -> T + Send) -> T {
+    <dyn runtime::Runtime>::run_cpu_bound(&System, bytes, job).await
+}
+
+pub fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
 }
 
 #[cfg(test)]
@@ -37,7 +74,7 @@ mod tests {
     #[test]
     fn other_tasks_go_on_during_a_large_job() {
         let runtime = start(NonZero::<usize>::MIN).unwrap();
-        let large = runtime.spawn(run_cpu_bound(LARGE_BYTES, || {
+        let large = runtime.spawn(run_cpu_bound(usize::MAX, || {
             let (ran, has_run) = mpsc::channel();
             tokio::spawn(async move { ran.send(()) });
             has_run.recv_timeout(Duration::from_secs(60))

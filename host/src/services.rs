@@ -2,9 +2,8 @@
 
 use crate::{
     api::{Api, connect::Connection},
-    cache::Cache,
-    controller::Share,
-    explain::history::History,
+    controller::{Share, history::History},
+    feed::LiveFeeds,
     metrics::Metrics,
     paths,
     replicas::ShardTable,
@@ -12,7 +11,7 @@ use crate::{
 };
 use anyhow::{Result, ensure};
 use std::{path::PathBuf, sync::Arc, time::Duration};
-use windlass_core::k8s::key::is_dns_label;
+use windlass_core::{cache::watches::Cache, k8s::key::is_dns_label};
 
 /// Which cluster, and how much of it.
 #[derive(clap::Args, Clone, Debug)]
@@ -49,6 +48,7 @@ impl ClusterOptions {
 pub struct Services {
     pub api: Api,
     pub cache: Arc<Cache>,
+    pub kind_vanished: tokio::sync::watch::Sender<()>,
     pub sandbox: Arc<Sandbox>,
     pub metrics: Metrics,
     pub history: Arc<History>,
@@ -64,8 +64,11 @@ impl Services {
             ensure!(is_dns_label(namespace), "{namespace:?} is not a namespace");
         }
         let api = options.connection.open().await?;
+        let (idle_timeout, kind_vanished) = (options.watch_idle_timeout, tokio::sync::watch::Sender::new(()));
+        let feeds = LiveFeeds { api: api.clone(), idle_timeout, kind_vanished: kind_vanished.clone() };
         Ok(Arc::new(Self {
-            cache: Cache::live(api.clone(), options.namespaces.clone(), options.watch_idle_timeout).into(),
+            cache: Cache::new(Arc::new(feeds), options.namespaces.clone()),
+            kind_vanished,
             sandbox: Sandbox::new(&paths::cache_dir()?)?,
             metrics: Metrics::new(),
             history: Arc::default(),

@@ -33,8 +33,10 @@ impl Traces {
 
     /// Passes, with the controller's events in them. What a guest logs is not exported.
     pub fn layer(&self) -> impl Layer<Registry> + use<> {
-        let of_pass =
-            filter_fn(|item| item.target().starts_with("windlass::controller") && *item.level() <= Level::DEBUG);
+        let targets = ["windlass::controller", "windlass_core::pass::steps"];
+        let of_pass = filter_fn(move |item| {
+            targets.iter().any(|target| item.target().starts_with(target)) && *item.level() <= Level::DEBUG
+        });
         let layer = tracing_opentelemetry::layer().with_tracer(self.0.tracer("windlass"));
         layer.with_location(false).with_threads(false).with_filter(of_pass)
     }

@@ -4,10 +4,12 @@
 
 pub mod access;
 pub mod api;
+pub mod cache;
 pub mod k8s;
 pub mod lifecycle;
 pub mod pass;
 pub mod runtime;
+pub mod simulation;
 pub mod spec;
 #[cfg(test)]
 mod tests;

@@ -1,12 +1,10 @@
 //! Sends commands to a running host.
 
 use super::local::COMMAND_HEADER;
-use crate::{
-    api::escape,
-    explain::{Question, recording::Recording, report::Explanation},
-};
+use crate::explain::{Question, recording::Recording, report::Explanation};
 use anyhow::{Context, Result, ensure};
 use std::time::Duration;
+use windlass_core::api::request::escape;
 
 pub struct Client<'a> {
     pub addr: &'a str,

@@ -1,9 +1,12 @@
 //! Asks the cluster which of some kinds it serves.
 
-use super::{Api, ApiError, group_path};
+use super::Api;
 use serde::Deserialize;
 use std::{collections::BTreeMap, sync::Arc};
-use windlass_core::k8s::kind::{Kind, KindName, Kinds};
+use windlass_core::{
+    api::{error::ApiError, request::group_path},
+    k8s::kind::{Kind, KindName, Kinds},
+};
 
 #[derive(Default, Deserialize)]
 struct ResourceList {

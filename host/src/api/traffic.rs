@@ -1,6 +1,5 @@
-//! The requests of one pass: which are waiting for an answer, and whether the server has asked for a pause.
+//! The requests of one pass that are waiting for an answer.
 
-use super::{ApiError, rejection::Rejection};
 use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,6 @@ use std::time::{Duration, Instant};
 pub struct Traffic {
     /// When each began, and what it is. `None` is a free slot.
     in_flight: Mutex<Vec<Option<(Instant, String)>>>,
-    retry_after: Mutex<Option<Duration>>,
 }
 
 pub struct InFlight<'a>(&'a Traffic, usize);
@@ -20,27 +18,14 @@ impl Drop for InFlight<'_> {
 }
 
 impl Traffic {
-    pub(super) fn begin(&self, method: &http::Method, path: &str) -> Result<InFlight<'_>, ApiError> {
-        if self.retry_after().is_some() {
-            return Err(ApiError::Withheld);
-        }
+    pub(super) fn begin(&self, method: &http::Method, path: &str) -> InFlight<'_> {
         let mut slots = self.in_flight.lock();
         let free = slots.iter().position(Option::is_none).unwrap_or_else(|| {
             slots.push(None);
             slots.len() - 1
         });
         slots[free] = Some((Instant::now(), format!("{method} {}", path.split('?').next().unwrap_or(path))));
-        Ok(InFlight(self, free))
-    }
-
-    pub(super) fn note(&self, rejection: &Rejection) {
-        let mut retry_after = self.retry_after.lock();
-        *retry_after = rejection.retry_after().max(*retry_after);
-    }
-
-    /// Once this is set, no more requests are sent.
-    pub fn retry_after(&self) -> Option<Duration> {
-        *self.retry_after.lock()
+        InFlight(self, free)
     }
 
     /// Resolves once some request has had no answer for this long, and says which.

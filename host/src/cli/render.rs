@@ -1,5 +1,5 @@
 use crate::{
-    offline::{Case, render::render},
+    offline::{case::Case, render::render},
     paths,
     plugin::{
         document,

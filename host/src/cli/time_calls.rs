@@ -1,8 +1,11 @@
-use crate::sandbox::{Call, Cluster, Http, Sandbox};
+use crate::sandbox::{Http, Sandbox};
 use anyhow::{Context, Result, ensure};
 use futures::future::BoxFuture;
 use std::{num::NonZeroU32, path::PathBuf, process::ExitCode, sync::Arc, time::Instant};
-use windlass_core::spec::contract::{Answer, Ask, Outcome, Phase, Request};
+use windlass_core::spec::{
+    call::{Call, Cluster},
+    contract::{Answer, Ask, Outcome, Phase, Request},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,26 +1,29 @@
 //! Why a parent last ran and what came of it, and the means to run that pass again.
 
 pub mod case;
-pub mod history;
 pub mod recording;
-pub mod redact;
 pub mod replay;
 pub mod report;
 pub mod scrape;
 mod text;
 
-use crate::{
-    controller::{evaluate::Moment, reconciler::Reconciler},
-    plugin::Plugins,
-    upgrade::shadow::{Shadow, Subject},
-};
+use crate::{plugin::Plugins, runtime::System};
 use anyhow::{Context, Result, bail, ensure};
-use history::{Call, Step, Trace};
 use recording::Recording;
 use report::Explanation;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, sync::Arc};
-use windlass_core::{access::controller::ResolvedController, k8s::key::Key};
+use windlass_core::{
+    access::controller::ResolvedController,
+    k8s::key::Key,
+    pass::{
+        evaluate::Moment,
+        reconciler::Reconciler,
+        shadow::Shadow,
+        subject::Subject,
+        trace::{CallRecord, Step, Trace},
+    },
+};
 
 /// A query string can hold a credential.
 pub fn without_query(url: &str) -> &str {
@@ -90,7 +93,7 @@ impl Question {
             let subject = reconciler.parents.get(&key).and_then(|parent| Subject::of(&reconciler, parent));
             // In a large cluster, the passes of a parent at rest are soon forgotten.
             if let Some(subject) = subject.filter(|_| passes.iter().all(|(_, trace)| trace.call.is_none())) {
-                passes.push((0, dry_run(subject.shadow(Moment::now()).await?).into()));
+                passes.push((0, dry_run(subject.shadow(Moment::now(&System)).await?).into()));
             }
             if !passes.is_empty() {
                 findings.push(Findings { reconciler, key: key.clone(), passes });
@@ -133,7 +136,7 @@ fn dry_run(shadow: Shadow) -> Trace {
         at_ms: evaluation.request.now_ms,
         steps: evaluation.plan.as_ref().map(Step::of_plan).unwrap_or_default(),
         blocked: evaluation.plan.iter().flat_map(|plan| &plan.failures).map(ToString::to_string).collect(),
-        call: Call::new(&reconciler, evaluation.request, evaluation.seed, evaluation.called).map(Box::new),
+        call: CallRecord::new(&reconciler, evaluation.request, evaluation.seed, evaluation.called).map(Box::new),
         call_was_dropped: false,
         verdict,
         next: None,

@@ -1,7 +1,6 @@
 //! One call of a guest, as a file: all that went in, what came out, and the component itself.
 
-use super::{history::Call, redact::Redactor};
-use crate::{sandbox::Transcript, upgrade::archive};
+use crate::upgrade::archive;
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
@@ -9,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use std::{io::Write, path::Path};
 use windlass_core::{
     access::controller::ResolvedController,
+    pass::{redact::Redactor, trace::CallRecord},
     spec::{
         contract::{Ask, Problem, Request, Response},
         document::Grants,
         limits::Limits,
+        transcript::Transcript,
     },
 };
 
@@ -41,7 +42,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub async fn new(controller: &ResolvedController, call: &Call, with_secrets: bool) -> Self {
+    pub async fn new(controller: &ResolvedController, call: &CallRecord, with_secrets: bool) -> Self {
         let mut recording = Self {
             format: FORMAT,
             plugin: controller.identity.plugin.clone(),

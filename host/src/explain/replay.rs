@@ -1,8 +1,8 @@
 //! Makes a recorded call again, with the recording in place of the cluster and the network.
 
-use super::{recording::Recording, redact::Redactor, report::describe_ask, without_query};
+use super::{recording::Recording, report::describe_ask, without_query};
 use crate::{
-    sandbox::{Call, Cluster, Guest, Http, LogLine},
+    sandbox::{Guest, Http},
     show::{difference, line},
 };
 use anyhow::Result;
@@ -12,7 +12,14 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::{fmt::Write, sync::Arc};
-use windlass_core::spec::contract::{Answer, Ask, Problem, Response};
+use windlass_core::{
+    pass::redact::Redactor,
+    spec::{
+        call::{Call, Cluster},
+        contract::{Answer, Ask, Problem, Response},
+        transcript::LogLine,
+    },
+};
 
 const NOT_RECORDED: &str = "NotRecorded";
 

@@ -1,25 +1,24 @@
 //! The answer to `windlass explain`. It names objects and never shows their content.
 
-use super::{
-    Findings,
-    history::{Call, Fate, Step, Trace},
-    redact::Redactor,
-    without_query,
-};
-use crate::{
-    controller::{reconciler::Reconciler, refreshes::Probed},
-    sandbox::{Exchange, LogLine},
-};
+use super::{Findings, without_query};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{sync::Arc, time::Duration};
+use windlass_core::pass::trace::Step;
 use windlass_core::{
     k8s::{health::Health, json, object::Object},
     pass::{
+        reconciler::Reconciler,
+        redact::Redactor,
+        refreshes::Probed,
         status::{Verdict, timestamp},
+        trace::{CallRecord, Fate, Trace},
         write::Action,
     },
-    spec::contract::{Answer, Ask, Phase, Problem, Update},
+    spec::{
+        contract::{Answer, Ask, Phase, Problem, Update},
+        transcript::{Exchange, LogLine},
+    },
 };
 
 const MAX_DEPTH: usize = 5;
@@ -185,7 +184,7 @@ impl PassReport {
         }
     }
 
-    fn add_call(&mut self, call: &Call, trace: &Trace) {
+    fn add_call(&mut self, call: &CallRecord, trace: &Trace) {
         let transcript = &call.called.transcript;
         (self.phase, self.digest) = (Some(call.request.phase), Some(call.digest.to_string()));
         self.guest_seconds = Some(call.called.elapsed.as_secs_f64());

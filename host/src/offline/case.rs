@@ -4,12 +4,15 @@ use super::{
     input::{self, Document},
     origin::Origin,
 };
-use crate::{plugin::document, sandbox::Exchange};
+use crate::plugin::document;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::{num::NonZeroUsize, path::Path, time::Duration};
-use windlass_core::{k8s::json, spec::document::PluginSpec};
+use windlass_core::{
+    k8s::json,
+    spec::{document::PluginSpec, transcript::Exchange},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

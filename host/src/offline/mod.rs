@@ -1,19 +1,14 @@
-//! `render` and `test`: the live sandbox and planner, on a cluster that exists only in memory.
+//! `render` and `test`: the live sandbox and the live pass, on a cluster that exists only in memory.
 
-mod case;
-mod cluster;
+mod answers;
+pub mod case;
+mod harness;
 mod input;
 mod origin;
-mod pass;
 mod populate;
-#[cfg(test)]
-mod properties;
-mod readiness;
 pub mod render;
 mod schema;
 mod settle;
-mod simulation;
 mod stage;
 pub mod suite;
-
-pub use case::Case;
+mod unrest;

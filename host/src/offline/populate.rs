@@ -1,12 +1,6 @@
 //! Puts the input's objects in the cluster, and works out whose children the hand-written ones are.
 
-use super::{
-    cluster::{Id, describe},
-    input::Document,
-    pass::Pass,
-    schema::{Flaw, Schema},
-    simulation::Simulation,
-};
+use super::{harness::Harness, input::Document, schema::Schema};
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use std::{
@@ -26,6 +20,7 @@ use windlass_core::{
         object::Object,
     },
     pass::desired::{Listed, check_metadata},
+    simulation::cluster::{Flaw, Id, describe},
     spec::crd,
 };
 
@@ -42,7 +37,7 @@ pub fn refusal(document: &Document, id: &Id, flaw: Flaw) -> anyhow::Error {
     document.origin.at(&flaw.pointer).error(format_args!("{}: {}", describe(id), flaw.message))
 }
 
-impl Simulation<'_> {
+impl Harness<'_> {
     pub async fn populate(&mut self, documents: Vec<Document>) -> Result<()> {
         let mut placed: BTreeMap<Id, Document> = BTreeMap::new();
         for document in documents {
@@ -108,7 +103,7 @@ impl Simulation<'_> {
         }
         let name = match (&metadata["name"], metadata["generateName"].as_str()) {
             (Value::String(name), _) if is_object_name(name) => name.clone(),
-            (Value::Null, Some(prefix)) => self.cluster.generate_name(prefix),
+            (Value::Null, Some(prefix)) => self.environment.cluster_mut().generate_name(prefix),
             (Value::Null, None) => return Err(origin.at("/metadata").error("metadata.name is missing")),
             (name, _) => {
                 return Err(origin
@@ -127,7 +122,8 @@ impl Simulation<'_> {
 
     /// Ties owner references to the owners that they name, whichever side has the UID.
     fn link(&self, placed: &mut BTreeMap<Id, Document>) {
-        let known = placed.keys().chain(self.cluster.all().map(|(id, _)| id));
+        let cluster = self.environment.cluster();
+        let known = placed.keys().chain(cluster.all().map(|(id, _)| id));
         let by_name: BTreeMap<_, _> = known.map(|id| ((id.0.kind.clone(), id.1.clone()), id.clone())).collect();
         let owner_of = |child: &Id, reference: &Value| {
             let (kind, name) = (json::text(&reference["kind"]), json::text(&reference["name"]));
@@ -136,8 +132,7 @@ impl Simulation<'_> {
                 || (KindName::new(json::text(&reference["apiVersion"]), kind), Key::new(&child.1.namespace, name));
             find(&child.1.namespace).or_else(|| find("")).unwrap_or_else(absent)
         };
-        let mut uids: BTreeMap<Id, Value> =
-            self.cluster.all().map(|(id, object)| (id.clone(), json!(object.uid))).collect();
+        let mut uids: BTreeMap<Id, Value> = cluster.all().map(|(id, object)| (id.clone(), json!(object.uid))).collect();
         let own = placed.iter().map(|(id, document)| (id.clone(), &document.value["metadata"]["uid"]));
         let referenced = placed.iter().flat_map(|(id, document)| {
             references(&document.value).iter().map(|reference| (owner_of(id, reference), &reference["uid"]))
@@ -145,7 +140,7 @@ impl Simulation<'_> {
         for (id, uid) in own.chain(referenced).filter(|(_, uid)| !uid.is_null()) {
             uids.entry(id).or_insert_with(|| uid.clone());
         }
-        let uid_of = |id: &Id| uids.get(id).cloned().unwrap_or_else(|| self.cluster.uid_for(id).into());
+        let uid_of = |id: &Id| uids.get(id).cloned().unwrap_or_else(|| cluster.uid_for(id).into());
         for (id, Document { value, .. }) in placed {
             json::overlay(value, json!({"metadata": {"uid": uid_of(id)}}));
             let controls = is_hand_written(value) && references(value).len() == 1;
@@ -163,7 +158,7 @@ impl Simulation<'_> {
     }
 
     fn insert(&mut self, id: &Id, document: &Document) -> Result<()> {
-        if self.cluster.get(id).is_some() {
+        if self.environment.cluster().get(id).is_some() {
             return Err(document.origin.error(format_args!("{} already exists", describe(id))));
         }
         let mut value = document.value.clone();
@@ -178,7 +173,7 @@ impl Simulation<'_> {
             json::overlay(&mut value, json!({"metadata": {"generation": generation}}));
             json::put(&mut value, "/status/observedGeneration", generation.into());
         }
-        self.cluster.insert(id, value).map_err(|flaw| refusal(document, id, flaw))?;
+        self.environment.cluster_mut().insert(id, value).map_err(|flaw| refusal(document, id, flaw))?;
         if has_status {
             self.note_scripted(id);
         }
@@ -186,7 +181,7 @@ impl Simulation<'_> {
     }
 
     pub fn note_scripted(&mut self, id: &Id) {
-        self.scripted.insert(id.clone(), self.cluster.get(id).and_then(|object| object.generation));
+        self.scripted.insert(id.clone(), self.environment.cluster().get(id).and_then(|object| object.generation));
     }
 
     /// Adds an object that somebody else creates while the plugin runs.
@@ -204,12 +199,13 @@ impl Simulation<'_> {
         if named.is_none() && !object["metadata"]["ownerReferences"].is_null() {
             return None;
         }
+        let cluster = &self.environment.cluster();
         let mut candidates = self.controllers.iter().flat_map(|controller| {
             let has_other_use =
                 controller.parent.name == *kind || controller.spec.reads.iter().any(|read| read.kind_name() == *kind);
             let child_kind = made_here(controller, kind).filter(|_| named.is_some() || !has_other_use);
             let parents = child_kind.into_iter().flat_map(move |child_kind| {
-                self.cluster.of_kind(&controller.parent.name).filter(move |parent| match named {
+                cluster.of_kind(&controller.parent.name).filter(move |parent| match named {
                     Some(reference) => reference["uid"] == *parent.uid,
                     None => controller
                         .scope(parent, &child_kind.kind, child_kind.spec.any_namespace)
@@ -227,28 +223,29 @@ impl Simulation<'_> {
     /// Gives each parent the loose objects whose names it returns. Returns whether there were any.
     async fn match_by_name(&mut self, loose: &mut BTreeSet<Id>) -> Result<bool> {
         let mut matches = vec![];
-        for (controller, key) in self.parents() {
-            let Some(pass) = Pass::look(&self.cluster, &controller, &key, false) else { continue };
-            let children = self.peek(&pass, &[]).await?.called.result.ok().and_then(|response| response.children);
+        for parent in self.parents() {
+            let Some((subject, evaluation)) = self.peek(&parent).await else { continue };
+            let controller = &self.controllers[parent.0];
+            let children = evaluation.called.result.ok().and_then(|response| response.children);
             let wanted =
-                children.iter().flatten().filter_map(|child| match controller.parse_child(&pass.parent, 0, child) {
+                children.iter().flatten().filter_map(|child| match controller.parse_child(&subject.parent, 0, child) {
                     Ok(Listed::Child(child)) if !child.generated => Some((child.kind.kind.name.clone(), child.key)),
                     _ => None,
                 });
             let found: Vec<_> =
-                wanted.filter(|id| made_here(&controller, &id.0).is_some() && loose.remove(id)).collect();
-            matches.push((pass, found));
+                wanted.filter(|id| made_here(controller, &id.0).is_some() && loose.remove(id)).collect();
+            matches.push((subject, found));
         }
-        for (pass, found) in &matches {
-            found.iter().try_for_each(|id| self.make_child(&pass.controller, &pass.parent, id))?;
+        for (subject, found) in &matches {
+            found.iter().try_for_each(|id| self.make_child(&subject.reconciler.controller, &subject.parent, id))?;
         }
         Ok(matches.iter().any(|(_, found)| !found.is_empty()))
     }
 
     fn make_child(&mut self, controller: &ResolvedController, parent: &Object, id: &Id) -> Result<()> {
-        let Some(child) = self.cluster.get(id) else { return Ok(()) };
-        let marks = controller.owner(parent).claim_patch(&id.0, child, child.marks.wave, child.marks.retain);
-        let result = self.cluster.attribute(id, &controller.identity.manager(Role::Children), &marks);
+        let Some(child) = self.environment.cluster().get(id).cloned() else { return Ok(()) };
+        let marks = controller.owner(parent).claim_patch(&id.0, &child, child.marks.wave, child.marks.retain);
+        let result = self.environment.cluster_mut().attribute(id, &controller.identity.manager(Role::Children), &marks);
         result.map_err(|flaw| anyhow!("{}: {}", describe(id), flaw.message))
     }
 }

@@ -4,6 +4,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 use windlass_core::{
     k8s::{json, kind::KindName},
+    simulation::cluster::{Admission, Flaw},
     spec::crd,
 };
 
@@ -11,23 +12,6 @@ pub struct Schema {
     tree: Value,
     /// `None` for a schema that only the API server can read, such as one with a Go-only pattern.
     validator: Option<Validator>,
-}
-
-/// What is wrong with an object, and where.
-#[derive(Debug)]
-pub struct Flaw {
-    pub pointer: String,
-    pub message: String,
-}
-
-impl Flaw {
-    pub fn new(pointer: &str, why: impl std::fmt::Display) -> Self {
-        let field = json::tokens(pointer).join(".");
-        Self {
-            pointer: pointer.into(),
-            message: if field.is_empty() { why.to_string() } else { format!("{field}: {why}") },
-        }
-    }
 }
 
 impl Schema {
@@ -40,13 +24,13 @@ impl Schema {
     }
 
     /// Fills in defaults and drops unknown fields, whose pointers it returns.
-    pub fn complete(&self, object: &mut Value) -> Vec<String> {
+    fn complete(&self, object: &mut Value) -> Vec<String> {
         let mut unknown = vec![];
         complete(&self.tree, object, "", &mut unknown);
         unknown
     }
 
-    pub fn validate(&self, object: &Value) -> Result<(), Flaw> {
+    fn validate(&self, object: &Value) -> Result<(), Flaw> {
         let Some(validator) = &self.validator else { return Ok(()) };
         // The nulls that are left are those of nullable fields, which JSON Schema has no word for.
         let mut object = object.clone();
@@ -55,6 +39,15 @@ impl Schema {
             Flaw::new(&error.instance_path().to_string(), json::clip(&error.to_string(), 512))
         };
         validator.validate(&object).map_err(flaw)
+    }
+}
+
+impl Admission for Schema {
+    fn admit(&self, object: &mut Value, strict: bool) -> Result<(), Flaw> {
+        match self.complete(object).first() {
+            Some(unknown) if strict => Err(Flaw::new(unknown, "unknown field")),
+            _ => self.validate(object),
+        }
     }
 }
 

@@ -1,17 +1,18 @@
 //! What the plugin did between two steps of a case, without the host's bookkeeping.
 
-use super::{
-    cluster::{Cluster, Id, Record},
-    render::{content_of, identified},
-};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use windlass_core::{
-    k8s::{json, key::Key, object::Object},
+    k8s::{json, key::Key, kind::KindName, object::Object},
     pass::{
+        desired::normalise,
         status::HOST_CONDITIONS,
         write::{Action, Write},
+    },
+    simulation::{
+        cluster::{Cluster, Id, Record},
+        stepper::Written,
     },
 };
 
@@ -78,8 +79,8 @@ pub struct Touched {
 
 impl Touched {
     /// Returns the line for a write that a person would notice, other than the parent's status.
-    pub fn note(&mut self, record: &Record, managed: bool) -> Option<String> {
-        let Record { write, id, before, after } = record;
+    pub fn note(&mut self, Written { write, record }: &Written, managed: bool) -> Option<String> {
+        let Record { id, before, after, .. } = record;
         let differs = |part: &dyn Fn(&Object) -> Value| before.as_deref().map(part) != after.as_deref().map(part);
         let managed = managed && write.action == Action::Status;
         if write.subresource.as_deref() == Some("status") && differs(&|object| status_of(object, managed)) {
@@ -108,4 +109,23 @@ impl Touched {
         };
         self.content.iter().chain(self.status.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(show).collect()
     }
+}
+
+/// An object without its status, the server's metadata and the host's marks.
+pub fn content_of(kind: &KindName, object: &Object) -> Value {
+    let mut content = object.value();
+    normalise(kind, &mut content, false);
+    identified(kind, &object.key, false, content)
+}
+
+pub fn identified(kind: &KindName, key: &Key, generated: bool, mut content: Value) -> Value {
+    let namespace = Some(&key.namespace).filter(|namespace| !namespace.is_empty());
+    let mut metadata = json!({if generated { "generateName" } else { "name" }: key.name, "namespace": namespace});
+    json::drop_nulls(&mut metadata);
+    json::overlay(&mut content, json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}));
+    content
+}
+
+pub fn diff([old_name, new_name]: [&str; 2], old: &str, new: &str) -> String {
+    similar::TextDiff::from_lines(old, new).unified_diff().context_radius(5).header(old_name, new_name).to_string()
 }

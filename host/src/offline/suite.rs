@@ -1,15 +1,13 @@
 //! A project's cases: runs each step by step, and compares the result with the expected one.
 
 use super::{
-    Case,
-    case::Step,
-    cluster::{Id, describe},
+    case::{Case, Step},
+    harness::{Defaults, Harness},
     input::{self, Document},
     origin::Origin,
     populate::refusal,
     settle::Run,
-    simulation::{Defaults, Simulation},
-    stage::Stage,
+    stage::{Stage, diff},
 };
 use crate::{
     plugin::version::{Offer, Version},
@@ -21,9 +19,12 @@ use serde_json::{Map, Value};
 use std::{
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
 };
-use windlass_core::k8s::{json, kind::KindName, object::Object};
+use windlass_core::{
+    k8s::{json, kind::KindName, object::Object},
+    simulation::cluster::{Id, describe},
+};
 
 const EXPECTED: &str = "expected.yaml";
 /// 2026-01-01T00:00:00Z
@@ -35,10 +36,6 @@ pub fn cases_of(project: &Path) -> Result<Vec<PathBuf>> {
     cases.retain(|case| !case.to_string_lossy().ends_with(&format!(".{EXPECTED}")));
     ensure!(!cases.is_empty(), "there are no cases: put a parent object in {}", folder.join("NAME.yaml").display());
     Ok(cases)
-}
-
-pub fn diff([old_name, new_name]: [&str; 2], old: &str, new: &str) -> String {
-    similar::TextDiff::from_lines(old, new).unified_diff().context_radius(5).header(old_name, new_name).to_string()
 }
 
 pub enum Success {
@@ -88,16 +85,16 @@ impl Suite {
         };
         let defaults =
             Defaults { plugin: self.plugin.as_deref(), namespace: "default", now_ms: START_MS, seed: [0; 32] };
-        let simulation = Simulation::new(self.loaded.insert(version), case, defaults).await?;
+        let harness = Harness::new(self.loaded.insert(version), case, defaults).await?;
         // It would pass whatever the plugin did.
-        if simulation.parents().is_empty() && case.settings.steps.is_empty() {
-            return Err(simulation.no_parent());
+        if harness.parents().is_empty() && case.settings.steps.is_empty() {
+            return Err(harness.no_parent());
         }
 
-        let mut run = Run::new(simulation, &case.settings);
+        let mut run = Run::new(harness, &case.settings);
         let mut stages = vec![run.settle().await?];
         for ((index, step), origin) in case.settings.steps.iter().enumerate().zip(case.origin.iter().cycle()) {
-            let step = take_step(&mut run.simulation, step, &origin.at(&format!("/spec/steps/{index}")))?;
+            let step = take_step(&mut run.harness, step, &origin.at(&format!("/spec/steps/{index}")))?;
             let stage = run.settle().await.with_context(|| format!("after step {} ({step})", index + 1))?;
             stages.push(Stage { step: Some(step), ..stage });
         }
@@ -114,38 +111,43 @@ fn read_expected(path: &Path) -> Result<Option<String>> {
 }
 
 /// Returns the step's title.
-fn take_step(simulation: &mut Simulation, step: &Step, origin: &Origin) -> Result<String> {
+fn take_step(harness: &mut Harness, step: &Step, origin: &Origin) -> Result<String> {
     Ok(match step {
         Step::Create(object) => {
             let (value, origin) = (Value::Object(object.clone()), origin.at("/create"));
             let kind = KindName::of(&value).ok_or_else(|| origin.error("it needs an apiVersion and a kind"))?;
-            format!("create {}", describe(&simulation.create(Document { kind, value, origin })?))
+            format!("create {}", describe(&harness.create(Document { kind, value, origin })?))
         }
         Step::Merge(patch) => {
-            let id = find(simulation, patch, origin)?;
+            let id = find(harness, patch, origin)?;
             let patch =
                 Document { kind: id.0.clone(), value: Value::Object(patch.clone()), origin: origin.at("/merge") };
-            simulation.cluster.merge(&id, "kubectl", &patch.value).map_err(|flaw| refusal(&patch, &id, flaw))?;
+            harness
+                .environment
+                .cluster_mut()
+                .merge(&id, "kubectl", &patch.value)
+                .map_err(|flaw| refusal(&patch, &id, flaw))?;
             if patch.value.get("status").is_some() {
-                simulation.note_scripted(&id);
+                harness.note_scripted(&id);
             }
             format!("merge {}", describe(&id))
         }
         Step::Delete(object) => {
-            let id = find(simulation, object, origin)?;
-            simulation.cluster.delete(&id);
+            let id = find(harness, object, origin)?;
+            harness.environment.cluster_mut().delete(&id);
             format!("delete {}", describe(&id))
         }
         Step::Wait(time) => {
             let elapsed = time.as_millis().try_into().unwrap_or(u64::MAX);
-            simulation.cluster.now_ms = simulation.cluster.now_ms.saturating_add(elapsed);
+            let origin_ms = &harness.environment.clock.origin_ms;
+            origin_ms.store(origin_ms.load(Ordering::Relaxed).saturating_add(elapsed), Ordering::Relaxed);
             format!("wait {}", humantime::format_duration(*time))
         }
     })
 }
 
 /// The one object that a step means. Its apiVersion and namespace are needed only to tell namesakes apart.
-fn find(simulation: &Simulation, object: &Map<String, Value>, origin: &Origin) -> Result<Id> {
+fn find(harness: &Harness, object: &Map<String, Value>, origin: &Origin) -> Result<Id> {
     let object = Value::Object(object.clone());
     let (kind, name) = (json::text(&object["kind"]), json::text(&object["metadata"]["name"]));
     let fits = |given: &Value, actual: &str| given.is_null() || given == actual;
@@ -154,7 +156,7 @@ fn find(simulation: &Simulation, object: &Map<String, Value>, origin: &Origin) -
             && fits(&object["apiVersion"], &found.api_version)
             && fits(&object["metadata"]["namespace"], &key.namespace)
     };
-    match simulation.cluster.all().filter(is_meant).collect::<Vec<_>>()[..] {
+    match harness.environment.cluster().all().filter(is_meant).collect::<Vec<_>>()[..] {
         [(id, _)] => Ok(id.clone()),
         [] => Err(origin.error(format_args!("no object has the kind {kind:?} and the metadata.name {name:?} by then"))),
         _ => Err(origin.error(format_args!("several objects are {kind} {name}: add a namespace or an apiVersion"))),

@@ -1,9 +1,10 @@
 //! Installs a plugin's CRDs, and never touches one that is someone else's.
 
-use crate::api::{self, Api};
+use crate::api::Api;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use windlass_core::{
+    api::request::{Method, object_path},
     k8s::{
         json,
         key::Key,
@@ -11,7 +12,6 @@ use windlass_core::{
         marks::{HASH, PLUGIN_LABEL},
         object::Object,
     },
-    pass::write::Method,
     spec::{crd, crd_breaks},
 };
 
@@ -82,7 +82,7 @@ impl Definition<'_> {
             self.live.as_ref().map_or_else(|| json!({"resourceVersion": "1"}), Object::pin),
         );
         let name = crd::name(self.wanted);
-        let path = api::object_path(&kind(), &Key::new("", name));
+        let path = object_path(&kind(), &Key::new("", name));
         api.write(Method::Apply, &path, &format!("windlass/{}", self.plugin), &body)
             .await
             .with_context(|| format!("cannot install the CRD {name}"))?;

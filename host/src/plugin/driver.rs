@@ -11,7 +11,6 @@ use super::{
     version::{Offer, Version},
 };
 use crate::{
-    api::ApiError,
     replicas::Ticket,
     services::Services,
     upgrade::{archive, rollout::Rollout},
@@ -24,10 +23,13 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 use tracing::Instrument;
-use windlass_core::lifecycle::{
-    Lifecycle, Settings,
-    protocol::{Action, Answer, Event, Handover, Request},
-    releases::Stance,
+use windlass_core::{
+    api::error::ApiError,
+    lifecycle::{
+        Lifecycle, Settings,
+        protocol::{Action, Answer, Event, Handover, Request},
+        releases::Stance,
+    },
 };
 
 /// How often a replica looks for what another has ruled.
@@ -94,7 +96,7 @@ impl Driver {
         mut commands: mpsc::UnboundedReceiver<Command>,
         retire: impl Fn(&mpsc::UnboundedReceiver<Command>) -> bool,
     ) {
-        let mut vanishings = self.services.cache.vanishings();
+        let mut vanishings = self.services.kind_vanished.subscribe();
         loop {
             let mut received = vec![];
             let event = tokio::select! {

@@ -1,13 +1,13 @@
 //! Keeps a plugin's record in a ConfigMap.
 
-use crate::{
-    api::{self, Selection},
-    services::Services,
-};
+use crate::services::Services;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use windlass_core::lifecycle::record::Record;
 use windlass_core::{
+    api::{
+        reply::parse_object,
+        request::{Method, Selection, object_path},
+    },
     k8s::{
         json,
         key::Key,
@@ -15,8 +15,7 @@ use windlass_core::{
         marks::PLUGIN_LABEL,
         selector::LabelSelector,
     },
-    lifecycle::record::Edit,
-    pass::write::Method,
+    lifecycle::record::{Edit, Record},
 };
 
 const FORMAT: u32 = 1;
@@ -56,8 +55,8 @@ pub async fn update(services: &Services, plugin: &str, known: Option<Record>, ed
             "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata,
             "data": {DATA_KEY: serde_json::to_string(&changed)?},
         });
-        let written = services.api.write(Method::Apply, &api::object_path(&kind, &key), "windlass", &body).await;
-        match written.and_then(|map| api::parse_object(&kind, &map)) {
+        let written = services.api.write(Method::Apply, &object_path(&kind, &key), "windlass", &body).await;
+        match written.and_then(|map| parse_object(&kind, &map)) {
             Ok(map) => return Ok(Record { stored_as: map.version, ..changed }),
             Err(error) if error.code() == Some(409) && conflicts < MAX_CONFLICTS => {
                 conflicts += 1;

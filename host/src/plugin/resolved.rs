@@ -2,18 +2,22 @@
 
 use super::{crds, secrets::CachedSecrets, version::Version};
 use crate::{
-    controller::reconciler::{Program, Reconciler},
-    sandbox::{Http, Outbound},
+    runtime::System,
+    sandbox::{Connected, Outbound},
     services::Services,
 };
 use anyhow::{Context, Result, ensure};
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
-use windlass_core::lifecycle::resolved::Resolved;
 use windlass_core::{
     access::controller::{PluginAccess, ResolvedController},
     k8s::kind::{KindName, Kinds},
-    lifecycle::{record::Record, resolved::confine, version::PluginVersion},
+    lifecycle::{
+        record::Record,
+        resolved::{Resolved, confine},
+        version::PluginVersion,
+    },
+    pass::reconciler::{Program, Reconciler},
     spec::crd,
 };
 
@@ -77,15 +81,11 @@ pub fn bind(services: &Services, resolved: &ResolvedPlugin) -> Result<Vec<Arc<Re
     // Only origins that it both asked for and was granted.
     let mut origins = spec.grants.http.clone();
     origins.retain(|grant| manifest.http.iter().any(|origin| grant.covers(origin)));
+    let outbound = (!origins.is_empty()).then(|| Outbound::new(&origins, CachedSecrets::new(&services.cache)));
     let program = Program {
-        guest: guest.clone(),
+        guest: Arc::new(Connected(guest.clone(), outbound.transpose()?)),
         config: config.clone(),
         limits: spec.limits.clone(),
-        http: if origins.is_empty() {
-            Http::Off
-        } else {
-            Http::Live(Outbound::new(&origins, CachedSecrets::new(&services.cache))?)
-        },
         service_account: spec.service_account.clone(),
     };
     let controllers = manifest.controllers.iter().filter_map(|spec| {
@@ -93,7 +93,7 @@ pub fn bind(services: &Services, resolved: &ResolvedPlugin) -> Result<Vec<Arc<Re
     });
     let bind = |mut controller: ResolvedController| {
         controller.buckets = resolved.buckets;
-        Reconciler::new(controller, Some(program.clone()), &services.cache)
+        Reconciler::new(controller, Some(program.clone()), &services.cache, Arc::new(System))
     };
     Ok(controllers.map(bind).collect())
 }

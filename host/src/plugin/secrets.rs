@@ -1,9 +1,6 @@
 //! Secret values for the HTTP headers that an operator granted. They never reach a guest.
 
-use crate::{
-    cache::{Cache, View},
-    sandbox::Secrets,
-};
+use crate::sandbox::Secrets;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use foldhash::HashMap;
 use futures::{FutureExt, future::BoxFuture};
@@ -11,6 +8,7 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use windlass_core::{
     access::lookup::Lookup,
+    cache::{view::View, watches::Cache},
     k8s::{
         json,
         key::Key,

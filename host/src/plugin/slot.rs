@@ -1,14 +1,13 @@
 //! What a plugin's driver shows to the rest of the host: its status and its controllers.
 
 use crate::{
-    cache::SyncState,
-    controller::{Controller, Share, reconciler::Reconciler},
+    controller::{Controller, Share},
     services::Services,
 };
 use futures::future::join_all;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use windlass_core::lifecycle::status::PluginStatus;
+use windlass_core::{cache::watch::SyncState, lifecycle::status::PluginStatus, pass::reconciler::Reconciler};
 
 pub struct Slot {
     status: Mutex<PluginStatus>,

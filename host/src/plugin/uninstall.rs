@@ -1,14 +1,16 @@
 //! Releases the parents of a plugin that is being uninstalled.
 
 use super::slot::Slot;
-use crate::{cache::SyncState, controller::reconciler::Reconciler, services::Services};
+use crate::{runtime::System, services::Services};
 use anyhow::{Result, bail};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 use windlass_core::{
     access::controller::{PluginAccess, ResolvedController},
+    cache::watch::SyncState,
     k8s::kind::Kinds,
     lifecycle::{record::Record, resolved::confine},
+    pass::reconciler::Reconciler,
     spec::{
         document::{Grants, Rule},
         manifest::StatusOwner,
@@ -52,7 +54,8 @@ async fn stand_ins(
         // An earlier version may have set a finalizer, so parents that opted out must be seen too.
         spec.finalizer = true;
         let controller = ResolvedController::new(&access, &spec, record.retired_of(&spec.name), &kinds);
-        reconcilers.extend(controller.map(|controller| Reconciler::new(controller, None, &services.cache)));
+        reconcilers
+            .extend(controller.map(|controller| Reconciler::new(controller, None, &services.cache, Arc::new(System))));
     }
     Ok(reconcilers)
 }

@@ -4,14 +4,17 @@
 //! is written only when that changes: a shard is free once its holder's member Lease is gone.
 
 use super::assignment::{Holders, Wants};
-use crate::{
-    api::{self, Api, ApiError},
-    cache::{Cache, View},
-};
+use crate::api::Api;
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
 use windlass_core::{
     access::{buckets, grants::NamespaceScope, lookup::Lookup},
+    api::{
+        error::ApiError,
+        reply::parse_object,
+        request::{Method, collection_path, object_path},
+    },
+    cache::{view::View, watches::Cache},
     k8s::{
         json,
         key::Key,
@@ -19,7 +22,6 @@ use windlass_core::{
         object::Object,
         selector::LabelSelector,
     },
-    pass::write::Method,
 };
 
 /// A member that has not renewed for this long, by the observer's clock, is evicted.
@@ -108,14 +110,14 @@ impl Leases {
         let (method, path) = match pin {
             Some(pin) => {
                 json::overlay(&mut body["metadata"], pin);
-                (Method::MergePatch, api::object_path(&self.kind, &key))
+                (Method::MergePatch, object_path(&self.kind, &key))
             }
-            None => (Method::Post, api::collection_path(&self.kind, &key.namespace)),
+            None => (Method::Post, collection_path(&self.kind, &key.namespace)),
         };
         let stored = tokio::time::timeout(TIMEOUT, self.api.write(method, &path, "windlass", &body))
             .await
             .map_err(ApiError::no_answer)??;
-        let stored = Arc::new(api::parse_object(&self.kind, &stored)?);
+        let stored = Arc::new(parse_object(&self.kind, &stored)?);
         self.cache.learn(&self.kind.name, &stored, false);
         Ok(stored)
     }
@@ -161,7 +163,7 @@ impl Leases {
     /// With `unchanged`, it fails if the member has renewed since `lease` was seen.
     pub async fn remove(&self, lease: &Arc<Object>, unchanged: bool) -> Result<(), ApiError> {
         let options = json!({"preconditions": if unchanged { lease.pin() } else { json!({"uid": lease.uid}) }});
-        let path = api::object_path(&self.kind, &lease.key);
+        let path = object_path(&self.kind, &lease.key);
         match tokio::time::timeout(TIMEOUT, self.api.write(Method::Delete, &path, "windlass", &options))
             .await
             .map_err(ApiError::no_answer)?

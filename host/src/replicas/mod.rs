@@ -6,10 +6,7 @@ mod shard_table;
 
 pub use shard_table::{ShardTable, Ticket};
 
-use crate::{
-    api::{Api, ApiError},
-    cache::{Cache, Change, Listener, Origin},
-};
+use crate::api::Api;
 use assignment::{Holders, assign, step};
 use leases::{Lease, Leases};
 use std::{
@@ -23,6 +20,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use windlass_core::{
+    api::error::ApiError,
+    cache::{
+        store::Change,
+        subscribers::{Listener, Origin},
+        watches::Cache,
+    },
     k8s::{kind::KindName, object::Object},
     lifecycle::shards::Shards,
 };

@@ -1,9 +1,7 @@
 //! What a call asked, sent and logged. It lives outside the instance, so it survives a trap or a time-out.
 
-use super::Exchange;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use std::{
     collections::VecDeque,
     io,
@@ -15,36 +13,15 @@ use wasmtime_wasi::{
     cli::{IsTerminal, StdoutStream},
     p2::{OutputStream, Pollable, StreamResult},
 };
-use windlass_core::spec::contract::{Answer, Ask};
+use windlass_core::spec::{
+    contract::{Answer, Ask},
+    transcript::{Exchange, LogLevel, LogLine, Transcript},
+};
 
 const MAX_LOG_LINES: usize = 256;
 const MAX_LOG_BYTES: usize = 64 << 10;
 const MAX_LINE_BYTES: usize = 4 << 10;
 const LAST_WORDS_LINES: usize = 128;
-
-/// With the request and the seed, all that is needed to run a call again.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Transcript {
-    pub asks: Vec<(Ask, Answer)>,
-    pub http: Vec<Exchange>,
-    pub logs: Vec<LogLine>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LogLine {
-    pub level: LogLevel,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum LogLevel {
-    Debug,
-    Info,
-    Warn,
-    Error,
-}
 
 #[derive(Clone, Copy)]
 pub enum Stream {

@@ -11,9 +11,8 @@ mod state;
 mod tests;
 mod v1;
 
-pub use self::http::{Exchange, Http, Outbound, Secrets};
+pub use self::http::{Http, Outbound, Secrets};
 pub use compile::{compile_stdin, evict};
-pub use journal::{LogLevel, LogLine, Transcript};
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
@@ -31,8 +30,10 @@ use std::{
 use tokio::sync::Semaphore;
 use wasmtime::{Engine, Store, component::Linker};
 use windlass_core::spec::{
-    contract::{Answer, Ask, Problem, Request, Response},
+    call::{self, Call, Called, HttpMode},
+    contract::Problem,
     limits::{self, Limits},
+    transcript::Transcript,
 };
 
 const MAX_CALLS: u32 = 256;
@@ -40,27 +41,6 @@ const MAX_CALLS: u32 = 256;
 const MAX_CALLS_PER_GUEST: usize = 64;
 /// `describe` has no `now-ms`; a fixed clock keeps the manifest a function of the config.
 const DESCRIBE_NOW_MS: u64 = 1_000_000_000_000;
-
-/// Answers a guest's questions about the cluster.
-pub trait Cluster: Send + Sync {
-    fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Answer>;
-}
-
-pub struct Call {
-    pub request: Request,
-    pub seed: [u8; 32],
-    pub limits: Limits,
-    pub cluster: Arc<dyn Cluster>,
-    pub http: Http,
-}
-
-pub struct Called {
-    pub result: Result<Response, Problem>,
-    /// What happened up to the end of the call, a failed one included.
-    pub transcript: Transcript,
-    /// Without the wait for a free instance.
-    pub elapsed: Duration,
-}
 
 pub struct Sandbox {
     linker: Linker<State>,
@@ -142,7 +122,7 @@ impl Guest {
         self.run(inputs, move |store| async move { plugin.describe(store, &config).await }).await.0?
     }
 
-    pub async fn reconcile(&self, call: Call) -> Called {
+    pub async fn reconcile(&self, call: Call<Http>) -> Called {
         let Call { request, seed, limits, cluster, http } = call;
         let inputs = Inputs { now_ms: request.now_ms, seed, limits, cluster: Some(cluster), http };
         let plugin = self.plugin.clone();
@@ -182,5 +162,24 @@ impl Guest {
             Err(_) => Err(failure::timed_out(timeout)),
         };
         (result, transcript, started.elapsed())
+    }
+}
+
+/// A guest with the origins that it may call, if there are any.
+pub struct Connected(pub Guest, pub Option<Arc<Outbound>>);
+
+impl call::Component for Connected {
+    fn digest(&self) -> &str {
+        self.0.digest()
+    }
+
+    fn reconcile(&self, Call { request, seed, limits, cluster, http }: Call) -> BoxFuture<'_, Called> {
+        let http = match (http, self.1.clone()) {
+            (HttpMode::Recorded(exchanges), _) => Http::Recorded(exchanges),
+            (_, None) => Http::Off,
+            (HttpMode::Live, Some(outbound)) => Http::Live(outbound),
+            (HttpMode::ReadOnly, Some(outbound)) => Http::ReadOnly(outbound),
+        };
+        Box::pin(self.0.reconcile(Call { request, seed, limits, cluster, http }))
     }
 }

@@ -1,7 +1,7 @@
 //! Everything that one instance can reach, whichever version of the contract it speaks.
 
 use super::{
-    Cluster, Http, failure,
+    Http, failure,
     http::Session,
     journal::{Journal, Stream},
     scheduler::TICKS_PER_SLICE,
@@ -13,6 +13,7 @@ use wasmtime::{Engine, ResourceLimiter, Store};
 use wasmtime_wasi::{HostWallClock, ResourceTable, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use windlass_core::spec::{
+    call::Cluster,
     contract::{Ask, Problem},
     limits::{self, Limits, MAX_RESPONSE_BYTES},
 };

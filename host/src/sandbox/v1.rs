@@ -1,12 +1,15 @@
 //! Contract 1.x. No other file sees its generated bindings.
 
-use super::{LogLevel, state::State};
+use super::state::State;
 use bindings::windlass::plugin::{cluster, log, model};
 use wasmtime::{
     Result, Store,
     component::{Component, HasSelf, Linker},
 };
-use windlass_core::spec::contract::{self, Ask};
+use windlass_core::spec::{
+    contract::{self, Ask},
+    transcript::LogLevel,
+};
 
 mod bindings {
     wasmtime::component::bindgen!({

@@ -1,12 +1,6 @@
 //! Runs a candidate beside the last good version on the cached parents, and says what speaks against it.
 
-use super::shadow::{Shadow, Subject};
 use crate::{
-    controller::{
-        canary::{CanaryParent, Fitness},
-        evaluate::Moment,
-        reconciler::Reconciler,
-    },
     plugin::{
         crds,
         resolved::{self, ResolvedPlugin},
@@ -23,6 +17,13 @@ use std::{
 use windlass_core::{
     k8s::{health::Health, json, key::Key},
     lifecycle::{reason, releases::Release},
+    pass::{
+        canary::CanaryParent,
+        evaluate::Moment,
+        reconciler::{Fitness, Reconciler},
+        shadow::Shadow,
+        subject::Subject,
+    },
     spec::{
         contract::{Phase, Problem},
         upgrade_policy::UpgradePolicy,
@@ -198,7 +199,7 @@ async fn compare_surely(new: Arc<Reconciler>, old: Option<Arc<Reconciler>>, key:
 
 async fn compare(new: &Arc<Reconciler>, old: Option<&Arc<Reconciler>>, key: &Key) -> Result<Option<Comparison>> {
     let subject = |reconciler: &Arc<Reconciler>| Subject::of(reconciler, reconciler.parents.get(key)?);
-    let (after, before, moment) = (subject(new), old.and_then(subject), Moment::now());
+    let (after, before, moment) = (subject(new), old.and_then(subject), Moment::now(&*new.runtime));
     let Some(parent) = after.as_ref().or(before.as_ref()).map(|subject| subject.parent.clone()) else {
         return Ok(None);
     };

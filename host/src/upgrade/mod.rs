@@ -4,4 +4,3 @@ pub mod archive;
 pub mod diff;
 pub mod gate;
 pub mod rollout;
-pub mod shadow;

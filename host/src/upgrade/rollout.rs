@@ -1,9 +1,5 @@
 //! Gives a new version its parents in growing batches, for as long as those that were healthy stay so.
 
-use crate::controller::{
-    canary::{Canary, CanaryParent, Casualties, Part},
-    reconciler::Reconciler,
-};
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
@@ -13,6 +9,10 @@ use tokio::time::{Instant, sleep};
 use windlass_core::{
     k8s::{json, key::Key},
     lifecycle::reason,
+    pass::{
+        canary::{Canary, CanaryParent, Casualties, Part},
+        reconciler::Reconciler,
+    },
     spec::{contract::Problem, upgrade_policy::UpgradePolicy},
 };
 
@@ -62,7 +62,7 @@ impl Rollout {
     pub fn govern(&self, reconcilers: &[Arc<Reconciler>]) {
         for reconciler in reconcilers {
             if let Some(canary) = self.canaries.get(&reconciler.controller.spec.name) {
-                reconciler.part.get_or_init(|| Part::New(canary.clone()));
+                reconciler.part.get_or_init(|| Box::new(Part::New(canary.clone())));
             }
         }
     }

@@ -1,12 +1,13 @@
 //! Writes that settle who owns what, made before the guest is called.
 
-use super::write::{Action, Method, Write};
+use super::write::{Action, Write};
 use crate::{
     access::{
         buckets,
         controller::{ChildKind, ResolvedController},
         ownership,
     },
+    api::request::Method,
     k8s::{
         field_ownership::restate_entries, managed_fields::Entry, marks::HASH, object::Object, selector::LabelSelector,
     },

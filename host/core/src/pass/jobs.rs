@@ -1,8 +1,9 @@
 //! Which of a parent's expiring Jobs have run. The Job is gone afterwards, so an annotation on the parent says so.
 
-use super::write::{Action, Method, Write};
+use super::write::{Action, Write};
 use crate::{
     access::controller::ResolvedController,
+    api::request::Method,
     k8s::{health::condition, json, key::Key, kind::KindName, marks::JOBS_PREFIX, object::Object, quirks},
 };
 use serde::{Deserialize, Serialize};

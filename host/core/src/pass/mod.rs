@@ -1,9 +1,31 @@
-//! The rules of a pass.
+//! The rules of a pass, once. It asks for reads, a call and writes through traits, and is told the results.
 
+pub mod brake;
+pub mod canary;
 pub mod claim;
+pub mod context;
 pub mod desired;
+pub mod evaluate;
+pub mod execute;
+pub mod failing;
 pub mod jobs;
+pub mod loops;
+pub mod outcome;
 pub mod plan;
+pub mod queue;
+pub mod reader;
+pub mod reconciler;
+pub mod redact;
+pub mod refreshes;
+pub mod result;
 pub mod rewrites;
+pub mod shadow;
+pub mod state;
 pub mod status;
+pub mod steps;
+pub mod subject;
+pub mod trace;
+pub mod transient;
+pub mod triggers;
+pub mod worker;
 pub mod write;

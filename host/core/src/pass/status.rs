@@ -1,8 +1,9 @@
 //! The parent's status: the guest's fields, and under managed status the kstatus conditions.
 
-use super::write::{Action, Method, Write};
+use super::write::{Action, Write};
 use crate::{
     access::{controller::ResolvedController, ownership::Role},
+    api::request::Method,
     k8s::{
         json::{self, raw},
         managed_fields::Entry,

@@ -3,7 +3,10 @@
 use super::rewrites::Suspicion;
 use crate::{
     access::ownership::Role,
-    api::failure::{Class, Failure},
+    api::{
+        failure::{Class, Failure},
+        request::Method,
+    },
     k8s::{
         drift::{Comparison, Difference},
         field_ownership::FieldOwnership,
@@ -19,15 +22,6 @@ use crate::{
 };
 use serde_json::{Value, json};
 use std::{fmt, sync::Arc};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
-    Apply,
-    MergePatch,
-    JsonPatch,
-    Post,
-    Delete,
-}
 
 /// Why a write is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]

@@ -2,9 +2,11 @@
 
 mod backoff;
 mod instant;
+mod signal;
 
 pub use backoff::Backoff;
 pub use instant::Instant;
+pub use signal::Signal;
 
 use futures_util::future::{BoxFuture, Either, select};
 use std::{ops::Range, pin::pin, time::Duration};

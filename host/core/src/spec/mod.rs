@@ -1,5 +1,6 @@
 //! What plugins and operators write: the contract's types, the manifest and the Plugin document.
 
+pub mod call;
 pub mod contract;
 pub mod crd;
 pub mod crd_breaks;
@@ -7,4 +8,5 @@ pub mod document;
 pub mod http_grant;
 pub mod limits;
 pub mod manifest;
+pub mod transcript;
 pub mod upgrade_policy;

@@ -1,4 +1,4 @@
-//! The planner's rules, one by one. Its properties are tested on the simulated cluster, in `offline`.
+//! The planner's rules one by one, and its properties on the cluster in memory.
 
 mod access;
 mod children;
@@ -7,6 +7,7 @@ mod health;
 mod manifest;
 mod obstacles;
 mod projection;
+mod properties;
 mod quirks;
 mod quota;
 mod selector;

@@ -1,17 +1,20 @@
 //! What the reconcilers of all Plugin resources share.
 
-use crate::{
-    cache::{Change, Listener, Origin, View},
-    oci::pull::Puller,
-    plugin::registry::Plugins,
-};
+use crate::{oci::pull::Puller, plugin::registry::Plugins};
 use parking_lot::Mutex;
 use std::{
     collections::BTreeSet,
     sync::{Arc, atomic::Ordering},
 };
 use tokio::sync::watch;
-use windlass_core::k8s::kind::{Kind, KindName};
+use windlass_core::{
+    cache::{
+        store::Change,
+        subscribers::{Listener, Origin},
+        view::View,
+    },
+    k8s::kind::{Kind, KindName},
+};
 
 pub struct Context {
     pub plugins: Arc<Plugins>,

@@ -9,7 +9,6 @@ mod status;
 
 use super::{document, registry::Plugins};
 use crate::{
-    cache::Listener,
     oci::{Transport, pull::Puller, signature::TrustedKeys},
     paths,
 };
@@ -26,10 +25,13 @@ use std::{
 };
 use tokio::sync::watch;
 use tracing::Instrument;
-use windlass_core::k8s::{
-    key::is_dns_label,
-    kind::{Kind, KindName},
-    selector::{LabelSelector, Operator, Requirement},
+use windlass_core::{
+    cache::subscribers::Listener,
+    k8s::{
+        key::is_dns_label,
+        kind::{Kind, KindName},
+        selector::{LabelSelector, Operator, Requirement},
+    },
 };
 
 const CLASS_LABEL: &str = "windlass.dev/class";

@@ -5,23 +5,24 @@ use super::{
     source::{self, Followed, Resolved, Wanted},
     status::{Census, Report},
 };
-use crate::{
-    api::{self, ApiError},
-    cache::SyncState,
-    plugin::{record, registry::Origin, version::Offer},
-};
+use crate::plugin::{record, registry::Origin, version::Offer};
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 use windlass_core::{
+    api::{
+        error::ApiError,
+        reply::parse_object,
+        request::{Method, object_path},
+    },
+    cache::watch::SyncState,
     k8s::{
         json,
         key::{Key, is_dns_label},
         object::Object,
     },
     lifecycle::record::Edit,
-    pass::write::Method,
     runtime::Backoff,
     spec::{contract::Problem, document::Source},
 };
@@ -235,8 +236,8 @@ impl PluginReconciler {
 
     async fn write(&self, method: Method, subresource: &str, body: &Value) -> Result<Arc<Object>, ApiError> {
         let (services, kind) = (&self.context.plugins.services, &self.context.kind);
-        let path = format!("{}{subresource}", api::object_path(kind, &self.key));
-        let stored = Arc::new(api::parse_object(kind, &services.api.write(method, &path, "windlass", body).await?)?);
+        let path = format!("{}{subresource}", object_path(kind, &self.key));
+        let stored = Arc::new(parse_object(kind, &services.api.write(method, &path, "windlass", body).await?)?);
         services.cache.learn(&kind.name, &stored, stored.terminating && stored.finalizers.is_empty());
         Ok(stored)
     }

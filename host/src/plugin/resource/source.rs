@@ -2,7 +2,6 @@
 
 use super::context::Context;
 use crate::{
-    cache::{Listener, Subscription, View},
     oci::{self, credentials},
     plugin::document,
 };
@@ -15,6 +14,10 @@ use serde_json::Value;
 use std::sync::Arc;
 use windlass_core::{
     access::lookup::Lookup,
+    cache::{
+        subscribers::Listener,
+        view::{Subscription, View},
+    },
     k8s::{
         json,
         key::Key,

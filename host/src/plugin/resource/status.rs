@@ -1,11 +1,12 @@
 //! What a Plugin resource's status says.
 
 use super::source::Resolved;
-use crate::{api::rejection::is_denial, controller::evaluate::now_ms, plugin::registry::Plugins};
+use crate::{plugin::registry::Plugins, runtime::now_ms};
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 use windlass_core::{
+    api::rejection::is_denial,
     k8s::{
         health::{Health, condition},
         json,

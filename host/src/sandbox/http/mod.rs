@@ -4,12 +4,11 @@ mod exchange;
 mod outbound;
 mod sigv4;
 
-pub use exchange::Exchange;
 pub use outbound::{Outbound, Secrets};
 
-use super::{LogLevel, journal::Journal};
+use super::journal::Journal;
 use bytes::Bytes;
-use exchange::{Body, NOT_GRANTED, SKIPPED, TIMED_OUT, failed};
+use exchange::{NOT_GRANTED, TIMED_OUT, failed};
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use std::{
@@ -21,7 +20,11 @@ use std::{
 };
 use tokio::time::Instant;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
-use windlass_core::spec::{contract::Problem, limits};
+use windlass_core::spec::{
+    contract::Problem,
+    limits,
+    transcript::{Body, Exchange, LogLevel, SKIPPED},
+};
 
 const MAX_REQUESTS: usize = 256;
 const MAX_URL_BYTES: usize = 16 << 10;
@@ -106,7 +109,7 @@ impl WasiHttpHooks for Session {
         let patience = options.and_then(|options| options.first_byte_timeout).unwrap_or(MAX_REQUEST_TIME);
         let deadline = self.deadline.min(Instant::now() + patience.min(MAX_REQUEST_TIME));
         let (journal, bytes) = (self.journal.clone(), self.bytes.clone());
-        let mut exchange = Exchange::of(request.method(), url);
+        let mut exchange = exchange::begin(request.method(), url);
         Box::new(async move {
             let ended = tokio::time::timeout_at(deadline, carry_out(route, request, &mut exchange, &bytes)).await;
             let timed_out = |_| Err(Problem::new(TIMED_OUT, "the server did not answer in time"));
@@ -118,7 +121,7 @@ impl WasiHttpHooks for Session {
                 journal.log(LogLevel::Warn, &problem.message);
             }
             // Built from the record, so that a replay sees exactly the same.
-            let response = exchange.response();
+            let response = exchange::response(&exchange);
             journal.exchanged(exchange);
             Ok((response?, Box::new(async { Ok(()) }) as Driver))
         })
@@ -137,7 +140,9 @@ async fn carry_out(
     match route {
         Route::Refuse(problem) => return Err(problem),
         Route::Replay(recorded) => *exchange = Exchange { request_body: Body(body), ..recorded },
-        Route::Send(outbound) => exchange.answer(outbound.send(Request::from_parts(head, body), total).await?),
+        Route::Send(outbound) => {
+            exchange::answer(exchange, outbound.send(Request::from_parts(head, body), total).await?)
+        }
     }
     Ok(())
 }

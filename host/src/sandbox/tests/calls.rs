@@ -1,8 +1,13 @@
 use super::*;
 use futures::future::join_all;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use windlass_core::spec::{
+    call::{Call, Called, Cluster},
+    contract::{Answer, Ask},
+    transcript::LogLevel,
+};
 
-fn steps(steps: Value) -> Call {
+fn steps(steps: Value) -> Call<Http> {
     call("main", json!({"do": steps, "status": {"$get": "/results"}}))
 }
 

@@ -1,8 +1,10 @@
 use super::*;
-use axum::extract::Request as Received;
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::{extract::Request as Received, http::StatusCode, response::IntoResponse};
 use parking_lot::Mutex;
+use windlass_core::spec::{
+    call::Call,
+    transcript::{Exchange, Transcript},
+};
 
 const TOKEN: &str = "a-token-for-tests";
 

@@ -7,7 +7,11 @@ use super::*;
 use serde_json::{Value, json};
 use std::sync::LazyLock;
 use tokio::sync::Mutex;
-use windlass_core::spec::contract::Phase;
+use windlass_core::spec::contract::Request;
+use windlass_core::spec::{
+    call::{Call, Called, Cluster},
+    contract::{Answer, Ask, Phase},
+};
 
 static SANDBOX: LazyLock<Arc<Sandbox>> = LazyLock::new(|| Sandbox::new(&crate::paths::cache_dir().unwrap()).unwrap());
 
@@ -34,7 +38,7 @@ impl Cluster for Objects {
     }
 }
 
-fn call(controller: &str, spec: Value) -> Call {
+fn call(controller: &str, spec: Value) -> Call<Http> {
     let parent = json!({"metadata": {"name": "a"}, "spec": spec}).to_string().into();
     Call {
         request: Request {

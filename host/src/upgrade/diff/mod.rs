@@ -3,10 +3,13 @@
 mod preview;
 mod text;
 
-use super::{archive, gate::Gate, shadow::Shadow};
-use crate::plugin::{record, resolved};
+use super::{archive, gate::Gate};
 use crate::{
-    plugin::{crds, resolved::ResolvedPlugin, version::Version},
+    plugin::{
+        crds, record,
+        resolved::{self, ResolvedPlugin},
+        version::Version,
+    },
     services::Services,
 };
 use anyhow::Result;
@@ -16,11 +19,13 @@ use preview::Preview;
 use serde::Serialize;
 use serde_json::Value;
 use std::sync::Arc;
-use windlass_core::lifecycle::version::PluginVersion;
 use windlass_core::{
     k8s::{json, key::Key, kind::KindName},
-    lifecycle::record::Record,
-    pass::write::{Action, Write},
+    lifecycle::{record::Record, version::PluginVersion},
+    pass::{
+        shadow::Shadow,
+        write::{Action, Write},
+    },
     spec::{contract::Problem, crd},
 };
 

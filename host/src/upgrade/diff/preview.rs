@@ -1,24 +1,24 @@
 //! Each object as it is and as a write would leave it. The server's dry run supplies the defaults.
 
 use super::{Change, Failed};
-use crate::{
-    api::Api,
-    execute::{Effect, Executor},
-    explain::{
-        redact::{Redactor, mask_data},
-        without_query,
-    },
-    upgrade::shadow::Shadow,
-};
+use crate::{api::Api, explain::without_query, runtime::System};
 use serde_json::{Value, json};
 use windlass_core::{
     access::ownership::Identity,
-    api::failure::{Class, Failure},
-    k8s::{health::Health, json, marks::HASH},
+    api::{
+        client::Client,
+        failure::{Class, Failure},
+        request::Method,
+    },
+    k8s::{json, marks::HASH},
     pass::{
+        execute::Executor,
         plan::verdict,
+        redact::{Redactor, mask_data},
+        result::{Effect, WriteResult},
+        shadow::Shadow,
         status::Verdict,
-        write::{Action, Method, Write},
+        write::{Action, Write},
     },
     spec::{document::ServiceAccount, manifest::StatusOwner},
 };
@@ -34,11 +34,13 @@ pub struct Preview {
 impl Preview {
     pub async fn of(reader: &Api, shadow: Shadow) -> Self {
         let (reconciler, redactor) = (&shadow.subject.reconciler, shadow.redactor());
-        let (controller, api) = (&reconciler.controller, &reader.acting_as(reconciler.service_account()));
-        let executor = Executor { api, reader, identity: &controller.identity, brake: None, dry_run: true };
+        let controller = &reconciler.controller;
         let parent = format!("{} {}", controller.parent.name.kind, shadow.subject.parent.key);
         let (mut changes, mut lagging, mut estimated, mut refusals) = (vec![], vec![], 0, vec![]);
         for write in shadow.writes() {
+            // One for each write, so that a throttled dry run does not withhold the rest.
+            let api = Client::new(reader, &System);
+            let executor = Executor::new(&api, &controller.identity, reconciler.service_account()).dry();
             if let Some(suspicion) = &write.suspicion
                 && executor.is_pointless(write, suspicion).await == Ok(true)
             {
@@ -67,15 +69,13 @@ impl Preview {
                 }
                 _ => None,
             };
-            let health = match &stored {
-                _ if write.action == Action::Recreate => Health::Progressing("being replaced".into()),
-                Some(stored) if write.action != Action::Write && write.action != Action::Finalizer => {
-                    Health::of(&write.kind.name, stored)
-                }
-                _ => Health::Healthy,
-            };
-            if health != Health::Healthy && controller.spec.status_owner() == StatusOwner::Managed {
-                lagging.push((format!("{} {}", write.kind.name.kind, write.key.name), health));
+            let is_to_child = matches!(
+                write.action,
+                Action::Create | Action::Generate | Action::Update | Action::Repair | Action::Recreate
+            );
+            if is_to_child && controller.spec.status_owner() == StatusOwner::Managed {
+                let effect = stored.clone().map_or(Effect::Accepted, Effect::Stored);
+                lagging.extend(WriteResult { write: write.clone(), effect }.lagging());
             }
             let sides = match stored.filter(|_| write.before.is_some()) {
                 Some(stored) => [before, stored.value()],

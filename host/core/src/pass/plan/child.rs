@@ -2,7 +2,10 @@
 
 use crate::{
     access::ownership::{Owner, Role, keep_host_finalizers},
-    api::failure::{Class, Failure},
+    api::{
+        failure::{Class, Failure},
+        request::Method,
+    },
     k8s::{
         drift::Comparison,
         field_ownership::{FieldOwnership, first_entry},
@@ -15,7 +18,7 @@ use crate::{
     pass::{
         desired::{Desired, normalise},
         rewrites::{Grounds, Rewrites, Suspicion},
-        write::{Action, Method, Write},
+        write::{Action, Write},
     },
     spec::contract::Update,
 };

@@ -57,6 +57,8 @@ pub struct Plan {
     /// Children that are not healthy and get no write in this pass.
     pub lagging: Vec<Lagging>,
     pub failed_read: Option<Problem>,
+    /// The parent is past its active phase, so it is not Ready whatever its children are.
+    pub is_finalizing: bool,
     pub outcome: Outcome,
     pub status: Option<Value>,
     pub events: Vec<Event>,

@@ -8,6 +8,7 @@ use crate::{
         lookup::not_served,
         ownership::{self, Role},
     },
+    api::request::Method,
     k8s::{
         drift::Comparison,
         field_ownership::FieldOwnership,
@@ -20,7 +21,7 @@ use crate::{
     pass::{
         desired::{check_metadata, invalid, place},
         rewrites::{Grounds, Rewrites, Suspicion},
-        write::{Action, Method, Write},
+        write::{Action, Write},
     },
     spec::contract::{ObjectWrite, Problem, Verb},
 };

@@ -67,6 +67,9 @@ impl Plan {
         match &self.outcome {
             _ if !failed.is_empty() => Verdict::Stalled(Problem::new("ChildFailed", summarise(failed.into_iter()))),
             Outcome::Waiting(problem) => Verdict::Reconciling(problem.clone()),
+            _ if progressing.is_empty() && self.is_finalizing => {
+                Verdict::Reconciling(Problem::new("Finalizing", "Cleaning up"))
+            }
             _ if progressing.is_empty() => Verdict::Ready,
             _ => Verdict::Reconciling(Problem::new("WaitingForChildren", summarise(progressing.into_iter()))),
         }

@@ -9,13 +9,16 @@ use crate::{
         controller::{ChildKind, ResolvedController},
         lookup::not_served,
     },
-    api::failure::{Class, Failure},
+    api::{
+        failure::{Class, Failure},
+        request::Method,
+    },
     k8s::{health::Health, json, kind::Kind, object::Object, quota::Usage},
     pass::{
         desired::{Desired, Listed, check_options, invalid},
         jobs::JobRuns,
         status,
-        write::{Action, Method, Write},
+        write::{Action, Write},
     },
     spec::{
         contract::{Child, Outcome, Phase, Problem, Response, Update, Verb},
@@ -56,6 +59,7 @@ pub fn plan(
             events: response.events.iter().map(limits::tidy_event).collect(),
             requeue_after: response.requeue_after_ms.map(|ms| Duration::from_millis(ms.into())),
             failed_read: situation.failed_read.clone(),
+            is_finalizing: situation.phase != Phase::Active,
             ..Plan::default()
         },
     };

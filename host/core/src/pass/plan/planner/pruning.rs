@@ -2,10 +2,11 @@
 
 use super::{BURST, Planner};
 use crate::{
+    api::request::Method,
     k8s::object::Object,
     pass::{
         plan::{Observed, prune::Unsettled},
-        write::{Action, Method, Write},
+        write::{Action, Write},
     },
     spec::contract::Phase,
 };

@@ -1,0 +1,8 @@
+//! What the host believes the cluster holds: shared watches, with its own writes laid over them.
+
+pub mod budget;
+pub mod store;
+pub mod subscribers;
+pub mod view;
+pub mod watch;
+pub mod watches;

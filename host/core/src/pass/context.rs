@@ -1,0 +1,29 @@
+//! What all passes of one controller share.
+
+use super::{evaluate::Evaluation, failing::FailingParents, result::WriteResult, triggers::Triggers};
+use crate::{access::ownership::Owner, spec::contract::Event};
+use futures_util::future::BoxFuture;
+use std::sync::{Arc, atomic::AtomicBool};
+
+pub struct Occurrence {
+    pub event: Event,
+    /// Empty for the guest's own. Each has its own ration, so that no flood can crowd out the report of another failure.
+    pub topic: &'static str,
+    /// It has not happened again, but is still so. It is sent only if its Event is gone, or soon will be.
+    pub is_ongoing: bool,
+}
+
+/// Hears what passes do, as they do it.
+pub trait Observer: Send + Sync {
+    fn called(&self, evaluation: &Evaluation);
+    fn wrote(&self, result: &WriteResult);
+    /// Resolves to false if the Event was not stored.
+    fn record_event<'a>(&'a self, owner: Owner<'a>, occurrence: &'a Occurrence, now_ms: u64) -> BoxFuture<'a, bool>;
+}
+
+pub struct Context {
+    pub triggers: Arc<Triggers>,
+    pub failing: FailingParents,
+    pub observer: Arc<dyn Observer>,
+    pub is_uninstalling: AtomicBool,
+}

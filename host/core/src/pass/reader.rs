@@ -1,0 +1,118 @@
+//! Answers one call's questions from the cache, and notes what was asked.
+
+use super::subject::Subject;
+use crate::{
+    access::{
+        grants::not_granted,
+        lookup::{Lookup, not_served},
+    },
+    cache::{subscribers::Listener, view::Subscription},
+    k8s::{json, kind::KindName, object::Object},
+    spec::{
+        call::Cluster,
+        contract::{Answer, Ask, Phase, Problem},
+        limits::{MAX_WATCHED_LISTS, exceeded},
+    },
+};
+use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+/// How long a call waits for a new watch. After that the pass is dropped and tried again.
+const SYNC_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct ReadSet {
+    /// The controller's child kinds that the guest asked for, by index.
+    pub children: BTreeSet<usize>,
+    /// Kinds that it reads and watches.
+    pub kinds: BTreeSet<KindName>,
+    watched_lists: HashSet<Arc<Lookup>>,
+    pub saw_rejected_writes: bool,
+    pub failure: Option<Problem>,
+    /// A watch was still loading, so the response rests on nothing.
+    pub premature: Option<Problem>,
+    pub subscriptions: Vec<Subscription>,
+}
+
+pub struct Reader {
+    pub subject: Subject,
+    pub rejected_writes: Vec<Arc<str>>,
+    pub listener: Option<Arc<dyn Listener>>,
+    pub reads: Mutex<ReadSet>,
+}
+
+impl Reader {
+    fn children(&self, name: KindName) -> Answer {
+        let controller = &self.subject.reconciler.controller;
+        let Some(spec) = controller.spec.children.iter().find(|spec| spec.kind_name() == name) else {
+            return Err(not_granted(json::clip(&format!("{name} is not in the manifest's children"), 512)));
+        };
+        let Some(index) = controller.children.iter().position(|kind| kind.kind.name == name) else {
+            return if spec.optional || self.subject.phase != Phase::Active {
+                Ok(vec![])
+            } else {
+                Err(not_served(&name))
+            };
+        };
+        self.reads.lock().children.insert(index);
+        Ok(controller.children[index].projection.of_all(&self.subject.observed[index]))
+    }
+
+    async fn read(&self, query: &str) -> Answer {
+        let read = self.subject.reconciler.controller.parse_read(
+            &self.subject.parent,
+            query,
+            self.subject.phase != Phase::Active,
+        )?;
+        let Some(lookup) = read.lookup.map(Arc::new) else { return Ok(vec![]) };
+        if read.watch {
+            let is_list = lookup.name.is_none() || !lookup.labels.is_empty() || lookup.fields != Default::default();
+            let mut reads = self.reads.lock();
+            reads.kinds.insert(lookup.kind.name.clone());
+            reads.watched_lists.extend(is_list.then(|| lookup.clone()));
+            if reads.watched_lists.len() > MAX_WATCHED_LISTS {
+                return Err(exceeded(format!("the guest watches over {MAX_WATCHED_LISTS} lists; use wider selectors")));
+            }
+        }
+        Ok(lookup.projection.of_all(&self.find(&lookup, read.watch).await?))
+    }
+
+    pub async fn find(&self, lookup: &Arc<Lookup>, watch: bool) -> Result<Vec<Arc<Object>>, Problem> {
+        let view =
+            self.subject.reconciler.cache.view_for(lookup, Some(&self.subject.reconciler.controller.identity.plugin));
+        let listener = self.listener.as_ref().filter(|_| watch);
+        let subscription =
+            listener.map_or_else(|| view.hold(), |listener| view.subscribe(Some(lookup.clone()), listener));
+        self.reads.lock().subscriptions.push(subscription);
+        self.subject.reconciler.runtime.timeout(SYNC_PATIENCE, view.synced()).await.unwrap_or_else(|| {
+            let problem = Problem::new("CacheNotSynced", format!("{} is still being listed", lookup.kind.name));
+            Err(self.reads.lock().premature.insert(problem).clone())
+        })?;
+        Ok(view.find(lookup))
+    }
+}
+
+impl Cluster for Reader {
+    fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Answer> {
+        async move {
+            let answer = match ask {
+                Ask::Children { api_version, kind } => self.children(KindName::new(api_version, kind)),
+                Ask::Read { query } => self.read(query).await,
+                Ask::RejectedWrites => {
+                    self.reads.lock().saw_rejected_writes = true;
+                    Ok(self.rejected_writes.clone())
+                }
+            };
+            if let Err(problem) = &answer {
+                self.reads.lock().failure.get_or_insert_with(|| problem.clone());
+            }
+            answer
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,129 @@
+//! Sends a plan's writes in their order, and says what they amount to.
+
+use super::{Pass, Remainder};
+use crate::{
+    api::{error::ApiError, failure::Class},
+    k8s::quirks,
+    pass::{
+        brake::ParentBrake,
+        execute::anchor,
+        outcome::{PassOutcome, Stop},
+        plan::{Plan, verdict},
+        result::{Effect, WriteResult},
+        subject::Subject,
+        write::Action,
+    },
+    runtime::Runtime,
+    spec::{
+        contract::{Outcome, Problem},
+        manifest::StatusOwner,
+    },
+};
+
+impl Pass<'_> {
+    pub(super) async fn carry_out(&mut self, subject: &Subject, mut plan: Plan) -> Result<PassOutcome, Stop> {
+        self.anchor(subject, &plan).await?;
+        let blocked = plan.failures.iter_mut().map(|failure| (failure, None)).collect();
+        self.mask_secrets(blocked).await;
+        self.record.blocked = plan.failures.iter().map(ToString::to_string).collect();
+        self.failures.append(&mut plan.failures);
+        for conflict in self.failures.iter().filter(|failure| failure.class == Class::Conflict) {
+            self.refresh_unwatched(conflict);
+        }
+        let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty());
+        let brake = ParentBrake::new(self.reconciler, self.shown.clone(), !self.state.rejected.is_empty());
+        let mut remaining = std::mem::take(&mut plan.children).into_iter().peekable();
+        while remaining.peek().is_some() {
+            let mut ends_in_job = false;
+            let batch = std::iter::from_fn(|| {
+                let write = if ends_in_job { None } else { remaining.next() }?;
+                ends_in_job = write.action == Action::Create && quirks::expires(&write.kind.name);
+                Some(write)
+            });
+            let batch = batch.collect();
+            let mut children = self.braked(&brake).in_order(batch).await;
+            name_children_in_the_way(self.runtime(), &plan, &mut children).await;
+            self.record_results(children).await;
+            if ends_in_job && self.record_new_job().await {
+                // The plan's record lacks that Job. The next pass tidies up.
+                (plan.job_runs, plan.has_seen_departed) = (None, false);
+            }
+        }
+        let managed = self.reconciler.controller.spec.status_owner() == StatusOwner::Managed;
+        let written: Vec<_> = self.done[first..]
+            .iter()
+            .filter(|done| managed && !done.write.is_to(&self.parent))
+            .filter_map(WriteResult::lagging)
+            .collect();
+
+        let pruned = self.braked(&brake).in_any_order(plan.take_prune(&self.failures)).await;
+        self.record_results(pruned).await;
+        let wrote_children = self.done[first..].iter().any(WriteResult::changed);
+
+        let writes = self.braked(&brake).in_order(std::mem::take(&mut plan.writes)).await;
+        self.record_results(writes).await;
+        let is_recorded = match plan.job_runs.take() {
+            Some(write) => self.keep_books(write).await,
+            None => plan.has_seen_departed,
+        };
+        if is_recorded {
+            self.state.departed.clear();
+        }
+
+        let verdict = plan.verdict(&self.failures, &written);
+        let asks_to_retry = matches!(plan.outcome, Outcome::Retry(_));
+        self.remainder = Remainder {
+            status: plan.status,
+            events: plan.events,
+            requeue_after: plan.requeue_after,
+            has_next_wave: wrote_children && has_deferred,
+            is_finished: plan.finished && self.failures.is_empty(),
+        };
+        Ok(match () {
+            () if plan.failed_read.is_some() || (asks_to_retry && plan.requeue_after.is_none()) => {
+                PassOutcome::Failed(verdict)
+            }
+            () if verdict::of_failures(&self.failures).is_some() => PassOutcome::Blocked(verdict),
+            () if asks_to_retry => PassOutcome::Postponed(verdict),
+            () => PassOutcome::Completed(verdict),
+        })
+    }
+
+    /// Comes before the first child that the garbage collector cannot see.
+    async fn anchor(&self, subject: &Subject, plan: &Plan) -> Result<(), Problem> {
+        let owner = self.reconciler.controller.owner(&self.parent);
+        let is_anchored =
+            subject.observed.iter().flatten().any(|child| child.controller.is_none() && !child.marks.retain);
+        if is_anchored || self.parent.terminating || plan.children.iter().all(|write| owner.can_reference(&write.key)) {
+            return Ok(());
+        }
+        let failed =
+            |error: ApiError| error.class().problem(&format!("cannot create the parent's anchor ConfigMap: {error}"));
+        anchor::create(&self.api, owner).await.map_err(failed)
+    }
+
+    /// Returns whether the last write created a Job that needed recording.
+    async fn record_new_job(&mut self) -> bool {
+        let Some(Effect::Stored(job)) = self.done.last().map(|done| &done.effect) else { return false };
+        self.state.departed.remove(&job.key);
+        let parent = self.latest_parent();
+        let Some(write) = parent.and_then(|parent| self.reconciler.controller.record_new_job(&parent, job)) else {
+            return false;
+        };
+        self.keep_books(write).await;
+        true
+    }
+}
+
+async fn name_children_in_the_way(runtime: &dyn Runtime, plan: &Plan, children: &mut [WriteResult]) {
+    let refused = children.iter_mut().filter_map(|WriteResult { write, effect }| match effect {
+        Effect::Failed(failure) => Some((&*write, failure)),
+        _ => None,
+    });
+    let refused: Vec<_> = refused.collect();
+    if !refused.is_empty() {
+        let unwanted = plan.prune.iter().chain(&plan.deferred).filter_map(|write| write.before.as_ref());
+        let bytes = unwanted.map(|child| child.json.len()).sum();
+        runtime.run_cpu_bound(bytes, || plan.name_children_in_the_way(refused.into_iter())).await;
+    }
+}

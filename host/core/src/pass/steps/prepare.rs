@@ -1,0 +1,125 @@
+//! All that comes before the guest's call: live reads, the finalizer, adoption and release.
+
+use super::Pass;
+use crate::{
+    api::failure::Class,
+    pass::{
+        brake::ParentBrake,
+        execute::anchor,
+        outcome::Stop,
+        queue::Cause,
+        refreshes::probe,
+        result::{Effect, WriteResult},
+        subject::Subject,
+        write::Action,
+    },
+    runtime::Instant,
+    spec::contract::Phase,
+};
+use std::sync::atomic::Ordering;
+
+impl Pass<'_> {
+    pub async fn prepare(&mut self) -> Result<Subject, Stop> {
+        let (reconciler, controller) = (self.reconciler, &self.reconciler.controller);
+        let (uninstalling, now) = (self.context.is_uninstalling.load(Ordering::SeqCst), self.now());
+        self.age_state(now);
+        if let Some((_, problem)) = &self.state.throttled {
+            return Err(Stop::Passing(Some(problem.clone())));
+        }
+        let is_in_shard = controller.is_in_shard(&self.turn.key);
+        if let Some(write) = controller.set_bucket(&self.parent) {
+            self.keep_books(write).await;
+            self.stop_on_failure().map_err(|stop| if is_in_shard { stop } else { Stop::Passing(None) })?;
+        }
+        if !is_in_shard {
+            return Err(Stop::NotOurs);
+        }
+        // A guest can call out, and only the holder of the lease may let it.
+        if !self.api.server.may_write() {
+            return Err(Stop::Passing(None));
+        }
+        let synced = reconciler.synced().await;
+        for parent in [Some(&self.turn.key), None] {
+            self.context.triggers.refreshes.settle(parent, &self.api, &reconciler.cache, &mut self.probed).await?;
+        }
+        self.refresh_parent().ok_or(Stop::Passing(None))?;
+        let subject = Subject::observe(reconciler, self.parent.clone(), self.probed.clone(), uninstalling);
+        let mut subject = subject.ok_or(Stop::NotOurs)?;
+        if self.parent.marks.paused && !uninstalling {
+            return Err(Stop::Paused);
+        }
+        synced?;
+        self.prepare_parent(&mut subject).await?;
+        if self.parent.terminating && !subject.is_orphaning && controller.has_remote_children() {
+            subject.is_orphaning = anchor::was_orphaned(&self.api, controller.owner(&self.parent)).await?;
+        }
+        if self.claim(&subject).await? {
+            (subject.observed, subject.probed) = (reconciler.observed(&self.parent, &self.probed), self.probed.clone());
+        }
+        Ok(subject)
+    }
+
+    /// A busy parent never has a resync of its own, so its rewrites are checked again by their age.
+    fn age_state(&mut self, now: Instant) {
+        let state = &mut *self.state;
+        let since = *state.rewrites_since.get_or_insert(now);
+        if matches!(self.turn.cause, Cause::Load | Cause::Resync | Cause::Upgrade)
+            || now - since >= self.reconciler.resync()
+        {
+            (state.rewrites, state.rewrites_since, state.is_catching_up) = (Default::default(), Some(now), true);
+        }
+        state.loops.begin_pass(&self.parent, now);
+        state.throttled.take_if(|(until, _)| *until <= now);
+    }
+
+    async fn prepare_parent(&mut self, subject: &mut Subject) -> Result<(), Stop> {
+        if subject.phase == Phase::Active
+            && self.state.is_catching_up
+            && let Some(write) = self.reconciler.controller.restate_parent_entries(&self.parent)
+        {
+            self.keep_books(write).await;
+            // It is a courtesy to other writers, and the next resync tries again.
+            self.failures.clear();
+            self.refresh_parent().filter(|()| !self.parent.terminating).ok_or(Stop::Passing(None))?;
+            subject.parent = self.parent.clone();
+        }
+        let Some(write) = subject.finalizer_write() else { return Ok(()) };
+        let done = self.executor().one(write).await;
+        if let Effect::Stored(parent) = &done.effect {
+            (self.parent, subject.parent) = (parent.clone(), parent.clone());
+        }
+        self.record_results(vec![done]).await;
+        self.stop_on_failure()
+    }
+
+    /// Returns whether the children changed.
+    async fn claim(&mut self, subject: &Subject) -> Result<bool, Stop> {
+        let (reconciler, controller, listener) = (self.reconciler, &self.reconciler.controller, self.listener());
+        let writes = subject
+            .claims(|view, lookup| self.reads.subscriptions.push(view.subscribe(Some(lookup.clone()), &listener)));
+        if writes.is_empty() {
+            return Ok(false);
+        }
+        // The garbage collector would delete whatever a parent adopted after its own deletion.
+        if writes.iter().any(|write| write.action == Action::Adopt) {
+            let live =
+                probe(&self.api, &reconciler.cache, &controller.parent, &self.parent.key, Some(&self.parent)).await?;
+            live.filter(|live| {
+                live.uid == self.parent.uid && live.generation == self.parent.generation && !live.terminating
+            })
+            .ok_or_else(|| Class::Stale.problem("the parent changes before it can adopt"))?;
+        }
+        let done = self
+            .braked(&ParentBrake::new(reconciler, self.parent.clone(), !self.state.rejected.is_empty()))
+            .in_any_order(writes)
+            .await;
+        let has_failed = done.iter().any(|done| done.failure().is_some());
+        for WriteResult { write, .. } in &done {
+            if self.probed.remove(&(write.kind.name.clone(), write.key.clone())).is_some() && has_failed {
+                self.refresh(write, false);
+            }
+        }
+        self.record_results(done).await;
+        self.stop_on_failure().map(|()| true)
+    }
+}

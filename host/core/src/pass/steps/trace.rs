@@ -1,0 +1,72 @@
+//! What a pass leaves for `windlass explain`, and for a roll-out that is watching.
+
+use super::{Pass, Record};
+use crate::{
+    api::failure::Class,
+    pass::{
+        outcome::{Consequences, PassOutcome},
+        reconciler::Finding,
+        redact::Redactor,
+        result::WriteResult,
+        status::Verdict,
+        trace::{Fate, Step, Trace},
+    },
+};
+use foldhash::HashSet;
+
+impl Pass<'_> {
+    pub(super) fn finding(&self, outcome: &PassOutcome, consequences: &Consequences) -> Finding {
+        let why = match consequences.verdict {
+            Some(Verdict::Reconciling(why) | Verdict::Stalled(why)) => Some(why),
+            _ => None,
+        };
+        let redactor = || self.record.call.as_ref().map(|call| Redactor::of_call(&call.request, &call.called));
+        match (self.hindrance(outcome), consequences.fitness) {
+            (Some(class), _) => Finding::Hindered(class, consequences.warning.cloned()),
+            (None, Some(fitness)) => {
+                Finding::Fitness(fitness, why.map(|why| redactor().unwrap_or_default().problem(why)))
+            }
+            (None, None) => Finding::NeedsNothing,
+        }
+    }
+
+    /// A lost race, or an API server that is away or overloaded, says nothing about a version.
+    fn hindrance(&self, outcome: &PassOutcome) -> Option<Class> {
+        let worst = self.failures.iter().map(|failure| failure.class).filter(|class| *class != Class::Held).min();
+        let class = match outcome {
+            _ if self.state.throttled.is_some() || self.api.retry_after().is_some() => Class::Throttled,
+            PassOutcome::Interrupted => Class::Stale,
+            PassOutcome::Failed(Verdict::Reconciling(why)) if why.reason == "ReadFailed" => Class::ServerError,
+            PassOutcome::Failed(Verdict::Reconciling(why)) => worst.or(Class::of_reason(&why.reason))?,
+            PassOutcome::Failed(_) => return None,
+            _ => worst?,
+        };
+        class.is_beyond_the_plugin().then_some(class)
+    }
+
+    pub(super) fn trace(&mut self, verdict: Option<&Verdict>) -> Trace {
+        let Record { call, mut planned, blocked } = std::mem::take(&mut self.record);
+        if !planned.is_empty() {
+            let sent = self.done.iter().map(|WriteResult { write, .. }| (write.action, &write.kind.name, &write.key));
+            let sent: HashSet<_> = sent.collect();
+            planned.retain(|step| !sent.contains(&(step.action, &step.kind.name, &step.key)));
+        }
+        let fate = |done: &WriteResult| match done.failure() {
+            Some(failure) => Fate::Failed(failure.message.as_str().into()),
+            None if done.changed() => Fate::Written,
+            None => Fate::NoChange,
+        };
+        Trace {
+            controller: self.reconciler.controller.clone(),
+            parent: self.turn.key.clone(),
+            cause: Some(self.turn.cause.clone()),
+            at_ms: self.moment.now_ms,
+            call,
+            call_was_dropped: false,
+            steps: self.done.iter().map(|done| Step::new(&done.write, fate(done))).chain(planned).collect(),
+            blocked,
+            verdict: verdict.cloned(),
+            next: None,
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The cluster in memory, with faults, and hosts that run on it.
+
+pub mod clock;
+pub mod cluster;
+pub mod environment;
+pub mod readiness;
+pub mod stepper;

@@ -1,0 +1,46 @@
+//! One call of a guest, whatever runs it.
+
+use super::{
+    contract::{Answer, Ask, Problem, Request, Response},
+    limits::Limits,
+    transcript::{Exchange, Transcript},
+};
+use futures_util::future::BoxFuture;
+use std::{sync::Arc, time::Duration};
+
+/// Answers a guest's questions about the cluster.
+pub trait Cluster: Send + Sync {
+    fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Answer>;
+}
+
+pub struct Call<H = HttpMode> {
+    pub request: Request,
+    pub seed: [u8; 32],
+    pub limits: Limits,
+    pub cluster: Arc<dyn Cluster>,
+    pub http: H,
+}
+
+pub struct Called {
+    pub result: Result<Response, Problem>,
+    /// What happened up to the end of the call, a failed one included.
+    pub transcript: Transcript,
+    /// Without the wait for a free instance.
+    pub elapsed: Duration,
+}
+
+/// Where a call's requests go.
+#[derive(Clone, Default)]
+pub enum HttpMode {
+    /// To the origins that the plugin is granted.
+    #[default]
+    Live,
+    /// The same, but only GET and HEAD.
+    ReadOnly,
+    Recorded(Vec<Exchange>),
+}
+
+pub trait Component: Send + Sync {
+    fn digest(&self) -> &str;
+    fn reconcile(&self, call: Call) -> BoxFuture<'_, Called>;
+}

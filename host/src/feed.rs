@@ -1,0 +1,265 @@
+//! Keeps one watch current: a paged list, then events, and a new list whenever they cannot be resumed.
+
+use crate::api::Api;
+use bytes::BytesMut;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    sync::{Arc, Weak, atomic::Ordering},
+    time::Duration,
+};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+use windlass_core::{
+    access::lookup::not_served,
+    api::{
+        error::ApiError,
+        rejection::Rejection,
+        reply::parse_item,
+        request::{Selection, escape},
+    },
+    cache::{
+        budget::MAX_BYTES,
+        store::{Store, is_same},
+        subscribers::Origin,
+        watch::{SyncState, Watch},
+        watches::Feeds,
+    },
+    k8s::object::Object,
+    runtime::Backoff,
+    spec::limits,
+};
+
+/// A new watch outlives its first reader by this much, so that a slow list is not abandoned and begun again.
+const LINGER: Duration = Duration::from_secs(3);
+const BACKOFF: Backoff = Backoff::from_millis(50, 3_200);
+/// Failures in a row that are more than a hiccup.
+const HICCUPS: u32 = 3;
+/// How long a store goes on serving while the server answers other requests and not its lists.
+const STALENESS: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct LiveFeeds {
+    pub api: Api,
+    pub idle_timeout: Duration,
+    /// Fires when a watch finds its kind gone.
+    pub kind_vanished: watch::Sender<()>,
+}
+
+impl Feeds for LiveFeeds {
+    fn start(&self, watch: &Arc<Watch>) -> Box<dyn Any + Send + Sync> {
+        let held = watch.clone();
+        tokio::spawn(async move {
+            let _ = held.synced().await;
+            sleep(LINGER).await;
+        });
+        let (Self { api, idle_timeout, kind_vanished }, selection) = (self.clone(), watch.selection.clone());
+        let feed = Feed { api, selection, watch: Arc::downgrade(watch), idle_timeout, kind_vanished };
+        Box::new(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(feed.run())))
+    }
+}
+
+struct Feed {
+    api: Api,
+    selection: Selection,
+    watch: Weak<Watch>,
+    idle_timeout: Duration,
+    kind_vanished: watch::Sender<()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Interruption {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("the plugin's reads would hold over {} MiB; read fewer objects, by name, namespace or label", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("the watch is no longer used")]
+    Unused,
+}
+
+impl Feed {
+    async fn run(self) {
+        let mut version = None;
+        let (mut failures, mut shut_out_since) = (0, None);
+        let Ok(relist) = self.watch().map(|watch| watch.relist.clone()) else { return };
+        loop {
+            let started = Instant::now();
+            let following = version.is_some();
+            let result = match &mut version {
+                None => self.list().await.map(|listed| version = Some(listed)),
+                Some(from) => tokio::select! {
+                    result = self.follow(from) => result,
+                    () = relist.raised() => {
+                        version = None;
+                        continue;
+                    }
+                },
+            };
+            if started.elapsed() > Duration::from_secs(10) && version.is_some() {
+                failures = 0;
+            }
+            let Err(interruption) = result else {
+                shut_out_since = None;
+                // A server that closes every watch at once must not be asked in a tight loop.
+                if following {
+                    tokio::time::sleep_until(started + Duration::from_millis(200)).await;
+                }
+                continue;
+            };
+            failures += 1;
+            let is_shut_out = failures > HICCUPS && self.is_server_up().await;
+            shut_out_since = is_shut_out.then(|| shut_out_since.unwrap_or(started));
+            let is_stale = shut_out_since.is_some_and(|since| since.elapsed() >= STALENESS);
+            let pause = self.report(&interruption, failures, is_stale).mul_f64(rand::random_range(0.8..1.2));
+            let error = if let Interruption::Api(error) = &interruption { Some(error) } else { None };
+            let resumable = error.is_some_and(|error| matches!(error.code(), None | Some(429 | 502 | 503)));
+            let asked = error.and_then(|error| error.rejection()?.retry_after());
+            version = version.filter(|_| resumable && !is_stale && (!is_shut_out || asked.is_some()));
+            tokio::select! {
+                () = sleep(pause.max(asked.unwrap_or_default())) => {}
+                () = relist.raised(), if error.is_none() => {}
+            }
+        }
+    }
+
+    async fn is_server_up(&self) -> bool {
+        matches!(timeout(STALENESS, self.api.read("/version")).await, Ok(Ok(_)))
+    }
+
+    fn watch(&self) -> Result<Arc<Watch>, Interruption> {
+        self.watch.upgrade().ok_or(Interruption::Unused)
+    }
+
+    /// Returns how long to wait. A synced store keeps serving through an outage, but not once it is shut out.
+    fn report(&self, interruption: &Interruption, failures: u32, is_stale: bool) -> Duration {
+        let pause = BACKOFF.delay(failures);
+        let Ok(watch) = self.watch() else { return pause };
+        let kind = &self.selection.kind.name;
+        let failed = match interruption {
+            Interruption::Api(error) => error.read_problem(format_args!("cannot watch {kind}")),
+            _ => limits::exceeded(format!("cannot watch {kind}: {interruption}")),
+        };
+        watch.is_failing.store(failures > HICCUPS, Ordering::Relaxed);
+        let loading = watch.state() == SyncState::Loading;
+        let (problem, pause) = match interruption {
+            Interruption::Api(error) if error.code() == Some(404) => {
+                self.kind_vanished.send_replace(());
+                (not_served(kind), pause)
+            }
+            Interruption::Api(error) if error.code() == Some(403) && failures > HICCUPS => (failed, pause),
+            Interruption::Api(_) if is_stale || (loading && failures > HICCUPS) => (failed, pause),
+            Interruption::TooLarge => (failed, Duration::from_secs(60)),
+            _ if failures == HICCUPS + 1 => {
+                tracing::warn!("{}", failed.message);
+                return pause;
+            }
+            _ => return pause,
+        };
+        if watch.state() != SyncState::Failed(problem.clone()) {
+            tracing::warn!("{}", problem.message);
+        }
+        watch.set_state(SyncState::Failed(problem));
+        if matches!(interruption, Interruption::TooLarge) {
+            *watch.store.write() = Store::new(kind.clone());
+        }
+        pause
+    }
+
+    fn check_size(watch: &Watch, objects: usize, bytes: usize) -> Result<(), Interruption> {
+        if watch.weigh(objects, bytes) { Ok(()) } else { Err(Interruption::TooLarge) }
+    }
+
+    async fn list(&self) -> Result<String, Interruption> {
+        Self::check_size(&*self.watch()?, 0, 0)?;
+        self.watch()?.store.write().begin_list();
+        let (mut listed, mut bytes, mut token) = (BTreeMap::new(), 0, None);
+        loop {
+            let page = self.api.list(&self.selection, token.as_deref()).await?;
+            let watch = self.watch()?;
+            for object in page.objects {
+                bytes += object.json.len();
+                // Unchanged objects are shared with the store, or a relist would double its memory.
+                let known = watch.store.read().get(&object.key).filter(|known| is_same(known, &object)).cloned();
+                let object = known.unwrap_or(object);
+                listed.insert(object.key.clone(), object);
+            }
+            Self::check_size(&watch, listed.len(), bytes)?;
+            token = page.next;
+            if token.is_none() {
+                watch.finish_list(listed, page.version.parse().unwrap_or(0));
+                return Ok(page.version);
+            }
+        }
+    }
+
+    /// Returns when the stream ends or falls silent, with `version` at the last event.
+    async fn follow(&self, version: &mut String) -> Result<(), Interruption> {
+        let lifetime = rand::random_range(300..600);
+        let parameters = format!(
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={}",
+            escape(version)
+        );
+        let Ok(body) = timeout(self.idle_timeout, self.api.stream(&self.selection.path(&parameters))).await else {
+            return Ok(());
+        };
+        let mut body = body?;
+        self.watch()?.is_failing.store(false, Ordering::Relaxed);
+        let mut buffer = BytesMut::new();
+        while let Ok(Some(frame)) = timeout(self.idle_timeout, body.frame()).await {
+            let Ok(data) = frame.map_err(ApiError::no_answer)?.into_data() else { continue };
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                match (piece.ends_with(b"\n"), buffer.is_empty()) {
+                    (true, true) => self.handle(piece, version)?,
+                    (ends, _) => {
+                        buffer.extend_from_slice(piece);
+                        if ends {
+                            self.handle(&std::mem::take(&mut buffer), version)?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(&self, line: &[u8], version: &mut String) -> Result<(), Interruption> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        let event: Event = serde_json::from_slice(line).map_err(ApiError::no_answer)?;
+        let tree = || serde_json::from_str::<Value>(event.object.get()).unwrap_or_default();
+        let watch = self.watch()?;
+        let object = match event.r#type {
+            "ERROR" => {
+                let code = tree()["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
+                return Err(ApiError::Rejected(Rejection::parse(code, event.object.get().as_bytes()).into()).into());
+            }
+            "BOOKMARK" => None,
+            // Most events are echoes of the host's own writes.
+            _ => parse_item(&self.selection.kind, event.object, |scanned| {
+                let same = |known: &&Arc<Object>| known.version != 0 && known.version == scanned.version();
+                watch.store.read().get(&scanned.key()).filter(same).cloned()
+            }),
+        };
+        match object.as_ref().map_or(0, |object| object.version) {
+            0 => tree()["metadata"]["resourceVersion"].as_str().unwrap_or(version).to_owned().clone_into(version),
+            number => *version = number.to_string(),
+        }
+        match object {
+            Some(object) => watch.update(Origin::Watch, |store| store.observe(object, event.r#type == "DELETED")),
+            None => watch.store.write().advance(version.parse().unwrap_or(0)),
+        }
+        let store = watch.store.read();
+        let (objects, bytes) = (store.len(), store.bytes());
+        drop(store);
+        Self::check_size(&watch, objects, bytes)
+    }
+}
