@@ -22,7 +22,6 @@ mod sandbox;
 mod services;
 mod show;
 mod traces;
-mod upgrade;
 mod yaml;
 
 #[doc(hidden)]

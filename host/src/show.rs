@@ -55,6 +55,11 @@ impl Format {
     }
 }
 
+/// A query string can hold a credential.
+pub fn without_query(url: &str) -> &str {
+    url.split_once('?').map_or(url, |(path, _)| path)
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

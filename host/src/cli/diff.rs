@@ -1,11 +1,11 @@
 use crate::{
     plugin::{
+        diff::Diff,
         document,
         version::{Offer, Version},
     },
     services::{ClusterOptions, Services},
     show::Format,
-    upgrade::diff::Diff,
 };
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};

@@ -25,11 +25,6 @@ use windlass_core::{
     },
 };
 
-/// A query string can hold a credential.
-pub fn without_query(url: &str) -> &str {
-    url.split_once('?').map_or(url, |(path, _)| path)
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct Question {
     /// A kind or its plural in any case, optionally with `.GROUP`.

@@ -1,6 +1,6 @@
 //! One call of a guest, as a file: all that went in, what came out, and the component itself.
 
-use crate::upgrade::archive;
+use crate::plugin::archive;
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;

@@ -1,9 +1,9 @@
 //! Makes a recorded call again, with the recording in place of the cluster and the network.
 
-use super::{recording::Recording, report::describe_ask, without_query};
+use super::{recording::Recording, report::describe_ask};
 use crate::{
     sandbox::{Guest, Http},
-    show::{difference, line},
+    show::{difference, line, without_query},
 };
 use anyhow::Result;
 use console::style;

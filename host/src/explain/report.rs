@@ -1,10 +1,10 @@
 //! The answer to `windlass explain`. It names objects and never shows their content.
 
-use super::{Findings, without_query};
+use super::Findings;
+use crate::show::without_query;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{sync::Arc, time::Duration};
-use windlass_core::pass::trace::Step;
 use windlass_core::{
     k8s::{health::Health, json, object::Object},
     pass::{
@@ -12,7 +12,7 @@ use windlass_core::{
         redact::Redactor,
         refreshes::Probed,
         status::{Verdict, timestamp},
-        trace::{CallRecord, Fate, Trace},
+        trace::{CallRecord, Fate, Step, Trace},
         write::Action,
     },
     spec::{

@@ -1,18 +1,45 @@
 //! Takes a candidate through the gate, in the background of its driver.
 
-use super::resolved::{self, ResolvedPlugin};
-use crate::{
-    services::Services,
-    upgrade::gate::{Assessment, Gate},
+use super::{
+    crds,
+    resolved::{self, ResolvedPlugin},
 };
+use crate::{runtime::System, services::Services};
 use anyhow::Result;
 use std::{collections::BTreeSet, time::Instant};
-use windlass_core::lifecycle::{reason, releases::Release};
+use windlass_core::{
+    lifecycle::{
+        gate::{Assessment, Gate},
+        reason,
+        releases::Release,
+    },
+    spec::contract::Problem,
+};
 
 pub struct Assessed {
     pub assessment: Assessment,
     /// Keeps the watches open until the controllers have them.
     _gate: Gate,
+}
+
+pub fn open_gate(
+    services: &Services,
+    candidate: &ResolvedPlugin,
+    baseline: Option<&ResolvedPlugin>,
+    waived: BTreeSet<String>,
+) -> Result<Gate> {
+    Gate::new(candidate, baseline, waived, |resolved| resolved::bind(services, resolved))
+}
+
+pub async fn check_manifest(
+    services: &Services,
+    gate: &Gate,
+    candidate: &ResolvedPlugin,
+    last_good: &Release,
+) -> Result<Vec<Problem>> {
+    let definitions = crds::survey(&services.api, &candidate.access.plugin, &candidate.version.manifest.crds).await?;
+    let crd_breaks = definitions.iter().filter_map(crds::Definition::breakage).collect();
+    Ok(gate.check_manifest(candidate, last_good, crd_breaks).await)
 }
 
 pub async fn assess(
@@ -22,18 +49,18 @@ pub async fn assess(
     last_good: &Release,
     waived: BTreeSet<String>,
 ) -> Result<Assessed> {
-    let mut gate = Gate::new(services, &candidate, baseline.as_ref(), waived.clone())?;
-    let objections = gate.check_manifest(services, &candidate, last_good).await?;
+    let mut gate = open_gate(services, &candidate, baseline.as_ref(), waived.clone())?;
+    let objections = check_manifest(services, &gate, &candidate, last_good).await?;
     // Nothing can be run on a kind that is not served, so a CRD that adds one has to go in first.
     if !candidate.awaited().is_empty() {
         if !objections.is_empty() {
             return Ok(Assessed { assessment: Assessment { parents: 0, objections, members: vec![] }, _gate: gate });
         }
         resolved::install(services, &mut candidate, waived.contains(reason::BREAKS_CRD)).await?;
-        gate = Gate::new(services, &candidate, baseline.as_ref(), waived)?;
+        gate = open_gate(services, &candidate, baseline.as_ref(), waived)?;
     }
     let started = Instant::now();
-    let mut assessment = gate.run(|_, _| {}).await?;
+    let mut assessment = gate.run(&System, |_, _| {}).await?;
     assessment.objections.splice(..0, objections);
     let (plugin, seconds) = (candidate.access.plugin, started.elapsed().as_secs_f64());
     tracing::info!(parents = assessment.parents, seconds, objections = assessment.objections.len(), "shadow run ended");

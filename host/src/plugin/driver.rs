@@ -1,6 +1,7 @@
 //! The task that looks after one plugin. It feeds events to the lifecycle, and does as it is told.
 
 use super::{
+    archive,
     assessing::{Assessed, assess},
     claims::StatusClaims,
     command::{Command, without_superseded},
@@ -10,11 +11,7 @@ use super::{
     uninstall,
     version::{Offer, Version},
 };
-use crate::{
-    replicas::Ticket,
-    services::Services,
-    upgrade::{archive, rollout::Rollout},
-};
+use crate::{replicas::Ticket, runtime::System, services::Services};
 use anyhow::Result;
 use std::{collections::VecDeque, future::pending, sync::Arc, time::Duration};
 use tokio::{
@@ -29,6 +26,7 @@ use windlass_core::{
         Lifecycle, Settings,
         protocol::{Action, Answer, Event, Handover, Request},
         releases::Stance,
+        rollout::Rollout,
     },
 };
 
@@ -250,8 +248,10 @@ impl Driver {
                 let old = old.map(|old| resolved::bind(&self.services, &old)).transpose()?.unwrap_or_default();
                 let members = self.assessed.as_mut().map(|assessed| std::mem::take(&mut assessed.assessment.members));
                 let policy = resolved.version.spec.upgrade.clone();
-                self.rollout =
-                    Some(Rollout::new(&reconcilers, &old, members.unwrap_or_default(), policy, forced).into());
+                self.rollout = Some(
+                    Rollout::new(&reconcilers, &old, members.unwrap_or_default(), policy, forced, Arc::new(System))
+                        .into(),
+                );
             }
         }
         self.rollout.iter().for_each(|rollout| rollout.govern(&reconcilers));

@@ -1,9 +1,11 @@
 //! Plugins: where they come from, and which version of each is running.
 
+pub mod archive;
 mod assessing;
 mod claims;
 mod command;
 pub mod crds;
+pub mod diff;
 pub mod document;
 mod driver;
 pub mod folder;

@@ -4,6 +4,7 @@
 mod approval;
 mod cluster;
 mod converge;
+pub mod gate;
 mod machine;
 mod pending;
 pub mod protocol;
@@ -11,6 +12,7 @@ pub mod reason;
 pub mod record;
 pub mod releases;
 pub mod resolved;
+pub mod rollout;
 pub mod shards;
 mod source;
 pub mod state;

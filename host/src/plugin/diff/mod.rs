@@ -1,84 +1,31 @@
 //! What a version would change in the live cluster.
 
+mod changes;
 mod preview;
 mod text;
 
-use super::{archive, gate::Gate};
-use crate::{
-    plugin::{
-        crds, record,
-        resolved::{self, ResolvedPlugin},
-        version::Version,
-    },
-    services::Services,
+pub use changes::Diff;
+
+use super::{
+    archive,
+    assessing::{check_manifest, open_gate},
+    crds, record,
+    resolved::{self, ResolvedPlugin},
+    version::Version,
 };
+use crate::{runtime::System, services::Services};
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 use preview::Preview;
-use serde::Serialize;
-use serde_json::Value;
 use std::sync::Arc;
 use windlass_core::{
-    k8s::{json, key::Key, kind::KindName},
     lifecycle::{record::Record, version::PluginVersion},
-    pass::{
-        shadow::Shadow,
-        write::{Action, Write},
-    },
-    spec::{contract::Problem, crd},
+    pass::{shadow::Shadow, write::Action},
+    spec::crd,
 };
 
 const DRY_RUNS_AT_ONCE: usize = 16;
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Diff {
-    summary: Summary,
-    /// CRDs that would be created or updated.
-    crds: Vec<String>,
-    changes: Vec<Change>,
-    failures: Vec<Failed>,
-    /// HTTP requests that the guest made and that were not sent.
-    skipped_requests: Vec<String>,
-    /// Why a host would hold this version.
-    holds: Vec<Problem>,
-    notes: Vec<String>,
-}
-
-#[derive(Default, Serialize)]
-struct Summary {
-    parents: usize,
-    /// Left out of all other counts.
-    paused: usize,
-    creates: usize,
-    updates: usize,
-    recreates: usize,
-    deletes: usize,
-    statuses: usize,
-    failures: usize,
-}
-
-#[derive(Serialize)]
-struct Change {
-    action: Action,
-    #[serde(flatten)]
-    kind: KindName,
-    #[serde(flatten)]
-    key: Key,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    subresource: Option<String>,
-    parent: String,
-    before: Value,
-    after: Value,
-}
-
-#[derive(Serialize)]
-struct Failed {
-    parent: String,
-    #[serde(flatten)]
-    problem: Problem,
-}
 
 impl Diff {
     /// Sends the server nothing but reads and dry runs.
@@ -88,8 +35,7 @@ impl Diff {
         let mut diff = Self::default();
         let baseline = diff.place_last_good(services, plugin, &version, &record).await;
         let id = version.release_id();
-        let gate = Gate::new(services, &candidate, baseline.as_ref(), record.releases.approved(&id))?;
-        let gate = Gate { stops_early: false, ..gate };
+        let gate = open_gate(services, &candidate, baseline.as_ref(), record.releases.approved(&id))?.exhaustive();
         for definition in crds::survey(&services.api, plugin, &version.manifest.crds).await? {
             diff.crds.extend(definition.is_due().then(|| crd::name(definition.wanted).to_owned()));
         }
@@ -108,11 +54,11 @@ impl Diff {
             }
         };
         bar.set_message("Running the plugin");
-        let assessment = gate.run(keep).await?;
+        let assessment = gate.run(&System, keep).await?;
         let is_gated = version.spec.upgrade.gate && !record.releases.is_last_good(&id);
         diff.holds = record.releases.objections(&id).to_vec();
         if let Some(last_good) = record.releases.last_good.as_ref().filter(|_| is_gated && diff.holds.is_empty()) {
-            diff.holds = gate.check_manifest(services, &candidate, last_good).await?;
+            diff.holds = check_manifest(services, &gate, &candidate, last_good).await?;
             diff.holds.extend(assessment.objections);
         }
 
@@ -178,13 +124,5 @@ impl Diff {
     pub fn is_empty(&self) -> bool {
         let unchanged = self.changes.is_empty() && self.crds.is_empty() && self.skipped_requests.is_empty();
         unchanged && self.failures.is_empty() && self.holds.is_empty()
-    }
-}
-
-impl Change {
-    fn new(write: &Write, parent: &str, before: Value, after: Value) -> Self {
-        let Write { action, key, subresource, .. } = write;
-        let (kind, parent) = (write.kind.name.clone(), json::clip(parent, 512));
-        Self { action: *action, kind, key: key.clone(), subresource: subresource.clone(), parent, before, after }
     }
 }

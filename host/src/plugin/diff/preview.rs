@@ -1,7 +1,7 @@
 //! Each object as it is and as a write would leave it. The server's dry run supplies the defaults.
 
-use super::{Change, Failed};
-use crate::{api::Api, explain::without_query, runtime::System};
+use super::changes::{Change, Failed};
+use crate::{api::Api, runtime::System, show::without_query};
 use serde_json::{Value, json};
 use windlass_core::{
     access::ownership::Identity,

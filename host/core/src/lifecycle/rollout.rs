@@ -1,19 +1,19 @@
 //! Gives a new version its parents in growing batches, for as long as those that were healthy stay so.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
-use tokio::time::{Instant, sleep};
-use windlass_core::{
+use super::reason;
+use crate::{
     k8s::{json, key::Key},
-    lifecycle::reason,
     pass::{
         canary::{Canary, CanaryParent, Casualties, Part},
         reconciler::Reconciler,
     },
+    runtime::Runtime,
     spec::{contract::Problem, upgrade_policy::UpgradePolicy},
+};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
 };
 
 const GROWTH: usize = 4;
@@ -32,6 +32,7 @@ pub struct Rollout {
     policy: UpgradePolicy,
     /// The operator has accepted that parents fail.
     forced: bool,
+    runtime: Arc<dyn Runtime>,
 }
 
 impl Rollout {
@@ -41,6 +42,7 @@ impl Rollout {
         mut members: Vec<(Arc<str>, CanaryParent)>,
         policy: UpgradePolicy,
         forced: bool,
+        runtime: Arc<dyn Runtime>,
     ) -> Self {
         members.retain(|(name, member)| {
             new.iter().any(|new| *new.controller.spec.name == **name && new.controller.is_in_shard(&member.key))
@@ -55,7 +57,7 @@ impl Rollout {
             canaries.insert(name.clone(), Canary::new(new, old.iter().find(|old| old.continues(new)).cloned(), own));
         }
         let queue = waiting.into_iter().map(|(name, key)| (canaries[&*name].clone(), key)).collect();
-        Self { canaries, queue, parents, policy, forced }
+        Self { canaries, queue, parents, policy, forced, runtime }
     }
 
     /// Call on the new version's reconcilers before they serve.
@@ -92,48 +94,51 @@ impl Rollout {
     async fn next_batch<'a>(&self, waiting: &mut VecDeque<&'a Entry>, size: usize) -> Result<Vec<&'a Entry>, Problem> {
         let is_measured = |entry: &Entry| entry.0.is_measured(&entry.1);
         let measured = || self.canaries.values().map(|canary| canary.measured()).sum::<usize>();
-        let (started, mut most, mut progressed) = (Instant::now(), measured(), Instant::now());
+        let (started, mut most, mut progressed) = (self.runtime.now(), measured(), self.runtime.now());
         while !waiting.iter().take(size).all(|entry| is_measured(entry)) {
             if measured() > most {
-                (most, progressed) = (measured(), Instant::now());
+                (most, progressed) = (measured(), self.runtime.now());
             }
             // While none at all is measured, the trouble is not with a few parents.
-            if (most > 0 && progressed.elapsed() > PATIENCE) || started.elapsed() > self.policy.batch_timeout {
+            if (most > 0 && self.runtime.now() - progressed > PATIENCE)
+                || self.runtime.now() - started > self.policy.batch_timeout
+            {
                 waiting.make_contiguous().sort_by_cached_key(|entry| !is_measured(entry));
                 let known = waiting.iter().take(size).take_while(|entry| is_measured(entry)).count();
                 return Ok(waiting.drain(..if known > 0 { known } else { size.min(waiting.len()) }).collect());
             }
             self.check(false)?;
-            sleep(POLL).await;
+            self.runtime.sleep(POLL).await;
         }
         Ok(waiting.drain(..size.min(waiting.len())).collect())
     }
 
     /// Until the admitted parents have settled, and for the pause after that.
     async fn watch(&self, is_last: bool) -> Result<(), Problem> {
-        let (mut fewest, mut was_throttled, mut progressed) = (usize::MAX, 0, Instant::now());
+        let (mut fewest, mut was_throttled, mut progressed) = (usize::MAX, 0, self.runtime.now());
         loop {
             let Casualties { failing, unsettled, hindered, throttled, recovered } = self.check(false)?;
             let behind = unsettled.len() + hindered.len() + throttled;
             // Time spent throttled does not count against the version.
             if behind < fewest || throttled < was_throttled {
-                (fewest, progressed) = (behind, Instant::now());
+                (fewest, progressed) = (behind, self.runtime.now());
             }
             was_throttled = throttled;
             // It may go on without those that are allowed to fail, and without a few that the server holds up.
             let is_tolerated =
                 !self.policy.max_failing_percent.is_exceeded(failing.len() + unsettled.len(), self.parents);
             let few = recovered.max(if is_last { 0 } else { self.policy.first_batch.get() as usize });
-            let can_go_on = is_tolerated && hindered.len() + throttled <= few && progressed.elapsed() > PATIENCE;
-            let is_overdue = progressed.elapsed() > self.policy.batch_timeout;
+            let can_go_on =
+                is_tolerated && hindered.len() + throttled <= few && self.runtime.now() - progressed > PATIENCE;
+            let is_overdue = self.runtime.now() - progressed > self.policy.batch_timeout;
             if self.forced || behind == 0 || can_go_on || (is_overdue && self.check(true)?.throttled == 0) {
                 break;
             }
-            sleep(POLL).await;
+            self.runtime.sleep(POLL).await;
         }
-        let end = Instant::now() + self.policy.pause;
-        while Instant::now() < end {
-            sleep(POLL.min(self.policy.pause)).await;
+        let end = self.runtime.now() + self.policy.pause;
+        while self.runtime.now() < end {
+            self.runtime.sleep(POLL.min(self.policy.pause)).await;
             self.check(false)?;
         }
         Ok(())

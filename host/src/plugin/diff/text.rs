@@ -1,6 +1,6 @@
 //! A diff for people. The summary comes last, where a long one leaves the terminal.
 
-use super::{Change, Diff, Failed, Summary};
+use super::changes::{Change, Diff, Failed, Summary};
 use crate::show::{difference, line};
 use anyhow::Result;
 use console::style;
