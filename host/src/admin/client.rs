@@ -1,7 +1,7 @@
 //! Sends commands to a running host.
 
 use super::local::COMMAND_HEADER;
-use crate::explain::{Question, recording::Recording, report::Explanation};
+use crate::inspect::{question::Question, recording::Recording, report::Explanation};
 use anyhow::{Context, Result, ensure};
 use std::time::Duration;
 use windlass_core::api::request::escape;

@@ -2,7 +2,7 @@
 
 use super::local::local_only;
 use crate::{
-    explain::{Question, scrape::scrape},
+    inspect::{question::Question, scrape::scrape},
     plugin::Plugins,
 };
 use anyhow::{Context, Result};

@@ -1,6 +1,6 @@
 use crate::{
     admin,
-    explain::{Question, report::Explanation},
+    inspect::{question::Question, report::Explanation},
     show::{self, Format},
 };
 use anyhow::{Context, Result};

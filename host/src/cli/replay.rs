@@ -1,12 +1,12 @@
 use crate::{
-    explain::{case, recording::Recording, replay::Replay},
+    inspect::{case, recording::Recording, replay::Replay},
     paths,
     plugin::version::read_wasm,
     sandbox::Sandbox,
     show::Format,
 };
 use anyhow::Context;
-use std::{io::Write, os::unix::fs::OpenOptionsExt, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,10 +26,7 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let recording = Recording::read(&args.recording)?;
     if let Some(path) = &args.to_case {
-        let text = case::from(&recording)?;
-        let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
-        file.and_then(|mut file| file.write_all(text.as_bytes()))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        case::write(&recording, path)?;
         println!("Wrote {}. `windlass test DIR --update` writes the result to expect.", path.display());
         return Ok(ExitCode::SUCCESS);
     }

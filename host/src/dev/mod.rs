@@ -5,4 +5,5 @@ mod credentials;
 pub mod node;
 mod process;
 pub mod rebuild;
+pub mod timing;
 pub mod tools;

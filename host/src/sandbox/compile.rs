@@ -5,21 +5,21 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use rustix::process::{Resource, Rlimit};
 use sha2::{Digest, Sha256};
-use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::{
+    fs::{self, File},
+    hash::{DefaultHasher, Hash, Hasher},
+    io::{self, BufRead, BufReader, Read, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 use tempfile::NamedTempFile;
-use tokio::io::AsyncWriteExt;
-use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
+use tokio::{io::AsyncWriteExt, sync::Semaphore, task::spawn_blocking};
 use wasmtime::{Engine, component::Component};
+use windlass_core::spec::limits::MAX_WASM_BYTES;
 
-const MAX_WASM_BYTES: usize = 128 << 20;
 const MAX_COMPILES: usize = 2;
 const MAX_COMPILE_TIME: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(100);
@@ -51,7 +51,7 @@ impl CompileCache {
         check_header(&wasm)?;
         let digest = spawn_blocking({
             let wasm = wasm.clone();
-            move || super::digest(&wasm)
+            move || digest(&wasm)
         })
         .await?;
         let path = self.dir.join(format!("{}-{:016x}.cwasm", digest.replace(':', "-"), self.compatibility));
@@ -120,7 +120,7 @@ impl Drop for EntryLock {
 }
 
 fn check_header(wasm: &[u8]) -> Result<()> {
-    ensure!(wasm.len() <= MAX_WASM_BYTES, "the file is larger than the limit of {} MiB", MAX_WASM_BYTES >> 20);
+    ensure!(wasm.len() as u64 <= MAX_WASM_BYTES, "the file is larger than the limit of {} MiB", MAX_WASM_BYTES >> 20);
     match wasm {
         [] => bail!("the file is empty"),
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(()),
@@ -228,6 +228,10 @@ fn compile(wasm: &[u8], mut entry: impl Write) -> Result<()> {
     let code = code.map_err(anyhow::Error::from).context("the component is truncated or invalid")?;
     let written = entry.write_all(&code).and_then(|()| entry.write_all(&Sha256::digest(&code)));
     written.and_then(|()| entry.flush()).context("cannot write to the compile cache")
+}
+
+pub fn digest(wasm: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ mod tests;
 mod v1;
 
 pub use self::http::{Http, Outbound, Secrets};
-pub use compile::{compile_stdin, evict};
+pub use compile::{compile_stdin, digest, evict};
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
@@ -20,7 +20,6 @@ use compile::CompileCache;
 use futures::future::BoxFuture;
 use journal::Journal;
 use scheduler::{Habit, Scheduler};
-use sha2::{Digest, Sha256};
 use state::{Inputs, State};
 use std::{
     path::Path,
@@ -62,10 +61,6 @@ pub struct Guest {
     habit: Arc<Habit>,
     slots: Arc<Semaphore>,
     shared: Arc<Shared>,
-}
-
-pub fn digest(wasm: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
 }
 
 impl Sandbox {

@@ -1,8 +1,8 @@
 //! Everything that one instance can reach, whichever version of the contract it speaks.
 
 use super::{
-    Http, failure,
-    http::Session,
+    failure,
+    http::{Http, Session},
     journal::{Journal, Stream},
     scheduler::TICKS_PER_SLICE,
 };

@@ -1,5 +1,6 @@
 //! `wasi:http` for guests. Requests and responses are whole and bounded, so each can be signed and recorded.
 
+mod body;
 mod exchange;
 mod outbound;
 mod sigv4;
@@ -7,15 +8,11 @@ mod sigv4;
 pub use outbound::{Outbound, Secrets};
 
 use super::journal::Journal;
-use bytes::Bytes;
-use exchange::{NOT_GRANTED, TIMED_OUT, failed};
+use body::read_body;
+use exchange::{NOT_GRANTED, TIMED_OUT};
 use http::{Method, Request, Response};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, atomic::AtomicUsize},
     time::Duration,
 };
 use tokio::time::Instant;
@@ -28,8 +25,6 @@ use windlass_core::spec::{
 
 const MAX_REQUESTS: usize = 256;
 const MAX_URL_BYTES: usize = 16 << 10;
-const MAX_BODY_BYTES: usize = 4 << 20;
-const MAX_TOTAL_BYTES: usize = 32 << 20;
 const MAX_REQUEST_TIME: Duration = Duration::from_secs(30);
 
 /// Where a call's requests go.
@@ -145,25 +140,4 @@ async fn carry_out(
         }
     }
     Ok(())
-}
-
-/// Counts bytes as they arrive, so that parallel requests cannot together pass the total.
-async fn read_body<B>(body: B, total: &AtomicUsize) -> Result<Bytes, Problem>
-where
-    B: hyper::body::Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>>,
-{
-    let mut body = std::pin::pin!(Limited::new(body, MAX_BODY_BYTES));
-    let mut bytes = Vec::new();
-    while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| match error.is::<LengthLimitError>() {
-            true => limits::exceeded(format!("an HTTP body is larger than {} MiB", MAX_BODY_BYTES >> 20)),
-            false => failed(anyhow::Error::from_boxed(error)),
-        })?;
-        let Some(data) = frame.data_ref() else { continue };
-        if total.fetch_add(data.len(), Ordering::Relaxed) + data.len() > MAX_TOTAL_BYTES {
-            return Err(limits::exceeded(format!("this pass's HTTP bodies exceed {} MiB", MAX_TOTAL_BYTES >> 20)));
-        }
-        bytes.extend_from_slice(data);
-    }
-    Ok(bytes.into())
 }

@@ -1,8 +1,9 @@
 //! Sends a plugin's requests to its granted origins, with credentials that the guest never sees.
 
 use super::{
+    body::read_body,
     exchange::{NOT_GRANTED, failed},
-    read_body, sigv4,
+    sigv4,
 };
 use anyhow::{Context, ensure};
 use bytes::Bytes;

@@ -4,14 +4,22 @@ use super::recording::Recording;
 use crate::plugin::document::API_VERSION;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Write, os::unix::fs::OpenOptionsExt, path::Path};
 use windlass_core::{
     k8s::json,
     spec::contract::{Ask, Phase},
 };
 
+/// Only its owner can read the file, which may hold Secrets.
+pub fn write(recording: &Recording, path: &Path) -> Result<()> {
+    let text = to_text(recording)?;
+    let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// The objects that the guest saw, and settings that make one pass with its time, seed and HTTP answers.
-pub fn from(recording: &Recording) -> Result<String> {
+fn to_text(recording: &Recording) -> Result<String> {
     let Recording { request, transcript, plugin, .. } = recording;
     ensure!(request.phase != Phase::Uninstalling, "a case cannot express the phase uninstalling");
     let parse = |document: &str| serde_json::from_str::<Value>(document).context("the recording holds invalid JSON");

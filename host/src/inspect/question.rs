@@ -1,16 +1,11 @@
-//! Why a parent last ran and what came of it, and the means to run that pass again.
+//! Why a parent last ran and what came of it, as asked by `explain`.
 
-pub mod case;
-pub mod recording;
-pub mod replay;
-pub mod report;
-pub mod scrape;
-mod text;
-
+use super::{
+    recording::Recording,
+    report::{Explanation, Findings},
+};
 use crate::{plugin::Plugins, runtime::System};
 use anyhow::{Context, Result, bail, ensure};
-use recording::Recording;
-use report::Explanation;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, sync::Arc};
 use windlass_core::{
@@ -35,16 +30,6 @@ pub struct Question {
     /// For a recording: a pass's number, or 0 for the last.
     pub pass: u64,
     pub secrets: bool,
-}
-
-/// A pass and its number, which is 0 for a dry run.
-type Numbered = (u64, Arc<Trace>);
-
-/// One controller's dealings with the parent.
-struct Findings {
-    reconciler: Arc<Reconciler>,
-    key: Key,
-    passes: Vec<Numbered>,
 }
 
 impl Question {

@@ -1,12 +1,11 @@
 //! The answer to `windlass explain`. It names objects and never shows their content.
 
-use super::Findings;
 use crate::show::without_query;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{sync::Arc, time::Duration};
 use windlass_core::{
-    k8s::{health::Health, json, object::Object},
+    k8s::{health::Health, json, key::Key, object::Object},
     pass::{
         reconciler::Reconciler,
         redact::Redactor,
@@ -20,6 +19,16 @@ use windlass_core::{
         transcript::{Exchange, LogLine},
     },
 };
+
+/// A pass and its number, which is 0 for a dry run.
+pub type Numbered = (u64, Arc<Trace>);
+
+/// One controller's dealings with the parent.
+pub struct Findings {
+    pub reconciler: Arc<Reconciler>,
+    pub key: Key,
+    pub passes: Vec<Numbered>,
+}
 
 const MAX_DEPTH: usize = 5;
 const MAX_NAMES: usize = 10;

@@ -1,0 +1,9 @@
+//! A read-only view of plugins, parents and passes, and the means to run a pass again.
+
+pub mod case;
+pub mod question;
+pub mod recording;
+pub mod replay;
+pub mod report;
+pub mod scrape;
+mod text;
