@@ -42,6 +42,8 @@ pub(crate) fn agent(tls: TlsConfig) -> ureq::Agent {
 pub struct ApiError {
     pub code: u16,
     pub message: String,
+    /// The whole answer.
+    pub body: String,
 }
 
 /// The administrator's view of one namespace. Its requests are not audited.
@@ -310,7 +312,11 @@ impl Api {
         }
         let text = body.read_to_string().map_err(unanswered)?;
         let status: Value = serde_json::from_str(&text).unwrap_or_default();
-        Err(ApiError { code: head.status.as_u16(), message: status["message"].as_str().unwrap_or(&text).to_owned() })
+        Err(ApiError {
+            code: head.status.as_u16(),
+            message: status["message"].as_str().unwrap_or(&text).to_owned(),
+            body: text,
+        })
     }
 }
 
@@ -353,7 +359,7 @@ fn escape(text: &str) -> impl fmt::Display {
 }
 
 fn unanswered(error: impl fmt::Display) -> ApiError {
-    ApiError { code: 0, message: error.to_string() }
+    ApiError { code: 0, message: error.to_string(), body: String::new() }
 }
 
 fn read_json(body: ureq::Body) -> Result<Value, ApiError> {

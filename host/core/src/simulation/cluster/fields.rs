@@ -1,137 +1,163 @@
-//! A set of an object's fields, as `fieldsV1` spells it: `f:NAME`, `k:KEY`, `v:VALUE`, and `.` for an item itself.
+//! A set of an object's fields, as `fieldsV1` has them.
 
+use super::shape::Shape;
 use crate::k8s::json;
-use serde::Serialize;
-use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
+use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde_json::Value;
+use std::collections::BTreeMap;
 
-/// Lists that are merged item by item, and the field that identifies an item. Others are replaced whole.
-const KEYED_LISTS: [(&str, &str); 10] = [
-    ("conditions", "type"),
-    ("containers", "name"),
-    ("env", "name"),
-    ("imagePullSecrets", "name"),
-    ("initContainers", "name"),
-    ("ownerReferences", "uid"),
-    ("ports", "containerPort"),
-    ("ports", "port"),
-    ("volumeMounts", "mountPath"),
-    ("volumes", "name"),
+/// The metadata that has no owner.
+const UNMANAGED: [&str; 8] = [
+    "f:name",
+    "f:namespace",
+    "f:uid",
+    "f:resourceVersion",
+    "f:generation",
+    "f:creationTimestamp",
+    "f:deletionTimestamp",
+    "f:deletionGracePeriodSeconds",
 ];
 
-const UNMANAGED_METADATA: [&str; 8] = [
-    "name",
-    "namespace",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-];
-
-/// A value before and after a write.
-type Sides<'a> = [Option<&'a Value>; 2];
-
-#[derive(Clone, Default, PartialEq, Serialize)]
-pub struct Fields(pub BTreeMap<String, Fields>);
+#[derive(Clone, Default, PartialEq)]
+pub struct Fields {
+    itself: bool,
+    /// By step: `f:NAME`, `k:KEY` or `v:VALUE`. None of them is empty.
+    below: BTreeMap<String, Fields>,
+}
 
 impl Fields {
-    pub fn read(tree: &Value) -> Self {
-        Self(json::members(tree).map(|(step, below)| (step.clone(), Self::read(below))).collect())
+    pub fn read(node: &Value) -> Self {
+        let respelt = |step: &str| match step.split_once(':') {
+            Some((form @ ("k" | "v"), text)) => Some(format!("{form}:{}", serde_json::from_str::<Value>(text).ok()?)),
+            _ => None,
+        };
+        let read = |(step, node): (&String, &Value)| {
+            let itself = json::is_empty(node) || node.get(".").is_some();
+            (respelt(step).unwrap_or_else(|| step.clone()), Self { itself, ..Self::read(node) })
+        };
+        Self { itself: false, below: json::members(node).filter(|(step, _)| *step != ".").map(read).collect() }
     }
 
-    pub fn of_object(object: &Value) -> Self {
-        let mut fields = Self::of_members(object, &["apiVersion", "kind", "metadata"]);
-        let metadata = Self::of_members(&object["metadata"], &UNMANAGED_METADATA);
-        fields.0.extend((!metadata.0.is_empty()).then(|| ("f:metadata".into(), metadata)));
+    /// Those of an object that are new or have another value.
+    pub fn changed(before: Option<&Value>, after: &Value, shape: Shape) -> Self {
+        let mut below = Self::differing(before, after, shape).below;
+        below.remove("f:apiVersion");
+        below.remove("f:kind");
+        let mut metadata = below.remove("f:metadata").unwrap_or_default().below;
+        metadata.retain(|step, _| !UNMANAGED.contains(&step.as_str()));
+        let mut fields = Self { itself: false, below };
+        fields.insert(|| "f:metadata".into(), Self { itself: false, below: metadata });
         fields
     }
 
-    fn of_members(value: &Value, except: &[&str]) -> Self {
-        let members = json::members(value).filter(|(key, _)| !except.contains(&key.as_str()));
-        Self(members.map(|(key, member)| (["f:", key].concat(), Self::of(key, member))).collect())
-    }
-
-    fn of(field: &str, value: &Value) -> Self {
-        let Some(items) = value.as_array() else { return Self::of_members(value, &[]) };
-        let of_item = |item: &Value| {
-            let mut fields = Self::of_members(item, &[]);
-            fields.0.extend(item.is_object().then(|| (".".into(), Self::default())));
-            fields
-        };
-        Self(item_steps(field, items).into_iter().flatten().zip(items.iter().map(of_item)).collect())
-    }
-
-    pub fn reaches(&self, path: &[&str]) -> bool {
-        path.iter().try_fold(self, |node, step| node.0.get(*step)).is_some()
-    }
-
-    pub fn extend(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(step, below)| self.0.entry(step).or_default().extend(below));
-    }
-
-    /// Shows `each` the path to every field that `other` lacks.
-    pub fn each_missing_from<'a>(
-        &'a self,
-        other: Option<&Self>,
-        path: &mut Vec<&'a str>,
-        each: &mut impl FnMut(&[&str]),
-    ) {
-        for (step, below) in &self.0 {
-            let theirs = other.and_then(|other| other.0.get(step));
-            path.push(step);
-            if below.0.is_empty() && theirs.is_none() {
-                each(path);
+    fn differing(before: Option<&Value>, after: &Value, shape: Shape) -> Self {
+        let mut fields = Self::default();
+        if before == Some(after) {
+            return fields;
+        }
+        if let Some(members) = after.as_object().filter(|_| !shape.is_atomic_map()) {
+            fields.itself = members.is_empty() && !before.is_some_and(Value::is_object);
+            for (name, member) in members {
+                let old = before.and_then(|before| before.get(name));
+                fields.insert(|| ["f:", name].concat(), Self::differing(old, member, shape.member(name)));
             }
-            below.each_missing_from(theirs, path, each);
-            path.pop();
+        } else if let Some(steps) = after.as_array().and_then(|items| shape.steps(items)) {
+            let old_items = before.map_or(&[][..], json::items);
+            let old_steps = shape.steps(old_items).unwrap_or_default();
+            for (step, item) in steps.into_iter().zip(json::items(after)) {
+                let old = old_steps.iter().position(|old| *old == step).map(|index| &old_items[index]);
+                let mut changed = Self::differing(old, item, shape.item());
+                changed.itself |= old.is_none();
+                fields.insert(|| step, changed);
+            }
+        } else {
+            fields.itself = true;
+        }
+        fields
+    }
+
+    fn insert(&mut self, step: impl FnOnce() -> String, fields: Self) {
+        if !fields.is_empty() {
+            self.below.insert(step(), fields);
         }
     }
 
-    pub fn has_changed(&self, sides: Sides) -> bool {
-        self.0.iter().any(|(step, below)| {
-            let [before, after] = descend(sides, step);
-            before != after && (below.0.is_empty() || below.has_changed([before, after]))
-        })
+    pub fn is_empty(&self) -> bool {
+        !self.itself && self.below.is_empty()
     }
 
-    /// Keeps the fields that changed, or else those that did not.
-    pub fn retain(&mut self, sides: Sides, changed: bool) {
-        self.0.retain(|step, below| {
-            let [before, after] = descend(sides, step);
-            if before == after || below.0.is_empty() {
-                return (before != after) == changed;
-            }
-            below.retain([before, after], changed);
-            !below.0.is_empty()
+    pub fn extend(&mut self, more: Self) {
+        self.itself |= more.itself;
+        more.below.into_iter().for_each(|(step, more)| self.below.entry(step).or_default().extend(more));
+    }
+
+    pub fn retain_unchanged(&mut self, before: Option<&Value>, after: Option<&Value>, shape: Shape) {
+        if before == after {
+            return;
+        }
+        // To own a map or a list that is merged is to own only that it exists.
+        self.itself &= match (before, after) {
+            (Some(Value::Object(_)), Some(Value::Object(_))) => !shape.is_atomic_map(),
+            (Some(Value::Array(_)), Some(Value::Array(items))) => shape.steps(items).is_some(),
+            _ => false,
+        };
+        self.below.retain(|step, fields| {
+            let name = step.strip_prefix("f:");
+            let [before, after] = [before, after].map(|node| match name {
+                Some(name) => node?.get(name),
+                None => node?.get(shape.position(json::items(node?), step)?),
+            });
+            fields.retain_unchanged(before, after, name.map_or(shape.item(), |name| shape.member(name)));
+            !fields.is_empty()
         });
     }
+
+    /// Takes these fields out of a value, except those in `kept`, and whatever that leaves with only defaults.
+    pub fn remove_from(&self, value: &mut Value, kept: &[&Self], shape: Shape) {
+        self.remove_below(value, "", kept, shape);
+    }
+
+    /// `own_step` leads to `value`. An item that stays keeps the key that it names.
+    fn remove_below(&self, value: &mut Value, own_step: &str, kept: &[&Self], shape: Shape) {
+        let is_key = |name: &str| own_step.starts_with("k:") && own_step.contains(&format!("{name:?}:"));
+        for (step, fields) in &self.below {
+            let kept = Vec::from_iter(kept.iter().filter_map(|kept| kept.below.get(step)));
+            if kept.contains(&fields) {
+                continue;
+            }
+            if let Some(name) = step.strip_prefix("f:") {
+                let (Some(member), shape) = (value.get_mut(name), shape.member(name)) else { continue };
+                fields.remove_below(member, step, &kept, shape);
+                if kept.is_empty() && !is_key(name) && (fields.below.is_empty() || is_vacant(member, shape)) {
+                    json::take(value, name);
+                }
+            } else if let Some(items) = value.as_array_mut()
+                && let Some(index) = shape.position(items, step)
+            {
+                if kept.is_empty() && fields.itself {
+                    items.remove(index);
+                } else {
+                    fields.remove_below(&mut items[index], step, &kept, shape.item());
+                }
+            }
+        }
+    }
 }
 
-fn descend<'a>(sides: Sides<'a>, step: &str) -> Sides<'a> {
-    sides.map(|node| match step.strip_prefix("f:") {
-        Some(key) => node?.get(key),
-        None if step == "." => node.map(|_| &Value::Null),
-        None => node?.get(position(node?, step)?),
-    })
+fn is_vacant(value: &Value, shape: Shape) -> bool {
+    match value {
+        Value::Object(members) => members.iter().all(|(name, member)| shape.member(name).is_default(member)),
+        _ => json::is_empty(value),
+    }
 }
 
-/// The step to each item, if this list is merged item by item.
-pub fn item_steps(field: &str, items: &[Value]) -> Option<Vec<String>> {
-    let by_key = |key: &str| -> Option<Vec<_>> {
-        items.iter().map(|item| Some(format!("k:{}", json!({key: item.get(key)?})))).collect()
-    };
-    let steps = match field {
-        "finalizers" => items.iter().map(|item| format!("v:{item}")).collect(),
-        _ => KEYED_LISTS.iter().filter(|(list, _)| *list == field).find_map(|(_, key)| by_key(key))?,
-    };
-    (steps.iter().collect::<BTreeSet<_>>().len() == steps.len()).then_some(steps)
-}
-
-pub fn position(list: &Value, step: &str) -> Option<usize> {
-    let (form, text) = step.split_once(':')?;
-    let wanted: Value = serde_json::from_str(text).ok()?;
-    let has_key = |item: &Value| json::members(&wanted).all(|(field, value)| item[field] == *value);
-    json::items(list).iter().position(|item| if form == "k" { has_key(item) } else { *item == wanted })
+impl Serialize for Fields {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        if self.itself && !self.below.is_empty() {
+            map.serialize_entry(".", &Self::default())?;
+        }
+        self.below.iter().try_for_each(|(step, fields)| map.serialize_entry(step, fields))?;
+        map.end()
+    }
 }

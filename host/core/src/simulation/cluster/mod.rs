@@ -1,21 +1,26 @@
 //! The parts of an API server that a plan depends on, in memory.
 
+mod document;
 mod fields;
 mod managers;
+mod refusal;
 mod requests;
+mod rules;
+mod schema;
+mod shape;
+
+pub use schema::{Admission, Flaw, Schema};
 
 use crate::{
     api::request::Method,
     cache::store::Change,
     k8s::{json, key::Key, kind::KindName, object::Object},
-    pass::{
-        desired::{check_metadata, fold_string_data},
-        status::timestamp,
-    },
+    pass::{desired::check_metadata, status::timestamp},
 };
 use bytes::Bytes;
+use document::Document;
 use managers::{Managers, Writer};
-use serde::{Serialize, ser::SerializeMap};
+use rules::{Rules, SET_BY_SERVER};
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, HashSet},
@@ -27,29 +32,6 @@ pub type Id = (KindName, Key);
 /// As in "ConfigMap default/a".
 pub fn describe((kind, key): &Id) -> String {
     format!("{} {key}", kind.kind)
-}
-
-/// What is wrong with an object, and where.
-#[derive(Debug)]
-pub struct Flaw {
-    pub pointer: String,
-    pub message: String,
-}
-
-impl Flaw {
-    pub fn new(pointer: &str, why: impl std::fmt::Display) -> Self {
-        let field = json::tokens(pointer).join(".");
-        Self {
-            pointer: pointer.into(),
-            message: if field.is_empty() { why.to_string() } else { format!("{field}: {why}") },
-        }
-    }
-}
-
-/// What the server does with the objects of one kind: defaults, pruning and validation.
-pub trait Admission: Send + Sync {
-    /// With `strict`, an unknown field is refused rather than dropped.
-    fn admit(&self, object: &mut Value, strict: bool) -> Result<(), Flaw>;
 }
 
 /// A request that the cluster carried out.
@@ -70,9 +52,7 @@ impl Record {
 #[derive(Clone)]
 struct Stored {
     object: Arc<Object>,
-    value: Arc<Value>,
-    managers: Managers,
-    /// With its `managedFields`.
+    document: Document,
     text: Bytes,
 }
 
@@ -97,7 +77,7 @@ impl Cluster {
     }
 
     pub fn value(&self, id: &Id) -> Option<&Value> {
-        self.objects.get(id).map(|stored| &*stored.value)
+        self.objects.get(id).map(|stored| &stored.document.value)
     }
 
     /// Grows with every change.
@@ -115,8 +95,12 @@ impl Cluster {
 
     /// Sorted by key.
     pub fn of_kind<'a>(&'a self, kind: &'a KindName) -> impl Iterator<Item = &'a Arc<Object>> {
+        self.stored_of_kind(kind).map(|stored| &stored.object)
+    }
+
+    fn stored_of_kind<'a>(&'a self, kind: &'a KindName) -> impl Iterator<Item = &'a Stored> {
         let from_first = self.objects.range((kind.clone(), Key::default())..);
-        from_first.take_while(move |((found, _), _)| found == kind).map(|(_, stored)| &stored.object)
+        from_first.take_while(move |((found, _), _)| found == kind).map(|(_, stored)| stored)
     }
 
     /// The same for the same history, and different for a namesake of a deleted object.
@@ -130,71 +114,80 @@ impl Cluster {
     }
 
     pub fn generate_name(&mut self, prefix: &str) -> String {
+        let name = self.next_name(prefix);
         self.generated += 1;
-        format!("{}{}", &prefix[..prefix.floor_char_boundary(58)], &json::short_hash(self.generated.to_string())[..5])
+        name
+    }
+
+    fn next_name(&self, prefix: &str) -> String {
+        let suffix = json::short_hash((self.generated + 1).to_string());
+        [&prefix[..prefix.floor_char_boundary(58)], &suffix[..5]].concat()
     }
 
     /// Adds an object as it stands, with its status and whatever server-set metadata it has.
     pub fn insert(&mut self, id: &Id, mut value: Value) -> Result<(), Flaw> {
         check_metadata(&value["metadata"]).map_err(|why| Flaw::new("/metadata", why))?;
-        let managers = Managers::read(&json::remove(&mut value, "/metadata/managedFields").unwrap_or_default());
+        let entries = json::remove(&mut value, "/metadata/managedFields").unwrap_or_default();
         let version = json::text(&value["metadata"]["resourceVersion"]).parse::<u64>().ok();
-        // The server prunes a stored object as it reads it.
-        let strict = version.is_none();
         self.identify(id, &mut value);
-        self.admit(&id.0, &mut value, strict)?;
+        // The server prunes a stored object as it reads it.
+        Rules { strict: version.is_none(), ..self.rules(&id.0) }.admit(&mut value)?;
         let version = version.filter(|version| (2..u64::MAX / 2).contains(version)).unwrap_or(self.revision + 1);
-        self.store(id, value, managers, version)
+        self.store(id, Document { value, managers: Managers::read(&entries, &id.0.api_version) }, version).map(drop)
     }
 
-    /// A merge patch that may reach the status too.
+    /// A merge patch that may reach the status too, and has no preconditions.
     pub fn merge(&mut self, id: &Id, writer: &str, patch: &Value) -> Result<(), Flaw> {
         let mut patch = patch.clone();
+        if let Some(metadata) = patch.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.retain(|field, _| !SET_BY_SERVER.contains(&field.as_str()));
+        }
         let status = json::take(&mut patch, "status").map(|status| json!({"status": status}));
         for (subresource, patch) in [(None, Some(patch)), (Some("status"), status)] {
             let Some(patch) = patch else { continue };
-            self.update(id, Writer { name: writer, subresource }, |object| json_patch::merge(object, &patch))?;
+            self.edit(id, |rules, live| {
+                let mut value = live.value.clone();
+                json_patch::merge(&mut value, &patch);
+                Rules { strict: subresource.is_none(), ..rules }.update(
+                    live,
+                    Writer { name: writer, subresource },
+                    value,
+                )
+            })?;
         }
         Ok(())
     }
 
     /// Records an object's fields as applied by a writer, as if it had made the object.
     pub fn attribute(&mut self, id: &Id, writer: &str, marks: &Value) -> Result<(), Flaw> {
-        self.edit(id, true, |before, managers| {
-            let mut object = before.clone();
-            json_patch::merge(&mut object, marks);
-            let mut fields = object.clone();
+        self.edit(id, |rules, live| {
+            let mut marked = live.clone();
+            json_patch::merge(&mut marked.value, marks);
+            let mut fields = marked.value.clone();
             for set_by_server in
                 ["/status", "/spec/clusterIP", "/spec/clusterIPs", "/spec/nodeName", "/spec/volumeName"]
             {
                 json::remove(&mut fields, set_by_server);
             }
-            managers.apply(Writer { name: writer, subresource: None }, &object, &fields)
+            rules.apply(&marked, Writer { name: writer, subresource: None }, &fields)
         })
     }
 
     /// Finalizers hold an object; grace periods do not.
     pub fn delete(&mut self, id: &Id) {
-        let Some(Stored { object, value, managers, .. }) = self.objects.get(id) else { return };
-        if object.finalizers.is_empty() {
+        let Some(live) = self.objects.get(id) else { return };
+        if live.object.finalizers.is_empty() {
             self.remove(id);
-        } else if !object.terminating {
-            let (mut value, managers) = (Value::clone(value), managers.clone());
-            let generation = object.generation.map(|generation| generation.saturating_add(1));
-            let mut marks = json!({
-                "deletionTimestamp": timestamp(self.now_ms), "deletionGracePeriodSeconds": 0, "generation": generation,
-            });
-            json::drop_nulls(&mut marks);
-            json::overlay(&mut value, json!({"metadata": marks}));
+        } else if !live.object.terminating {
             // It was stored once, so it can be stored again.
-            let _ = self.store(id, value, managers, self.revision + 1);
+            let _ = self.put(id, self.terminating(live));
         }
     }
 
     /// Deletes the objects whose owners have all been deleted, and returns them.
     pub fn collect_garbage(&mut self) -> Vec<Id> {
-        let is_garbage = |Stored { object, value, .. }: &Stored| {
-            let owners = json::items(&value["metadata"]["ownerReferences"]);
+        let is_garbage = |Stored { object, document, .. }: &Stored| {
+            let owners = json::items(&document.value["metadata"]["ownerReferences"]);
             !object.terminating
                 && !owners.is_empty()
                 && owners.iter().all(|owner| self.gone.contains(json::text(&owner["uid"])))
@@ -228,101 +221,50 @@ impl Cluster {
         json::overlay(value, json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}));
     }
 
-    fn admit(&self, kind: &KindName, value: &mut Value, strict: bool) -> Result<(), Flaw> {
-        check_metadata(&value["metadata"]).map_err(|why| Flaw::new("/metadata", why))?;
-        for field in ["labels", "annotations"] {
-            if let Some((key, _)) = json::members(&value["metadata"][field]).find(|(_, text)| !text.is_string()) {
-                let key = json::escape(key);
-                return Err(Flaw::new(&format!("/metadata/{field}/{key}"), "must be a string"));
-            }
+    fn terminating(&self, live: &Stored) -> Document {
+        let mut document = live.document.clone();
+        let metadata = &mut document.value["metadata"];
+        metadata["deletionTimestamp"] = timestamp(self.now_ms).into();
+        metadata["deletionGracePeriodSeconds"] = 0.into();
+        if let Some(generation) = live.object.generation {
+            metadata["generation"] = generation.saturating_add(1).into();
         }
-        if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.retain(|_, member| !json::is_empty(member));
-        }
-        fold_string_data(kind, value);
-        let Some(schema) = self.schemas.get(kind) else {
-            json::drop_nulls(value);
-            return Ok(());
-        };
-        schema.admit(value, strict)
+        document
     }
 
-    fn update(&mut self, id: &Id, writer: Writer, change: impl FnOnce(&mut Value)) -> Result<(), Flaw> {
-        self.edit(id, writer.subresource.is_none(), |before, managers| {
-            let mut object = before.clone();
-            change(&mut object);
-            managers.update(writer, before, &object);
-            object
-        })
+    fn rules<'a>(&'a self, kind: &'a KindName) -> Rules<'a> {
+        Rules { kind, admission: self.schemas.get(kind).map(Box::as_ref), has_status: true, strict: true }
     }
 
     /// A change that leaves the object as it was makes no new version.
-    fn edit(&mut self, id: &Id, strict: bool, change: impl FnOnce(&Value, &mut Managers) -> Value) -> Result<(), Flaw> {
-        let Some(stored) = self.objects.get(id) else { return Ok(()) };
-        let (before, mut managers) = (&*stored.value, stored.managers.clone());
-        let mut after = change(before, &mut managers);
-        for field in ["name", "namespace", "uid", "resourceVersion", "generation", "deletionTimestamp"] {
-            match before["metadata"].get(field) {
-                kept if kept == after["metadata"].get(field) => {}
-                Some(kept) => json::overlay(&mut after, json!({"metadata": {field: kept}})),
-                None => drop(json::remove(&mut after, &format!("/metadata/{field}"))),
-            }
-        }
-        self.admit(&id.0, &mut after, strict)?;
-        if after == *before && managers == stored.managers {
-            return Ok(());
-        }
-        if stored.object.terminating
-            && !stored.object.finalizers.is_empty()
-            && after["metadata"]["finalizers"].is_null()
-        {
-            self.remove(id);
-            return Ok(());
-        }
-        let is_content = |(key, _): &(&String, &Value)| !["metadata", "status"].contains(&key.as_str());
-        if let Some(generation) = stored.object.generation
-            && json::members(before).filter(is_content).ne(json::members(&after).filter(is_content))
-        {
-            json::overlay(&mut after, json!({"metadata": {"generation": generation.saturating_add(1)}}));
-        }
-        self.store(id, after, managers, self.revision + 1)
+    fn edit(&mut self, id: &Id, change: impl FnOnce(Rules, &Document) -> Result<Document, Flaw>) -> Result<(), Flaw> {
+        let Some(live) = self.objects.get(id) else { return Ok(()) };
+        let document = change(self.rules(&id.0), &live.document)?;
+        if document == live.document { Ok(()) } else { self.put(id, document).map(drop) }
     }
 
-    fn store(&mut self, id: &Id, mut value: Value, managers: Managers, version: u64) -> Result<(), Flaw> {
-        let unreadable = |error: serde_json::Error| {
+    /// Stores a new version, or removes a terminating object along with its last finalizer. Returns the reply.
+    fn put(&mut self, id: &Id, document: Document) -> Result<Bytes, Flaw> {
+        let is_held = |live: &Arc<Object>| live.terminating && !live.finalizers.is_empty();
+        if document.value["metadata"]["finalizers"].is_null() && self.get(id).is_some_and(is_held) {
+            self.remove(id);
+            return Ok(document.to_text().into());
+        }
+        self.store(id, document, self.revision + 1)
+    }
+
+    fn store(&mut self, id: &Id, mut document: Document, version: u64) -> Result<Bytes, Flaw> {
+        document.value["metadata"]["resourceVersion"] = version.to_string().into();
+        let text = document.to_text();
+        let object = Arc::new(Object::parse(&text, &id.0).map_err(|error| {
             // The position is one in text that the user never saw.
             Flaw::new("/metadata", error.to_string().split(" at line ").next().unwrap_or_default())
-        };
-        json::put(&mut value, "/metadata/resourceVersion", version.to_string().into());
-        let text = serde_json::to_string(&Served(&value, managers.entries(&id.0.api_version))).map_err(unreadable)?;
-        let object = Arc::new(Object::parse(&text, &id.0).map_err(unreadable)?);
+        })?);
         self.revision = version.max(self.revision + 1);
-        let stored = Stored { object: object.clone(), value: value.into(), managers, text: text.into() };
+        let text = Bytes::from(text);
+        let stored = Stored { object: object.clone(), document, text: text.clone() };
         let old = self.objects.insert(id.clone(), stored).map(|old| old.object);
         self.changes.push((id.0.clone(), Change { old, new: Some(object) }, self.revision));
-        Ok(())
-    }
-}
-
-/// An object with its `managedFields`.
-struct Served<'a, M>(&'a Value, M);
-
-impl<M: Serialize> Serialize for Served<'_, M> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Metadata<'a, M> {
-            #[serde(flatten)]
-            rest: &'a Value,
-            managed_fields: &'a M,
-        }
-        let mut map = serializer.serialize_map(None)?;
-        for (key, member) in json::members(self.0) {
-            match key.as_str() {
-                "metadata" => map.serialize_entry(key, &Metadata { rest: member, managed_fields: &self.1 })?,
-                _ => map.serialize_entry(key, member)?,
-            }
-        }
-        map.end()
+        Ok(text)
     }
 }

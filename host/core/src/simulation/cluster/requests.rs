@@ -1,36 +1,32 @@
 //! Answers requests, and refuses them as the API server would.
 
 use super::{
-    Cluster, Flaw, Id, Record,
+    Cluster, Id, Record, Stored,
+    document::Document,
     managers::{Managers, Writer},
+    refusal,
+    rules::{Rules, SET_BY_SERVER},
+    schema::Flaw,
 };
 use crate::{
     api::{
         error::ApiError,
-        request::{Method, Request, WriteRequest},
+        request::{Method, Request, Selection, WriteRequest},
     },
-    k8s::{json, key::Key, kind::Kind, object::Object},
+    k8s::{json, key::Key, object::Object},
 };
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::borrow::Cow;
 
 const SUCCESS: &[u8] = br#"{"kind":"Status","status":"Success"}"#;
 
-impl From<Flaw> for ApiError {
-    fn from(flaw: Flaw) -> Self {
-        Self::rejected(422, "Invalid", &flaw.message)
-    }
-}
-
-fn not_found(kind: &Kind, key: &Key) -> ApiError {
-    ApiError::rejected(404, "NotFound", &format!("{} {:?} not found", kind.plural, key.name))
-}
-
-fn conflict(WriteRequest { kind, key, .. }: &WriteRequest) -> ApiError {
-    let message =
-        format!("Operation cannot be fulfilled on {} {:?}: the object has been modified", kind.plural, key.name);
-    ApiError::rejected(409, "Conflict", &message)
+/// What a write does, unless it is a dry run.
+enum Effect {
+    Nothing,
+    Put(Document),
+    Remove,
 }
 
 impl Cluster {
@@ -39,142 +35,181 @@ impl Cluster {
         match request {
             Request::Get(kind, key) => {
                 let stored = self.objects.get(&(kind.name.clone(), (*key).clone()));
-                stored.map(|stored| stored.text.clone()).ok_or_else(|| not_found(kind, key))
+                stored.map(|stored| stored.text.clone()).ok_or_else(|| refusal::not_found(kind, key))
             }
-            Request::List(selection, _) => {
-                let selected = self.objects.iter().filter(|((kind, _), _)| *kind == selection.kind.name);
-                let selected = selected.filter(|(_, stored)| selection.includes(&stored.object));
-                let items: Vec<_> = selected.map(|(_, stored)| &stored.text[..]).collect();
-                let head = format!(r#"{{"metadata":{{"resourceVersion":"{}"}},"items":["#, self.revision);
-                Ok([head.as_bytes(), &items.join(&b','), b"]}"].concat().into())
-            }
+            Request::List(selection, _) => Ok(self.list(selection)),
             Request::Write(request) => self.write(request),
         }
     }
 
-    fn write(&mut self, request: &WriteRequest) -> Result<Bytes, ApiError> {
-        let WriteRequest { method, kind, key, subresource, body, dry_run, .. } = *request;
-        let generated = self.generated;
-        let key = match (method, subresource, &body["metadata"]) {
-            (Method::Post, None, metadata) => match metadata["name"].as_str() {
-                Some(name) => Key::new(&key.namespace, name),
-                None => Key::new(&key.namespace, &self.generate_name(json::text(&metadata["generateName"]))),
-            },
-            _ => key.clone(),
-        };
-        let id = (kind.name.clone(), key);
-        let (before, revision, changes) = (self.objects.get(&id).cloned(), self.revision, self.changes.len());
-        let result = self.carry_out(&id, &WriteRequest { key: &id.1, ..*request });
-        let after = self.objects.get(&id);
-        let reply = match (after, &before) {
-            (Some(after), _) if matches!(subresource, None | Some("status")) => after.text.clone(),
-            // Its last finalizer is gone, and so is it.
-            (None, Some(last)) if method != Method::Delete && subresource.is_none() => {
-                let mut value = Value::clone(&last.value);
-                json::remove(&mut value, "/metadata/finalizers");
-                json::to_bytes(&value).into()
-            }
-            _ => Bytes::from_static(SUCCESS),
-        };
-        if dry_run {
-            (self.revision, self.generated) = (revision, generated);
-            self.changes.truncate(changes);
+    fn list(&self, selection: &Selection) -> Bytes {
+        let selected = self.stored_of_kind(&selection.kind.name).filter(|stored| selection.includes(&stored.object));
+        let items: Vec<_> = selected.map(|stored| &stored.text[..]).collect();
+        let head = format!(r#"{{"metadata":{{"resourceVersion":"{}"}},"items":["#, self.revision);
+        [head.as_bytes(), &items.join(&b','), b"]}"].concat().into()
+    }
 
-            match before {
-                Some(before) => {
-                    self.gone.remove(&before.object.uid);
-                    self.objects.insert(id, before)
+    fn write(&mut self, request: &WriteRequest) -> Result<Bytes, ApiError> {
+        let WriteRequest { method, subresource, .. } = *request;
+        let id = (request.kind.name.clone(), self.target(request)?);
+        let effect = self.decide(&id, &WriteRequest { key: &id.1, ..*request })?;
+        let is_dry_run = match method {
+            Method::Delete => !json::is_empty(&request.body["dryRun"]),
+            _ => request.dry_run,
+        };
+        let before = self.get(&id).cloned();
+        let reply = match effect {
+            Effect::Nothing => self.objects.get(&id).map(|stored| stored.text.clone()),
+            Effect::Put(document) if is_dry_run => Some(document.to_text().into()),
+            Effect::Put(document) => Some(self.put(&id, document)?),
+            Effect::Remove => {
+                if !is_dry_run {
+                    self.remove(&id);
                 }
-                None => self.objects.remove(&id),
-            };
-        } else if result.is_ok() {
-            let (before, after) = (before.map(|before| before.object), after.map(|after| after.object.clone()));
+                None
+            }
+        };
+        if !is_dry_run {
+            let after = self.get(&id).cloned();
             self.journal.push(Record { method, subresource: subresource.map(Into::into), id, before, after });
         }
-        result.map(|()| reply)
+        Ok(reply.filter(|_| matches!(subresource, None | Some("status"))).unwrap_or(Bytes::from_static(SUCCESS)))
     }
 
-    fn carry_out(&mut self, id: &Id, request: &WriteRequest) -> Result<(), ApiError> {
-        let WriteRequest { method, kind, key, subresource, body, manager, .. } = *request;
-        let writer = Writer { name: manager, subresource };
-        let pin = &body[if method == Method::Delete { "preconditions" } else { "metadata" }];
-        match (self.get(id), method, subresource) {
-            (Some(_), Method::Post, None) => {
-                self.admit(&id.0, &mut within(None, body), true)?;
-                Err(ApiError::rejected(409, "AlreadyExists", &format!("{} {:?} already exists", kind.plural, key.name)))
+    fn target(&mut self, request: &WriteRequest) -> Result<Key, Flaw> {
+        if request.method != Method::Post || request.subresource.is_some() {
+            return Ok(request.key.clone());
+        }
+        let name = match ["name", "generateName"].map(|field| json::text(&request.body["metadata"][field])) {
+            ["", ""] => return Err(Flaw::new("/metadata/name", "name or generateName is required")),
+            ["", prefix] if request.dry_run => self.next_name(prefix),
+            ["", prefix] => self.generate_name(prefix),
+            [name, _] => name.into(),
+        };
+        Ok(Key { namespace: request.key.namespace.clone(), name: name.into() })
+    }
+
+    fn decide(&self, id: &Id, request: &WriteRequest) -> Result<Effect, ApiError> {
+        let WriteRequest { method, kind, key, subresource, body, .. } = *request;
+        let strict = request.strict || method == Method::Apply;
+        let rules = Rules { has_status: kind.has_status, strict, ..self.rules(&id.0) };
+        match (self.objects.get(id), method, subresource) {
+            (_, _, Some("status")) if !kind.has_status => Err(refusal::not_found(kind, key)),
+            (_, Method::Post, None) if !json::text(&body["metadata"]["resourceVersion"]).is_empty() => {
+                Err(ApiError::rejected(
+                    500,
+                    "InternalServerError",
+                    "resourceVersion should not be set on objects to be created",
+                ))
             }
-            (Some(live), ..) if !meets(pin, live) => Err(conflict(request)),
-            (Some(_), Method::JsonPatch, _) => self.patch(id, writer, request),
-            (Some(_), ..) => Ok(self.change(id, writer, method, body)?),
-            (None, Method::Apply, None) if !pin["uid"].is_null() => Err(conflict(request)),
-            (None, Method::Apply | Method::Post, None) => Ok(self.create(id, writer, method, body)?),
-            (None, ..) => Err(not_found(kind, key)),
+            (Some(_), Method::Post, None) => self.create(id, rules, request).and(Err(refusal::exists(request))),
+            (None, Method::Apply, None) if !json::text(&body["metadata"]["uid"]).is_empty() => {
+                Err(refusal::conflict(request, "uid mismatch: no existing object was found"))
+            }
+            (None, Method::Apply | Method::Post, None) => self.create(id, rules, request).map(Effect::Put),
+            (None, ..) => Err(refusal::not_found(kind, key)),
+            (Some(live), Method::Delete, None) => self.deletion(live, request, body),
+            (Some(live), Method::Post, Some("eviction")) => self.deletion(live, request, &body["deleteOptions"]),
+            (Some(live), Method::Post, Some("binding"))
+            | (Some(live), Method::Apply | Method::MergePatch | Method::JsonPatch, None | Some("status" | "scale")) => {
+                let document = change(live, rules, request)?;
+                Ok(if document == live.document { Effect::Nothing } else { Effect::Put(document) })
+            }
+            (Some(live), ..) => check_pin(&body["metadata"], &live.object, request).map(|()| Effect::Nothing),
         }
     }
 
-    fn create(&mut self, id: &Id, writer: Writer, method: Method, body: &Value) -> Result<(), Flaw> {
-        let (mut object, mut managers) = (within(None, body), Managers::default());
-        if method == Method::Apply {
-            object = managers.apply(writer, &json::empty_object(), &object);
-        } else {
-            managers.update(writer, &json::empty_object(), &object);
+    fn create(&self, id: &Id, rules: Rules, request: &WriteRequest) -> Result<Document, ApiError> {
+        let (writer, mut managers) = (Writer { name: request.manager, subresource: None }, Managers::default());
+        let nothing = json!({"apiVersion": id.0.api_version});
+        let mut value = content(request).into_owned();
+        if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.retain(|field, _| field != "managedFields" && !SET_BY_SERVER.contains(&field.as_str()));
         }
-        json::remove(&mut object, "/metadata/uid");
-        self.identify(id, &mut object);
-        self.admit(&id.0, &mut object, true)?;
-        self.store(id, object, managers, self.revision + 1)
+        if request.method == Method::Apply {
+            value = managers.apply(writer, &nothing, &value, rules.shape());
+        }
+        self.identify(id, &mut value);
+        rules.admit(&mut value)?;
+        if request.method != Method::Apply {
+            managers.update(writer, &nothing, &value, rules.shape());
+        }
+        Ok(Document { value, managers })
     }
 
-    fn change(&mut self, id: &Id, writer: Writer, method: Method, body: &Value) -> Result<(), Flaw> {
-        let body = within(writer.subresource, body);
-        match (method, writer.subresource) {
-            (Method::Delete, None) | (Method::Post, Some("eviction")) => {
-                self.delete(id);
-                Ok(())
-            }
-            (Method::Apply, None | Some("status" | "scale")) => {
-                self.edit(id, true, |before, managers| managers.apply(writer, before, &body))
-            }
-            (Method::MergePatch, None | Some("status" | "scale")) | (Method::Post, Some("binding")) => {
-                self.update(id, writer, |object| json_patch::merge(object, &body))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn patch(&mut self, id: &Id, writer: Writer, request: &WriteRequest) -> Result<(), ApiError> {
-        let invalid = |error: &dyn std::fmt::Display| Flaw::new("", error);
-        let mut patch = json_patch::Patch::deserialize(request.body).map_err(|error| invalid(&error))?;
-        // Those work around faults of the server that this one does not have.
-        patch.0.retain(|operation| !operation.path().as_str().starts_with("/metadata/managedFields"));
-        let mut patched = self.value(id).cloned().unwrap_or_default();
-        json_patch::patch(&mut patched, &patch).map_err(|error| invalid(&error))?;
-        if self.get(id).is_some_and(|live| !meets(&patched["metadata"], live)) {
-            return Err(conflict(request));
-        }
-        Ok(self.update(id, writer, |object| *object = patched)?)
+    fn deletion(&self, live: &Stored, request: &WriteRequest, options: &Value) -> Result<Effect, ApiError> {
+        check_pin(&options["preconditions"], &live.object, request)?;
+        Ok(match &live.object {
+            object if object.finalizers.is_empty() => Effect::Remove,
+            object if object.terminating => Effect::Nothing,
+            _ => Effect::Put(self.terminating(live)),
+        })
     }
 }
 
-fn meets(pin: &Value, live: &Object) -> bool {
-    let holds = |field: &str, actual: &str| pin[field].as_str().is_none_or(|pinned| pinned == actual);
-    holds("uid", &live.uid) && holds("resourceVersion", &live.version.to_string())
+fn change(live: &Stored, rules: Rules, request: &WriteRequest) -> Result<Document, ApiError> {
+    let Stored { document, object, .. } = live;
+    let writer = Writer { name: request.manager, subresource: request.subresource };
+    if request.method == Method::JsonPatch {
+        let patched = patched(document, request.body)?;
+        check_pin(&patched["metadata"], object, request)?;
+        return Ok(rules.update(document, writer, patched)?);
+    }
+    check_pin(&request.body["metadata"], object, request)?;
+    if request.method == Method::Apply {
+        return Ok(rules.apply(document, writer, &content(request))?);
+    }
+    if request.subresource == Some("binding") && !json::text(&document.value["spec"]["nodeName"]).is_empty() {
+        return Err(refusal::conflict(request, "it is already assigned to a node"));
+    }
+    let mut merged = document.value.clone();
+    json_patch::merge(&mut merged, &content(request));
+    Ok(rules.update(document, writer, merged)?)
 }
 
-/// The part of the object that a body sets, when it is sent to this subresource.
-fn within(subresource: Option<&str>, body: &Value) -> Value {
+fn patched(document: &Document, operations: &Value) -> Result<Value, Flaw> {
+    let invalid = |error: &dyn std::fmt::Display| Flaw::new("", error);
+    let patch = json_patch::Patch::deserialize(operations).map_err(|error| invalid(&error))?;
+    let edits_owners = patch.iter().any(|operation| operation.path().as_str().starts_with("/metadata/managedFields"));
+    let mut value = if edits_owners { json!(document) } else { document.value.clone() };
+    json_patch::patch_unsafe(&mut value, &patch).map_err(|error| invalid(&error))?;
+    Ok(value)
+}
+
+/// Refuses a request that is meant for another object, or for another version of this one.
+fn check_pin(pin: &Value, live: &Object, request: &WriteRequest) -> Result<(), ApiError> {
+    let differs = |field: &str, actual: &str| ![actual, ""].contains(&json::text(&pin[field]));
+    if differs("name", &live.key.name) {
+        return Err(ApiError::rejected(400, "BadRequest", "the name of the object does not match the name on the URL"));
+    } else if differs("resourceVersion", &live.version.to_string()) {
+        return Err(refusal::conflict(request, "the object has been modified"));
+    } else if !differs("uid", &live.uid) {
+        return Ok(());
+    }
+    match request.subresource {
+        // For a custom resource the server takes nothing from the request but the status and the version.
+        Some("status") if !request.kind.name.is_built_in() => Ok(()),
+        None | Some("status") if request.method != Method::Delete => Err(refusal::other_uid()),
+        _ => Err(refusal::conflict(request, "the UID in the precondition does not match")),
+    }
+}
+
+/// The part of the object that a request's body sets.
+fn content<'a>(request: &WriteRequest<'a>) -> Cow<'a, Value> {
     let only = |path: &[&str], value: Option<&Value>| match value {
-        Some(value) => path.iter().rev().fold(value.clone(), |below, key| json!({*key: below})),
+        Some(value) => path.iter().rev().fold(value.clone(), |below, key| Value::from_iter([(*key, below)])),
         None => json::empty_object(),
     };
-    match subresource {
+    let body = request.body;
+    Cow::Owned(match request.subresource {
         Some("status") => only(&["status"], body.get("status")),
         Some("scale") => only(&["spec", "replicas"], body.pointer("/spec/replicas")),
         Some("binding") => only(&["spec", "nodeName"], body.pointer("/target/name")),
-        _ => {
+        _ if request.kind.has_status && body.get("status").is_some() => {
             let mut body = body.clone();
             json::take(&mut body, "status");
             body
         }
-    }
+        _ => return Cow::Borrowed(body),
+    })
 }

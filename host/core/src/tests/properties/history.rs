@@ -176,6 +176,7 @@ impl Referee {
             Happening::StripLabels(index) => merge(&index.get(&children).0, json!({"metadata": {"labels": null}})),
             Happening::Healthy => self.world.make_healthy(),
             Happening::OptOut => merge(&parent, json!({"metadata": {"labels": null}})),
+            Happening::Delete { .. } if environment.cluster().get(&parent).is_some_and(|live| live.terminating) => {}
             Happening::Delete { orphan } => {
                 merge(&parent, json!({"metadata": {"finalizers": [if *orphan { "orphan" } else { "example.com/a" }]}}));
                 environment.cluster_mut().delete(&parent);
