@@ -281,6 +281,11 @@ Thing:
     - {apply: *ours, changed: false}
     - {apply: {spec: {tags: [a]}}, by: them, changed: false}
     - {apply: {spec: {tags: [c, b]}}, stored: {/spec/tags: [a, c, b]}}
+  a new item goes after those of others, unless it comes before an old one:
+    - {apply: {spec: {tags: [a]}}}
+    - {apply: {spec: {tags: [x]}}, by: them}
+    - {apply: {spec: {tags: [a, b]}}, stored: {/spec/tags: [a, x, b]}}
+    - {apply: {spec: {tags: [c, a, d, b]}}, stored: {/spec/tags: [c, a, x, d, b]}}
   an atomic map is replaced whole:
     - {apply: {spec: {whole: {a: "1"}}}}
     - {apply: {spec: {whole: {b: "2"}}}, by: them, stored: {/spec/whole: {b: "2"}, /owners/us: null}}

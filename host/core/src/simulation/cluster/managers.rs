@@ -111,8 +111,6 @@ fn merge_items(live: &mut Vec<Value>, applied: &[Value], shape: Shape) {
         while let Some(old_step) = old_steps.get(passed).filter(|old_step| Some(*old_step) != next_shared) {
             if !steps.contains(old_step) {
                 live.push(old[passed].take());
-            } else if next_shared.is_none() {
-                break;
             }
             passed += 1;
         }
