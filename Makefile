@@ -25,7 +25,7 @@ endef
 .NOTPARALLEL:
 .DEFAULT_GOAL := build
 .PHONY: build host guests sdk-guests wasm-target tools demo dist
-.PHONY: test test-unit test-e2e test-drift
+.PHONY: test test-unit test-e2e test-drift test-histories simulate simulate-bugs
 .PHONY: lint lint-rust lint-sdks
 
 build: host guests
@@ -61,13 +61,25 @@ dist: guests
 	$(call install-plugins,$(CONTROL_PLANE_PLUGINS),dist/plugins/control-plane)
 	cp $(TARGET)/release/windlass dist/windlass
 
-test: test-unit test-e2e
+test: test-unit test-histories test-e2e
 
 test-unit: guests
 	cargo test --locked $(CORE)
 	cargo test --locked $(HOST)
 	cargo test --locked $(GUESTS)
 	$(MAKE) -C guest-sdk test
+
+# Seeded histories of faults, on the cluster in memory. One seed: make simulate SEEDS=7..8
+HISTORIES := cargo test --locked $(CORE) --profile simulation --features fast-histories --test histories
+simulate:
+	SEEDS=$(or $(SEEDS),0..1000000) $(HISTORIES) -- --nocapture
+
+test-histories:
+	$(MAKE) simulate SEEDS=0..10000
+
+# Shows that the histories can fail: each deliberate bug must be caught.
+simulate-bugs:
+	host/core/tests/histories/bugs.sh $(HISTORIES)
 
 # One suite or test: make test-e2e ARGS='--test host drift'
 test-e2e: guests sdk-guests tools deploy-tools

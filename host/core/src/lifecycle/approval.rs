@@ -74,6 +74,11 @@ impl<V: PluginVersion> Lifecycle<V> {
                 self.then = Some(Then::Reply(Ok(reply)));
                 self.converge();
             }
+            (Step::Approving { .. } | Step::RollingBack(_), answer) => {
+                // The write may have landed all the same.
+                self.retries = true;
+                return Err(answer.into_error());
+            }
             (_, answer) => return Err(answer.into_error()),
         }
         Ok(())

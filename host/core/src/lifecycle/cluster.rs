@@ -47,6 +47,8 @@ impl<V: PluginVersion> Lifecycle<V> {
     /// Starts over on the shards now granted, just as after a restart.
     pub(super) fn follow_grant(&mut self) {
         self.stop();
+        // Another replica may rule meanwhile, and this would undo that ruling whenever the shards came back.
+        self.unrecorded = None;
         // A watch that other plugins kept open may not have shown the last holder's writes yet.
         let stale = self.latest().map(|version| version.manifest().kinds().into_iter().collect());
         self.ask(Request::AcceptGrant(stale.unwrap_or_default()), Pending::AcceptingGrant);

@@ -33,6 +33,10 @@ impl PendingRefreshes {
         self.0.lock().entry(parent.cloned()).or_default().push(refresh);
     }
 
+    pub fn has_any(&self, parent: &Key) -> bool {
+        self.0.lock().contains_key(&Some(parent.clone()))
+    }
+
     pub fn forget(&self, parent: &Key) {
         self.0.lock().remove(&Some(parent.clone()));
     }

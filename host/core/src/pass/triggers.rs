@@ -59,9 +59,12 @@ impl Listener for ParentListener {
 
     fn changed(&self, _: &KindName, change: &Change, _: Origin) {
         let Self(triggers, controller) = self;
-        let mut sides = change.old.iter().chain(&change.new);
+        // A pause may have kept one that opted out from being cleaned up.
+        let is_ours = |parent: &Arc<Object>| {
+            controller.selects(parent) || parent.has_finalizer(&controller.identity.finalizer) || parent.marks.paused
+        };
         if let Some(parent) = change.latest()
-            && sides.any(|parent| controller.selects(parent) || parent.has_finalizer(&controller.identity.finalizer))
+            && change.old.iter().chain(&change.new).any(is_ours)
         {
             // Even when its own write removed it, a parent that is gone gets the pass that forgets it.
             triggers.add(&parent.key, Cause::Parent, change.new.as_ref().map_or(0, |parent| parent.version));

@@ -3,5 +3,6 @@
 pub mod clock;
 pub mod cluster;
 pub mod environment;
+pub mod fault;
 pub mod readiness;
 pub mod stepper;

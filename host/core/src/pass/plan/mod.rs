@@ -54,6 +54,8 @@ pub struct Plan {
     pub deferred: Vec<Write>,
     /// Children that cannot be written at all.
     pub failures: Vec<Failure>,
+    /// How many of those, the last ones, are in waves that have yet to begin.
+    pub early_failures: usize,
     /// Children that are not healthy and get no write in this pass.
     pub lagging: Vec<Lagging>,
     pub failed_read: Option<Problem>,

@@ -26,10 +26,10 @@ impl Pass<'_> {
         let blocked = plan.failures.iter_mut().map(|failure| (failure, None)).collect();
         self.mask_secrets(blocked).await;
         self.record.blocked = plan.failures.iter().map(ToString::to_string).collect();
+        // A host that has just started knows of no conflict in a later wave, and must report the same.
+        let due = plan.failures.iter().rev().skip(plan.early_failures);
+        due.filter(|failure| failure.class == Class::Conflict).for_each(|conflict| self.refresh_unwatched(conflict));
         self.failures.append(&mut plan.failures);
-        for conflict in self.failures.iter().filter(|failure| failure.class == Class::Conflict) {
-            self.refresh_unwatched(conflict);
-        }
         let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty());
         let brake = ParentBrake::new(self.reconciler, self.shown.clone(), !self.state.rejected.is_empty());
         let mut remaining = std::mem::take(&mut plan.children).into_iter().peekable();

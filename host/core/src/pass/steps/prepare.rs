@@ -18,6 +18,9 @@ use crate::{
 };
 use std::sync::atomic::Ordering;
 
+/// So that a steady stream of deletes does not keep a parent from its pass.
+const MAX_REFRESH_ROUNDS: usize = 4;
+
 impl Pass<'_> {
     pub async fn prepare(&mut self) -> Result<Subject, Stop> {
         let (reconciler, controller) = (self.reconciler, &self.reconciler.controller);
@@ -39,9 +42,7 @@ impl Pass<'_> {
             return Err(Stop::Passing(None));
         }
         let synced = reconciler.synced().await;
-        for parent in [Some(&self.turn.key), None] {
-            self.context.triggers.refreshes.settle(parent, &self.api, &reconciler.cache, &mut self.probed).await?;
-        }
+        self.refresh_pending().await?;
         self.refresh_parent().ok_or(Stop::Passing(None))?;
         let subject = Subject::observe(reconciler, self.parent.clone(), self.probed.clone(), uninstalling);
         let mut subject = subject.ok_or(Stop::NotOurs)?;
@@ -54,9 +55,23 @@ impl Pass<'_> {
             subject.is_orphaning = anchor::was_orphaned(&self.api, controller.owner(&self.parent)).await?;
         }
         if self.claim(&subject).await? {
+            self.refresh_pending().await?;
             (subject.observed, subject.probed) = (reconciler.observed(&self.parent, &self.probed), self.probed.clone());
         }
         Ok(subject)
+    }
+
+    /// A child that leaves its watch during these reads needs a read too, or it would pass for deleted.
+    async fn refresh_pending(&mut self) -> Result<(), Stop> {
+        let (refreshes, cache) = (&self.context.triggers.refreshes, &self.reconciler.cache);
+        refreshes.settle(None, &self.api, cache, &mut self.probed).await?;
+        for _ in 0..MAX_REFRESH_ROUNDS {
+            refreshes.settle(Some(&self.turn.key), &self.api, cache, &mut self.probed).await?;
+            if !refreshes.has_any(&self.turn.key) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// A busy parent never has a resync of its own, so its rewrites are checked again by their age.

@@ -45,7 +45,10 @@ impl<'a, O: Observed> Planner<'a, O> {
         for wave in desired.chunk_by(|a, b| a.wave == b.wave) {
             let health_matters = self.is_managed() || Some(wave[0].wave) != last_wave;
             for desired in wave {
-                match self.step(desired, health_matters) {
+                let failures = self.plan.failures.len();
+                let step = self.step(desired, health_matters);
+                self.plan.early_failures += if open { 0 } else { self.plan.failures.len() - failures };
+                match step {
                     Step::Settled => continue,
                     Step::Unhealthy => {}
                     Step::Missing => self.unsettled.missing(),
