@@ -17,6 +17,9 @@ pub struct Args {
     /// Accept the results as the expected ones
     #[arg(short, long)]
     update: bool,
+    /// Run each case again under every single fault; it must end in the same objects, with no extra delete
+    #[arg(long)]
+    faults: bool,
     /// Test this component instead of building the project
     #[arg(long, value_name = "P.wasm")]
     plugin: Option<PathBuf>,
@@ -47,9 +50,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut out, mut failed) = (std::io::stdout(), 0);
     for case in &cases {
         let name = case.strip_prefix(&args.dir).unwrap_or(case).display();
-        match suite.check(case, args.update).await {
-            Ok(Success::Passed) => writeln!(out, "{}      {name}", style("ok").green())?,
-            Ok(Success::Updated) => writeln!(out, "{} {name}", style("updated").yellow())?,
+        let checked = async {
+            let success = suite.check(case, args.update).await?;
+            let faults = if args.faults { format!(" ({})", suite.check_faults(case).await?) } else { String::new() };
+            anyhow::Ok((success, faults))
+        };
+        match checked.await {
+            Ok((Success::Passed, faults)) => writeln!(out, "{}      {name}{faults}", style("ok").green())?,
+            Ok((Success::Updated, faults)) => writeln!(out, "{} {name}{faults}", style("updated").yellow())?,
             Err(report) => {
                 failed += 1;
                 writeln!(out, "{}  {name}\n{}", style("FAILED").red(), colour(&format!("{report:#}")))?;

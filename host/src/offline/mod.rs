@@ -2,6 +2,7 @@
 
 mod answers;
 pub mod case;
+mod faults;
 mod harness;
 mod input;
 mod origin;
@@ -9,6 +10,8 @@ mod populate;
 pub mod render;
 mod schema;
 mod settle;
+mod snapshot;
 mod stage;
+mod steps;
 pub mod suite;
 mod unrest;

@@ -1,14 +1,17 @@
 //! Repeats passes until nothing changes.
 
 use super::{
-    case::Settings,
-    harness::Harness,
+    case::Case,
+    harness::{Defaults, Harness},
     stage::{Stage, Touched, add_once, name_write},
+    steps::take_step,
     unrest::unrest,
 };
-use anyhow::{Result, bail};
+use crate::plugin::version::Version;
+use anyhow::{Context, Result, bail};
+use sha2::{Digest, Sha256};
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -18,15 +21,20 @@ use windlass_core::{
     simulation::{
         cluster::{Id, describe},
         readiness::healthy_status,
+        saboteur::{Fault, Saboteur},
         stepper::{PassLog, Written},
     },
     spec::{
-        contract::{Event, Phase},
+        contract::{Event, Phase, Response},
         manifest::StatusOwner,
         transcript::Exchange,
     },
 };
 
+/// 2026-01-01T00:00:00Z
+const START_MS: u64 = 1_767_225_600_000;
+/// After a fault, rounds go on for this long whatever they come to. A stale cache lasts for all but the last.
+const ROUNDS_AFTER_FAULT: usize = 4;
 /// Enough to roll fifty Pods one at a time.
 const MAX_ROUNDS: usize = 200;
 /// So that a plugin that multiplies its children is stopped early.
@@ -36,7 +44,14 @@ const RECENT_ROUNDS: usize = 10;
 
 pub struct Run<'a> {
     pub harness: Harness<'a>,
-    settings: &'a Settings,
+    case: &'a Case,
+    pub saboteur: Saboteur,
+    /// When set, each parent's calls get one seed that comes from this, until the fault strikes. Then it is the second.
+    pub seeds: Option<[String; 2]>,
+    /// How many rounds have ended since the fault struck.
+    rounds_since_fault: usize,
+    /// Each parent's last response.
+    pub responses: BTreeMap<(usize, Key), Response>,
     /// The parents whose last pass planned nothing for their children, and asked for no timer and no HTTP.
     idle: BTreeSet<(usize, Key)>,
     stage: Stage,
@@ -44,8 +59,56 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(harness: Harness<'a>, settings: &'a Settings) -> Self {
-        Self { harness, settings, idle: BTreeSet::new(), stage: Stage::default(), touched: Touched::default() }
+    pub async fn start(version: &Version, case: &'a Case, plugin: Option<&'a str>) -> Result<Self> {
+        let defaults = Defaults { plugin, namespace: "default", now_ms: START_MS, seed: [0; 32] };
+        let harness = Harness::new(version, case, defaults).await?;
+        // It would pass whatever the plugin did.
+        if harness.parents().is_empty() && case.settings.steps.is_empty() {
+            return Err(harness.no_parent());
+        }
+        let (seeds, rounds_since_fault, responses, idle, stage, touched) = Default::default();
+        let saboteur = Saboteur::new(harness.environment.clone());
+        Ok(Self { harness, case, saboteur, seeds, rounds_since_fault, responses, idle, stage, touched })
+    }
+
+    /// Stage 0 is the input as it stands, and each later one begins with a step.
+    pub async fn stage(&mut self, number: usize) -> Result<Stage> {
+        let Some((index, origin)) = number.checked_sub(1).zip(self.case.origin.as_ref()) else {
+            return self.settle().await;
+        };
+        let origin = origin.at(&format!("/spec/steps/{index}"));
+        let step = take_step(&mut self.harness, &self.case.settings.steps[index], &origin)?;
+        let stage = self.settle().await.with_context(|| format!("after step {number} ({step})"))?;
+        Ok(Stage { step: Some(step), ..stage })
+    }
+
+    /// The fault, for the first rounds after it has struck.
+    fn recent_fault(&self) -> Option<Fault> {
+        let state = self.saboteur.state.lock();
+        let is_recent = state.witnessed.is_some() && self.rounds_since_fault < ROUNDS_AFTER_FAULT;
+        state.planned.filter(|_| is_recent).map(|(fault, _)| fault)
+    }
+
+    async fn pass(&mut self, parent: &(usize, Key)) -> PassLog {
+        let (environment, stepper) = (&self.harness.environment, &self.harness.stepper);
+        if self.recent_fault() != Some(Fault::StaleCache) {
+            environment.catch_up();
+        } else if self.rounds_since_fault + 1 == ROUNDS_AFTER_FAULT {
+            (0..environment.watches()).for_each(|watch| environment.break_watch(watch));
+            environment.catch_up();
+        }
+        if let Some(seeds) = &self.seeds {
+            let seed = &seeds[usize::from(self.saboteur.state.lock().witnessed.is_some())];
+            *environment.clock.seed.lock() = Sha256::digest(format!("{seed} {}", self.harness.title(parent))).into();
+        }
+        tokio::select! {
+            biased;
+            log = stepper.pass(&stepper.workers[parent.0], &parent.1, &self.saboteur) => return log,
+            () = self.saboteur.crashed.raised() => {}
+        }
+        let log = stepper.take_log();
+        self.harness.stepper = stepper.restarted().await;
+        log
     }
 
     pub async fn settle(&mut self) -> Result<Stage> {
@@ -55,7 +118,7 @@ impl<'a> Run<'a> {
             let mut written = vec![];
             let progressed = self.round(&mut written).await?;
             rounds.push(written);
-            if self.settings.passes.is_some_and(|passes| rounds.len() >= passes.get()) {
+            if self.case.settings.passes.is_some_and(|passes| rounds.len() >= passes.get()) {
                 break;
             } else if !progressed && !self.make_ready() {
                 self.check_clock().await?;
@@ -76,17 +139,18 @@ impl<'a> Run<'a> {
         let (environment, mut progressed) = (self.harness.environment.clone(), false);
         self.stage.parents.clear();
         for parent in self.harness.parents() {
-            environment.catch_up();
             let state = |harness: &Harness| (environment.cluster().revision(), harness.guest.unused());
-            let (before, stepper) = (state(&self.harness), &self.harness.stepper);
-            let mut log = stepper.pass(&stepper.workers[parent.0], &parent.1, &*environment).await;
+            let before = state(&self.harness);
+            let mut log = self.pass(&parent).await;
             self.note(parent, &log)?;
             progressed |= log.verdict != Some(Verdict::Paused) && (log.has_news || state(&self.harness) != before);
             written.append(&mut log.written);
         }
         let collected = environment.cluster_mut().collect_garbage();
         self.stage.writes.extend(collected.iter().map(|id| format!("garbage-collect {}", describe(id))));
-        Ok(progressed || !collected.is_empty())
+        let follows_fault = self.recent_fault().is_some();
+        self.rounds_since_fault += usize::from(follows_fault);
+        Ok(progressed || follows_fault || !collected.is_empty())
     }
 
     fn note(&mut self, parent: (usize, Key), log: &PassLog) -> Result<()> {
@@ -100,6 +164,7 @@ impl<'a> Run<'a> {
                 add_once(&mut self.stage.requests, line.trim_end().into());
             }
             timer = call.response.as_ref().and_then(|response| response.requeue_after_ms);
+            self.responses.extend(call.response.clone().map(|response| (parent.clone(), response)));
             self.idle.remove(&parent);
             self.idle.extend((call.is_idle && timer.is_none() && call.http.is_empty()).then_some(parent));
         }
@@ -156,7 +221,7 @@ impl<'a> Run<'a> {
         let Harness { environment, controllers, scripted, .. } = &mut self.harness;
         let mut cluster = environment.cluster_mut();
         let is_ours_to_set = |(id, object): &(&Id, &Arc<Object>)| {
-            self.settings.auto_ready != Some(false)
+            self.case.settings.auto_ready != Some(false)
                 && !object.terminating
                 && scripted.get(id) != Some(&object.generation)
                 && controllers.iter().all(|controller| {

@@ -76,17 +76,18 @@ pub trait RolloutPart: Send + Sync {
 
 impl Reconciler {
     pub fn new(
-        controller: ResolvedController,
+        controller: impl Into<Arc<ResolvedController>>,
         program: Option<Program>,
         cache: &Arc<Cache>,
         runtime: Arc<dyn Runtime>,
     ) -> Arc<Self> {
+        let controller = controller.into();
         let children =
             controller.children.iter().map(|child| cache.view(&child.kind, &controller.child_watch_selector(child)));
         Arc::new(Self {
             children: children.collect(),
             parents: cache.view(&controller.parent, &controller.watch_selector()),
-            controller: controller.into(),
+            controller,
             program,
             cache: cache.clone(),
             runtime,

@@ -5,4 +5,5 @@ pub mod cluster;
 pub mod environment;
 pub mod fault;
 pub mod readiness;
+pub mod saboteur;
 pub mod stepper;

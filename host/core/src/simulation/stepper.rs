@@ -124,11 +124,26 @@ impl Observer for Log {
 
 impl Stepper {
     pub async fn start(environment: Arc<Environment>, controllers: Vec<ResolvedController>, program: &Program) -> Self {
+        Self::of(environment, controllers.into_iter().map(|controller| (controller.into(), Some(program.clone()))))
+            .await
+    }
+
+    /// With a new cache, and nothing remembered.
+    pub async fn restarted(&self) -> Self {
+        let reconcilers: Vec<_> = self.workers.iter().map(|worker| worker.reconciler()).collect();
+        Self::of(self.environment.clone(), reconcilers.iter().map(|old| (old.controller.clone(), old.program.clone())))
+            .await
+    }
+
+    async fn of(
+        environment: Arc<Environment>,
+        controllers: impl Iterator<Item = (Arc<ResolvedController>, Option<Program>)>,
+    ) -> Self {
         let cache = Cache::new(Arc::new(MemoryFeeds(environment.clone(), true)), vec![]);
         let log = Arc::new(Log(environment.clone(), Mutex::default()));
         let mut workers = vec![];
-        for controller in controllers {
-            let reconciler = Reconciler::new(controller, Some(program.clone()), &cache, environment.clock.clone());
+        for (controller, program) in controllers {
+            let reconciler = Reconciler::new(controller, program, &cache, environment.clock.clone());
             let worker = Worker::new(&reconciler, log.clone());
             worker.bind(reconciler).await;
             workers.push(worker);

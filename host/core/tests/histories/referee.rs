@@ -47,6 +47,8 @@ pub struct Referee {
     pub disturbed: HashSet<Id>,
     /// The UIDs of objects that a late write made or changed. No host can be blamed for those.
     pub late: HashSet<Box<str>>,
+    /// The UIDs of children that someone made again. A host that was not yet listening may take one for gone.
+    pub remade: Vec<Box<str>>,
     /// The UIDs of parents that were deleted with `--cascade=orphan`, and of the children that they had by then.
     pub orphaned: HashSet<Box<str>>,
     /// Builds that have been installed, have passed the gate, or were approved.

@@ -67,6 +67,8 @@ impl World {
 
     /// As in `replicas`, a host begins no new term until its plugin has left the last.
     fn lead(&self) -> Result<(), String> {
+        let remade = self.outside.referee.lock().remade.clone();
+        self.outside.referee.lock().late.extend(remade);
         while self.hosts[0].link.uses_grant.load(Relaxed) {
             self.run_for(Duration::from_millis(500), || false)?;
         }
@@ -258,6 +260,8 @@ impl World {
         if new.marks.hash.is_some() {
             let parent = referee.made[&old].clone();
             referee.made.insert(new.uid.clone(), parent);
+            referee.remade.push(new.uid.clone());
+            referee.late.extend(self.hosts[0].worker.borrow().is_none().then(|| new.uid.clone()));
         }
     }
 

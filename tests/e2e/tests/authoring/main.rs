@@ -3,6 +3,7 @@
 mod cases;
 mod dev;
 mod docs;
+mod faults;
 mod fixtures;
 mod parity;
 mod render;

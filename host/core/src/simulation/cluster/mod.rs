@@ -184,6 +184,15 @@ impl Cluster {
         }
     }
 
+    /// Gives an object another UID, as when it is deleted and made again from a copy.
+    pub fn remake(&mut self, id: &Id) {
+        let Some(mut document) = self.objects.get(id).map(|stored| stored.document.clone()) else { return };
+        self.remove(id);
+        document.value["metadata"]["uid"] = self.uid_for(id).into();
+        // It was stored once, so it can be stored again.
+        let _ = self.put(id, document);
+    }
+
     /// Deletes the objects whose owners have all been deleted, and returns them.
     pub fn collect_garbage(&mut self) -> Vec<Id> {
         let is_garbage = |Stored { object, document, .. }: &Stored| {

@@ -1,0 +1,186 @@
+//! `test --faults`: runs a case again under each single fault, and compares where it comes to rest.
+
+use super::{
+    case::{Case, Step},
+    settle::Run,
+    snapshot::Snapshot,
+};
+use crate::plugin::version::Version;
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use std::{collections::BTreeSet, sync::Arc};
+use windlass_core::{
+    k8s::{kind::KindName, marks::PLUGIN_LABEL, object::Object},
+    pass::desired::Listed,
+    simulation::{
+        cluster::{Id, describe},
+        fault::RequestFault,
+        saboteur::{Fault, Sabotage},
+    },
+    spec::contract::Update,
+};
+
+/// Each write costs about ten runs of the case.
+const MAX_WRITES: usize = 500;
+
+pub struct FaultSweep<'a> {
+    pub version: &'a Version,
+    pub case: &'a Case,
+    pub plugin: Option<&'a str>,
+}
+
+/// Where a fault strikes within a stage.
+#[derive(Clone)]
+enum Point {
+    Write(usize),
+    /// This child, once the stage has come to rest.
+    Rest(Id),
+}
+
+/// How one stage ended.
+struct StageEnd {
+    objects: Snapshot,
+    sabotage: Sabotage,
+    step: Option<String>,
+    replaceable: BTreeSet<Id>,
+}
+
+fn objects(run: &Run) -> Vec<(Id, Arc<Object>)> {
+    run.harness.environment.cluster().all().map(|(id, object)| (id.clone(), object.clone())).collect()
+}
+
+impl FaultSweep<'_> {
+    /// Says what was tried. The error says which fault made a difference, where, and what differed.
+    pub async fn run(&self) -> Result<String> {
+        if self.case.settings.passes.is_some() {
+            return Ok("no faults, since spec.passes stops it short of rest".into());
+        }
+        let (mut tried, mut writes, mut failures) = (0, 0, vec![]);
+        let mut baselines = vec![];
+        for stage in 0..=self.case.settings.steps.len() {
+            let baseline =
+                self.play(stage, None, ["", ""]).await.context("with the same random values in every call")?;
+            writes += baseline.sabotage.sent.len();
+            ensure!(writes <= MAX_WRITES, "--faults takes cases of up to {MAX_WRITES} writes; split this one");
+            baselines.push(baseline);
+        }
+        for (stage, baseline) in baselines.iter().enumerate() {
+            for (fault, point) in faults_of(baseline) {
+                tried += 1;
+                let Err(why) = self.compare(stage, baseline, fault, &point).await else { continue };
+                let within =
+                    baseline.step.as_ref().map_or("before any step".into(), |step| format!("step {stage} ({step})"));
+                let place = match &point {
+                    Point::Write(index) => format!("write {} ({})", index + 1, baseline.sabotage.sent[*index]),
+                    Point::Rest(child) => format!("at rest ({})", describe(child)),
+                };
+                failures.push(format!("fault: {fault}\nwhere: {within}, {place}\n{why:#}"));
+            }
+        }
+        match failures.first() {
+            Some(first) => {
+                bail!("{}\n{} of {tried} faults made a difference; this is the first", first.trim_end(), failures.len())
+            }
+            None => Ok(format!("{tried} faults")),
+        }
+    }
+
+    /// With the same random values, all must end the same. With new ones, what was already stored must not change.
+    async fn compare(&self, stage: usize, baseline: &StageEnd, fault: Fault, point: &Point) -> Result<()> {
+        for seeds in [["", ""], ["", "after the fault"]] {
+            let StageEnd { objects, sabotage, .. } = self.play(stage, Some((fault, point)), seeds).await?;
+            let count = |deleted: &[Id], kind: &KindName| deleted.iter().filter(|(other, _)| other == kind).count();
+            let usual = &baseline.sabotage.deleted;
+            let extra = sabotage.deleted.iter().filter(|(kind, _)| count(&sabotage.deleted, kind) > count(usual, kind));
+            if let Some(extra) = extra.min_by_key(|id| usual.contains(id)) {
+                bail!("the host deletes {}, which is one delete more than with no fault", describe(extra));
+            }
+            let difference = if seeds[0] == seeds[1] {
+                baseline.objects.difference(&objects)?
+            } else {
+                let stored = baseline.objects.settled_by(&Snapshot::of(&sabotage.witnessed.unwrap_or_default()));
+                let hint = "The plugin drew a random value again, and one that was already stored changed";
+                stored.difference(&objects.within(&stored))?.map(|difference| difference + hint)
+            };
+            if let Some(difference) = difference {
+                bail!("{difference}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the case to the end of this stage. Within a stage a parent's calls share a seed, so that runs can be compared.
+    async fn play(&self, last: usize, fault: Option<(Fault, &Point)>, seeds: [&str; 2]) -> Result<StageEnd> {
+        let (mut run, mut step) = (Run::start(self.version, self.case, self.plugin).await?, None);
+        for stage in 0..=last {
+            run.seeds = Some(seeds.map(|seed| format!("{stage} {seed}")));
+            let planned = fault.filter(|_| stage == last).map(|(fault, point)| match point {
+                Point::Write(index) => (fault, *index),
+                Point::Rest(_) => (fault, usize::MAX),
+            });
+            *run.saboteur.state.lock() = Sabotage { planned, ..Sabotage::default() };
+            step = run.stage(stage).await?.step;
+        }
+        if let Some((fault, Point::Rest(child))) = fault {
+            run.saboteur.strike(fault, child);
+            run.settle().await?;
+        }
+        let sabotage = std::mem::take(&mut *run.saboteur.state.lock());
+        let replaceable = if fault.is_none() { self.replaceable(&run, &sabotage) } else { BTreeSet::new() };
+        Ok(StageEnd { objects: Snapshot::of(&objects(&run)), sabotage, step, replaceable })
+    }
+
+    /// The children that the plugin should be able to make again just as they are: it says all that they hold.
+    fn replaceable(&self, run: &Run, sabotage: &Sabotage) -> BTreeSet<Id> {
+        let cluster = run.harness.environment.cluster();
+        let created = sabotage.sent.iter().filter(|sent| sent.verb == "create" && sent.subresource.is_none());
+        let is_generated =
+            |id: &&Id| cluster.value(id).is_some_and(|child| child["metadata"]["generateName"].is_string());
+        let mut children: BTreeSet<_> = created.map(|sent| &sent.id).filter(is_generated).cloned().collect();
+        for ((index, key), response) in &run.responses {
+            let controller = &run.harness.controllers[*index];
+            let parent = cluster.get(&(controller.parent.name.clone(), key.clone()));
+            let Some(parent) =
+                parent.filter(|parent| !parent.terminating && !parent.marks.paused && controller.selects(parent))
+            else {
+                continue;
+            };
+            let declared = response.children.iter().flatten().filter(|child| {
+                matches!(child.update, Update::Apply | Update::Recreate) && !child.retain && child.yielded.is_empty()
+            });
+            children.extend(declared.filter_map(|child| match controller.parse_child(parent, 0, child) {
+                Ok(Listed::Child(child)) => Some((child.kind.kind.name.clone(), child.key)),
+                _ => None,
+            }));
+        }
+        let is_named =
+            |object: &Value, (kind, key): &Id| object["kind"] == kind.kind && object["metadata"]["name"] == *key.name;
+        let steps = self.case.settings.steps.iter().filter_map(|step| match step {
+            Step::Create(object) | Step::Merge(object) => Some(Value::Object(object.clone())),
+            _ => None,
+        });
+        let written_by_the_case: Vec<_> =
+            self.case.objects.iter().map(|object| object.value.clone()).chain(steps).collect();
+        children.retain(|id| {
+            cluster.get(id).is_some_and(|child| child.label(PLUGIN_LABEL).is_some() && child.finalizers.is_empty())
+        });
+        children.retain(|id| !written_by_the_case.iter().any(|object| is_named(object, id)));
+        children
+    }
+}
+
+fn faults_of(StageEnd { sabotage, replaceable, .. }: &StageEnd) -> Vec<(Fault, Point)> {
+    let to_children = [Fault::ChildDeleted, Fault::ChildRemade];
+    let to_writes = RequestFault::ALL.map(Fault::Request).into_iter().chain([
+        Fault::CrashBefore,
+        Fault::CrashAfter,
+        Fault::StaleCache,
+    ]);
+    let mut faults = vec![];
+    for (index, sent) in sabotage.sent.iter().enumerate() {
+        let own = to_children.into_iter().filter(|_| replaceable.contains(&sent.id));
+        faults.extend(to_writes.clone().chain(own).map(|fault| (fault, Point::Write(index))));
+    }
+    faults.extend(replaceable.iter().flat_map(|child| to_children.map(|fault| (fault, Point::Rest(child.clone())))));
+    faults
+}

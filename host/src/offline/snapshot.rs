@@ -1,0 +1,87 @@
+//! A cluster's objects, without what differs between two runs that come to the same.
+
+use super::stage::{content_of, diff};
+use crate::yaml;
+use anyhow::Result;
+use serde_json::Value;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+use windlass_core::{
+    k8s::{json, object::Object},
+    simulation::cluster::{Id, describe},
+};
+
+/// By name. Objects with generated names go by their prefix, so one name may stand for several.
+#[derive(PartialEq)]
+pub struct Snapshot(BTreeMap<String, Vec<Value>>);
+
+fn scrub(value: &mut Value, stand_ins: &[(String, String)]) {
+    match value {
+        Value::String(text) => {
+            *text = stand_ins.iter().fold(std::mem::take(text), |text, (real, stand_in)| text.replace(real, stand_in));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| scrub(item, stand_ins)),
+        Value::Object(members) => {
+            members.retain(|key, _| !["lastTransitionTime", "observedGeneration"].contains(&key.as_str()));
+            members.values_mut().for_each(|member| scrub(member, stand_ins));
+        }
+        _ => {}
+    }
+}
+
+impl Snapshot {
+    pub fn of(objects: &[(Id, Arc<Object>)]) -> Self {
+        let prefix = |object: &Object| {
+            json::raw::tree_at(&object.json, "metadata.generateName").as_str().map(|prefix| format!("{prefix}*"))
+        };
+        let uids = objects.iter().map(|(id, object)| (object.uid.to_string(), format!("the UID of {}", describe(id))));
+        let names = objects.iter().filter_map(|(id, object)| Some((id.1.name.to_string(), prefix(object)?)));
+        let stand_ins: Vec<_> = uids.chain(names).collect();
+        let mut shown = BTreeMap::<_, Vec<_>>::new();
+        for (id, object) in objects {
+            let mut sides = Value::from_iter([describe(id).into(), content_of(&id.0, object)]);
+            sides[1]["status"] = json::raw::tree_at(&object.json, "status");
+            sides[1]["metadata"]["deleting"] = object.terminating.then_some(true).into();
+            json::drop_nulls(&mut sides[1]);
+            scrub(&mut sides, &stand_ins);
+            shown.entry(json::text(&sides[0]).to_owned()).or_default().push(sides[1].take());
+        }
+        shown.values_mut().for_each(|namesakes| namesakes.sort_by_cached_key(Value::to_string));
+        Self(shown)
+    }
+
+    /// The same, with only those objects that were already as they are here, in an earlier snapshot.
+    pub fn settled_by(&self, earlier: &Self) -> Self {
+        let content = |objects: &[Value]| {
+            let mut objects = objects.to_vec();
+            objects.iter_mut().for_each(|object| drop(json::take(object, "status")));
+            objects
+        };
+        let objects = self.0.iter().map(|(name, objects)| (name.clone(), content(objects)));
+        Self(
+            objects
+                .filter(|(name, objects)| earlier.0.get(name).is_some_and(|then| content(then) == *objects))
+                .collect(),
+        )
+    }
+
+    /// The content of those objects that `other` has too.
+    pub fn within(mut self, other: &Self) -> Self {
+        self.0.retain(|name, _| other.0.contains_key(name));
+        self.0.values_mut().flatten().for_each(|object| drop(json::take(object, "status")));
+        self
+    }
+
+    /// `None` if there is none.
+    pub fn difference(&self, faulted: &Self) -> Result<Option<String>> {
+        let names: BTreeSet<_> = self.0.keys().chain(faulted.0.keys()).collect();
+        let mut text = String::new();
+        for name in names.into_iter().filter(|name| self.0.get(*name) != faulted.0.get(*name)) {
+            let [old, new] = [self, faulted].map(|side| yaml::print(side.0.get(name).map_or(&[][..], Vec::as_slice)));
+            text += &diff([&format!("{name}, with no fault"), &format!("{name}, after the fault")], &old?, &new?);
+        }
+        Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+}
