@@ -34,8 +34,8 @@ pub struct Harness<'a> {
     pub stepper: Stepper,
     pub guest: Arc<Answered>,
     pub namespace: &'a str,
-    /// The generation for which the case itself gave an object's status.
-    pub scripted: HashMap<Id, Option<i64>>,
+    /// By UID, the generation for which the case itself gave an object's status.
+    pub scripted: HashMap<Box<str>, Option<i64>>,
     /// What a person should know about how the input was read.
     pub notes: Vec<String>,
 }

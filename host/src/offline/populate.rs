@@ -181,7 +181,7 @@ impl Harness<'_> {
     }
 
     pub fn note_scripted(&mut self, id: &Id) {
-        self.scripted.insert(id.clone(), self.environment.cluster().get(id).and_then(|object| object.generation));
+        self.scripted.extend(self.environment.cluster().get(id).map(|object| (object.uid.clone(), object.generation)));
     }
 
     /// Adds an object that somebody else creates while the plugin runs.

@@ -223,7 +223,7 @@ impl<'a> Run<'a> {
         let is_ours_to_set = |(id, object): &(&Id, &Arc<Object>)| {
             self.case.settings.auto_ready != Some(false)
                 && !object.terminating
-                && scripted.get(id) != Some(&object.generation)
+                && scripted.get(&object.uid) != Some(&object.generation)
                 && controllers.iter().all(|controller| {
                     object.label(PLUGIN_LABEL) == Some(&controller.identity.plugin)
                         && (controller.parent.name != id.0 || controller.spec.status_owner() == StatusOwner::None)
@@ -231,12 +231,12 @@ impl<'a> Run<'a> {
         };
         let (now, before) = (timestamp(cluster.now_ms), cluster.revision());
         let status = |(id, object): (&Id, &Arc<Object>)| {
-            Some((id.clone(), object.generation, healthy_status(&id.0, object, &now)?))
+            Some((id.clone(), object.clone(), healthy_status(&id.0, object, &now)?))
         };
-        for (id, generation, status) in cluster.all().filter(is_ours_to_set).filter_map(status).collect::<Vec<_>>() {
+        for (id, object, status) in cluster.all().filter(is_ours_to_set).filter_map(status).collect::<Vec<_>>() {
             // Built-in kinds have no schema here that could refuse it.
             let _ = cluster.merge(&id, "kube-controller-manager", &serde_json::json!({"status": status}));
-            scripted.insert(id, generation);
+            scripted.insert(object.uid.clone(), object.generation);
         }
         cluster.revision() != before
     }

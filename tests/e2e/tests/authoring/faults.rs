@@ -68,7 +68,10 @@ fn a_random_name_that_only_the_status_remembers_is_caught_as_an_extra_delete() {
     let name = json!({"$if": "/parent/status/name", "then": "${/parent/status/name}", "else": "m${/results/random}"});
     let child = with(config_maps(), json!({"metadata": {"name": name}}));
     let report = failure(json!({"children": [child], "status": {"name": name}}));
-    assert_has(&report, &["fault: the server answers ", "the host deletes ConfigMap default/m", "one delete more"]);
+    assert_has(
+        &report,
+        &["fault: the host crashes after the write", "the host deletes ConfigMap default/m", "one delete more"],
+    );
 }
 
 #[test]
