@@ -44,6 +44,7 @@ impl Connection {
         Ok(Api {
             client: config.try_into().context("cannot set up the Kubernetes client")?,
             impersonated: None,
+            accept: None,
             fence: Default::default(),
             traffic: None,
         })

@@ -1,11 +1,15 @@
-//! Asks the cluster which of some kinds it serves.
+//! Asks the cluster which kinds it serves.
 
 use super::Api;
 use serde::Deserialize;
+use serde_json::Value;
 use std::{collections::BTreeMap, sync::Arc};
 use windlass_core::{
     api::{error::ApiError, request::group_path},
-    k8s::kind::{Kind, KindName, Kinds},
+    k8s::{
+        json,
+        kind::{Kind, KindName, Kinds},
+    },
 };
 
 #[derive(Default, Deserialize)]
@@ -18,6 +22,19 @@ struct Resource {
     name: String,
     kind: String,
     namespaced: bool,
+    verbs: Option<Vec<String>>,
+}
+
+impl Resource {
+    fn kind(&self, api_version: &str, siblings: &[Self]) -> Arc<Kind> {
+        let has_status = siblings.iter().any(|other| other.name.strip_suffix("/status") == Some(&self.name));
+        let name = KindName::new(api_version, &self.kind);
+        Arc::new(Kind { name, plural: self.name.clone(), namespaced: self.namespaced, has_status })
+    }
+
+    fn allows(&self, verb: &str) -> bool {
+        !self.name.contains('/') && self.verbs.iter().flatten().any(|allowed| allowed == verb)
+    }
 }
 
 impl Api {
@@ -32,20 +49,49 @@ impl Api {
             }
         }
         for (api_version, names) in groups {
-            let Some(body) = self.read(&group_path(&api_version)).await? else { continue };
-            let list: ResourceList = serde_json::from_slice(&body).map_err(ApiError::no_answer)?;
-            let resources = list.resources.unwrap_or_default();
+            let resources = self.resources(&api_version).await?;
             for name in names {
                 let Some(found) = resources.iter().find(|found| found.kind == name.kind && !found.name.contains('/'))
                 else {
                     continue;
                 };
-                let has_status = resources.iter().any(|other| other.name.strip_suffix("/status") == Some(&found.name));
-                let kind =
-                    Kind { name: name.clone(), plural: found.name.clone(), namespaced: found.namespaced, has_status };
-                kinds.insert(name, Arc::new(kind));
+                kinds.insert(name, found.kind(&api_version, &resources));
             }
         }
         Ok(kinds)
+    }
+
+    /// Every kind that can be listed and patched, in one version each. Events are left out, for their number.
+    pub async fn discover_listable(&self) -> Result<Vec<Arc<Kind>>, ApiError> {
+        let body = self.read("/apis").await?.unwrap_or_default();
+        let list: Value = serde_json::from_slice(&body).map_err(ApiError::no_answer)?;
+        let versions = json::items(&list["groups"]).iter().flat_map(|group| json::items(&group["versions"]));
+        let mut api_versions = vec!["v1"];
+        api_versions.extend(versions.map(|version| json::text(&version["groupVersion"])));
+        let mut kinds: Vec<Arc<Kind>> = vec![];
+        for api_version in api_versions {
+            let resources = match self.resources(api_version).await {
+                // An aggregated API whose server is down, as a metrics server often is.
+                Err(error) if error.code() == Some(503) => {
+                    tracing::warn!("cannot discover the kinds of {api_version}: {error}");
+                    continue;
+                }
+                resources => resources?,
+            };
+            for resource in resources.iter().filter(|resource| resource.allows("list") && resource.allows("patch")) {
+                let kind = resource.kind(api_version, &resources);
+                let is_event = kind.name.is_built_in() && kind.name.kind == "Event";
+                if !is_event && !kinds.iter().any(|known| known.name.same_objects(&kind.name)) {
+                    kinds.push(kind);
+                }
+            }
+        }
+        Ok(kinds)
+    }
+
+    async fn resources(&self, api_version: &str) -> Result<Vec<Resource>, ApiError> {
+        let Some(body) = self.read(&group_path(api_version)).await? else { return Ok(vec![]) };
+        let list: ResourceList = serde_json::from_slice(&body).map_err(ApiError::no_answer)?;
+        Ok(list.resources.unwrap_or_default())
     }
 }

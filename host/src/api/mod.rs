@@ -8,7 +8,7 @@ pub mod traffic;
 use crate::runtime::System;
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use rejection::Rejection;
@@ -33,6 +33,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 pub struct Api {
     client: kube::Client,
     impersonated: Option<Arc<str>>,
+    accept: Option<&'static str>,
     fence: Arc<fence::Fence>,
     traffic: Option<Arc<Traffic>>,
 }
@@ -67,6 +68,9 @@ impl Api {
         request = request.header(USER_AGENT, concat!("windlass/", env!("CARGO_PKG_VERSION")));
         if let Some(user) = &self.impersonated {
             request = request.header("Impersonate-User", &**user);
+        }
+        if let Some(media_types) = self.accept {
+            request = request.header(ACCEPT, media_types);
         }
         let request = match body {
             Some((content_type, bytes)) => request.header(CONTENT_TYPE, content_type).body(bytes.into()),
@@ -119,6 +123,23 @@ impl Api {
 
     pub async fn list(&self, selection: &Selection, token: Option<&str>) -> Result<Page, ApiError> {
         Client::new(self, &System).list(selection, token).await
+    }
+
+    /// Shows `each` every object of a selection, with nothing but its metadata.
+    pub async fn scan_metadata(&self, selection: &Selection, each: impl FnMut(Arc<Object>)) -> Result<(), ApiError> {
+        let accept = Some("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json");
+        Client::new(&Self { accept, ..self.clone() }, &System).scan(selection, each).await
+    }
+
+    /// Whether these credentials allow a request. An empty namespace means all of them.
+    pub async fn may(&self, verb: &str, kind: &Kind, subresource: &str, namespace: &str) -> Result<bool, ApiError> {
+        let review = serde_json::json!({"spec": {"resourceAttributes": {
+            "verb": verb, "group": kind.name.group(), "resource": kind.plural, "subresource": subresource,
+            "namespace": namespace,
+        }}});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews?dryRun=All";
+        let answer = self.write(Method::Post, path, "windlass", &review).await?;
+        Ok(serde_json::from_slice::<Value>(&answer).map_err(ApiError::no_answer)?["status"]["allowed"] == true)
     }
 
     /// `path` may already have a query.

@@ -26,44 +26,47 @@ pub fn open_gate(
     services: &Services,
     candidate: &ResolvedPlugin,
     baseline: Option<&ResolvedPlugin>,
+    last_good: Option<&Release>,
     waived: BTreeSet<String>,
 ) -> Result<Gate> {
-    Gate::new(candidate, baseline, waived, |resolved| resolved::bind(services, resolved))
+    Gate::new(candidate, baseline, last_good.cloned(), waived, |resolved| resolved::bind(services, resolved))
 }
 
-pub async fn check_manifest(
-    services: &Services,
-    gate: &Gate,
-    candidate: &ResolvedPlugin,
-    last_good: &Release,
-) -> Result<Vec<Problem>> {
+pub async fn check_manifest(services: &Services, gate: &Gate, candidate: &ResolvedPlugin) -> Result<Vec<Problem>> {
     let definitions = crds::survey(&services.api, &candidate.access.plugin, &candidate.version.manifest.crds).await?;
     let crd_breaks = definitions.iter().filter_map(crds::Definition::breakage).collect();
-    Ok(gate.check_manifest(candidate, last_good, crd_breaks).await)
+    Ok(gate.check_manifest(candidate, crd_breaks).await)
 }
 
 pub async fn assess(
     services: &Services,
     mut candidate: ResolvedPlugin,
     baseline: Option<ResolvedPlugin>,
-    last_good: &Release,
+    last_good: Option<&Release>,
     waived: BTreeSet<String>,
 ) -> Result<Assessed> {
-    let mut gate = open_gate(services, &candidate, baseline.as_ref(), waived.clone())?;
-    let objections = check_manifest(services, &gate, &candidate, last_good).await?;
+    let mut gate = open_gate(services, &candidate, baseline.as_ref(), last_good, waived.clone())?;
+    let objections = check_manifest(services, &gate, &candidate).await?;
     // Nothing can be run on a kind that is not served, so a CRD that adds one has to go in first.
     if !candidate.awaited().is_empty() {
         if !objections.is_empty() {
             return Ok(Assessed { assessment: Assessment { parents: 0, objections, members: vec![] }, _gate: gate });
         }
         resolved::install(services, &mut candidate, waived.contains(reason::BREAKS_CRD)).await?;
-        gate = open_gate(services, &candidate, baseline.as_ref(), waived)?;
+        gate = open_gate(services, &candidate, baseline.as_ref(), last_good, waived)?;
     }
     let started = Instant::now();
     let mut assessment = gate.run(&System, |_, _| {}).await?;
     assessment.objections.splice(..0, objections);
     let (plugin, seconds) = (candidate.access.plugin, started.elapsed().as_secs_f64());
-    tracing::info!(parents = assessment.parents, seconds, objections = assessment.objections.len(), "shadow run ended");
-    services.metrics.shadow_time.get_or_create(&vec![("plugin", plugin.into())]).set(seconds);
+    if last_good.is_some() || assessment.parents > 0 {
+        tracing::info!(
+            parents = assessment.parents,
+            seconds,
+            objections = assessment.objections.len(),
+            "shadow run ended"
+        );
+        services.metrics.shadow_time.get_or_create(&vec![("plugin", plugin.into())]).set(seconds);
+    }
     Ok(Assessed { assessment, _gate: gate })
 }

@@ -5,7 +5,7 @@ use super::{
     assessing::{Assessed, assess},
     claims::StatusClaims,
     command::{Command, without_superseded},
-    record,
+    finalizers, record,
     resolved::{self, ResolvedPlugin},
     slot::Slot,
     uninstall,
@@ -163,6 +163,13 @@ impl Driver {
                     self.narrow_claims();
                 }
                 Action::Watch(stance) => self.watch_record(stance),
+                Action::RemoveFinalizers(abandoned, account) => {
+                    let (services, name) = (self.services.clone(), self.name.clone());
+                    self.spawn(async move {
+                        finalizers::remove_patiently(&services, &name, &abandoned, account.as_ref()).await;
+                        pending().await
+                    });
+                }
                 Action::Volunteer(want) => self.ticket.iter().for_each(|ticket| ticket.want(want)),
                 Action::Publish(status) => self.slot.publish(status),
                 Action::Reply(result) => reply = Some(result),
@@ -213,17 +220,14 @@ impl Driver {
             Request::Assess { candidate, baseline, last_good, waived } => {
                 self.claim(&candidate.version)?;
                 self.spawn(async move {
-                    match assess(&services, candidate, baseline, &last_good, waived).await {
+                    match assess(&services, candidate, baseline, last_good.as_ref(), waived).await {
                         Ok(assessed) => News::Assessed(assessed),
                         Err(error) => News::Other(Event::Assessed(Err(error)).into()),
                     }
                 });
                 Answer::Done
             }
-            Request::Uninstall(record) => {
-                uninstall::begin(&services, &name, &self.slot, &record).await?;
-                uninstall::released(&self.slot, self.patience).await.map_or_else(Answer::Refused, |()| Answer::Done)
-            }
+            Request::Uninstall(record) => uninstall::run(&services, &name, &self.slot, &record, self.patience).await?,
             Request::AwaitGrant => {
                 timeout_at(self.began_at + self.patience, grant_changed(&mut self.ticket)).await?;
                 Answer::Done

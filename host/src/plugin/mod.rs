@@ -8,6 +8,7 @@ pub mod crds;
 pub mod diff;
 pub mod document;
 mod driver;
+mod finalizers;
 pub mod folder;
 pub mod record;
 mod registry;
@@ -17,6 +18,7 @@ pub mod roles;
 mod secrets;
 mod slot;
 pub mod summary;
+mod traces;
 mod uninstall;
 pub mod version;
 

@@ -1,7 +1,7 @@
 //! Keeps a plugin's record in a ConfigMap.
 
 use crate::services::Services;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::json;
 use windlass_core::{
     api::{
@@ -15,10 +15,9 @@ use windlass_core::{
         marks::PLUGIN_LABEL,
         selector::LabelSelector,
     },
-    lifecycle::record::{Edit, Record},
+    lifecycle::record::{Edit, FORMAT, Record},
 };
 
-const FORMAT: u32 = 1;
 const MAX_CONFLICTS: u32 = 10;
 const DATA_KEY: &str = "record.json";
 
@@ -33,8 +32,7 @@ pub async fn load(services: &Services, plugin: &str) -> Result<Record> {
     let (kind, key) = locate(services, plugin);
     let context = || format!("cannot read the ConfigMap {key}");
     let Some(map) = services.api.get(&kind, &key).await.with_context(context)? else { return Ok(Record::default()) };
-    let record: Record = serde_json::from_str(json::text(&map.value()["data"][DATA_KEY])).with_context(context)?;
-    ensure!(record.format <= FORMAT, "the ConfigMap {key} was written by a newer Windlass");
+    let record = Record::parse(json::text(&map.value()["data"][DATA_KEY])).with_context(context)?;
     Ok(Record { stored_as: map.version, ..record })
 }
 

@@ -1,6 +1,6 @@
 //! Releases the parents of a plugin that is being uninstalled.
 
-use super::slot::Slot;
+use super::{finalizers, slot::Slot, traces, version::Version};
 use crate::{runtime::System, services::Services};
 use anyhow::{Result, bail};
 use std::{sync::Arc, time::Duration};
@@ -9,30 +9,53 @@ use windlass_core::{
     access::controller::{PluginAccess, ResolvedController},
     cache::watch::SyncState,
     k8s::kind::Kinds,
-    lifecycle::{record::Record, resolved::confine},
+    lifecycle::{protocol::Answer, record::Record, resolved::confine, traces::ControllerParents},
     pass::reconciler::Reconciler,
     spec::{
         document::{Grants, Rule},
-        manifest::StatusOwner,
+        manifest::{ControllerSpec, StatusOwner},
     },
 };
 
-/// Has every controller in the record let go of its parents. One that is running has a last word on each.
-pub async fn begin(services: &Services, plugin: &str, slot: &Slot, record: &Record) -> Result<()> {
+/// Has every controller let go of its parents. One that is running has a last word on each.
+pub async fn run(
+    services: &Services,
+    plugin: &str,
+    slot: &Slot,
+    record: &Record,
+    patience: Duration,
+) -> Result<Answer<Version>> {
+    let traces = traces::search(services, plugin, record).await?;
     let mut reconcilers: Vec<_> = slot.controllers().iter().map(|controller| controller.reconciler()).collect();
-    reconcilers.extend(stand_ins(services, plugin, record, &reconcilers).await?);
+    for spec in record.controllers.values().cloned().chain(traces.controllers()).collect::<Vec<_>>() {
+        let parents = ControllerParents::of(&spec);
+        if !reconcilers.iter().any(|reconciler| parents.are_served_by(&reconciler.controller.spec)) {
+            reconcilers.extend(stand_in(services, plugin, record, spec).await?);
+        }
+    }
+    if reconcilers.is_empty() {
+        return Ok(Answer::NothingFound);
+    }
     slot.swap(services, reconcilers).await;
     slot.controllers().iter().for_each(|controller| controller.begin_uninstall());
-    Ok(())
+    let release = async {
+        released(slot, patience).await?;
+        // A running controller that needs no finalizer does not watch the parents that it no longer selects.
+        for parents in &traces.held {
+            finalizers::remove(services, plugin, parents, None).await?;
+        }
+        Ok(Answer::Done)
+    };
+    Ok(release.await.unwrap_or_else(Answer::Refused))
 }
 
-/// Reconcilers with no guest, for controllers that once ran and now do not. They only let go.
-async fn stand_ins(
+/// A reconciler with no guest, for a controller that once ran and now does not. It only lets go.
+async fn stand_in(
     services: &Services,
     plugin: &str,
     record: &Record,
-    running: &[Arc<Reconciler>],
-) -> Result<Vec<Arc<Reconciler>>> {
+    mut spec: ControllerSpec,
+) -> Result<Option<Arc<Reconciler>>> {
     let any = || vec!["*".to_owned()];
     let grants = Grants {
         rules: vec![Rule { api_groups: any(), resources: any(), verbs: any() }],
@@ -41,26 +64,16 @@ async fn stand_ins(
     };
     let access =
         PluginAccess { plugin: plugin.into(), grants: confine(grants, services.cache.namespaces()), own_kinds: vec![] };
-    let mut reconcilers = vec![];
-    for spec in record
-        .controllers
-        .values()
-        .filter(|spec| !running.iter().any(|reconciler| reconciler.controller.spec.name == spec.name))
-    {
-        let names: Vec<_> = spec.kinds().chain(record.retired_kinds()).collect();
-        let kinds = services.api.discover(names, &Kinds::new()).await?;
-        let mut spec = spec.clone();
-        spec.status = Some(StatusOwner::None);
-        // An earlier version may have set a finalizer, so parents that opted out must be seen too.
-        spec.finalizer = true;
-        let controller = ResolvedController::new(&access, &spec, record.retired_of(&spec.name), &kinds);
-        reconcilers
-            .extend(controller.map(|controller| Reconciler::new(controller, None, &services.cache, Arc::new(System))));
-    }
-    Ok(reconcilers)
+    let names: Vec<_> = spec.kinds().chain(record.retired_kinds()).collect();
+    let kinds = services.api.discover(names, &Kinds::new()).await?;
+    spec.status = Some(StatusOwner::None);
+    // An earlier version may have set a finalizer, so parents that opted out must be seen too.
+    spec.finalizer = true;
+    let controller = ResolvedController::new(&access, &spec, record.retired_of(&spec.name), &kinds);
+    Ok(controller.map(|controller| Reconciler::new(controller, None, &services.cache, Arc::new(System))))
 }
 
-pub async fn released(slot: &Slot, patience: Duration) -> Result<()> {
+async fn released(slot: &Slot, patience: Duration) -> Result<()> {
     let deadline = Instant::now() + patience;
     loop {
         let mut obstacles = vec![];

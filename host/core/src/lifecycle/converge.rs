@@ -89,6 +89,7 @@ impl<V: PluginVersion> Lifecycle<V> {
         match purpose {
             Purpose::Decide => self.decide(attempt),
             Purpose::RollOut if is_ruled_on => self.converge(),
+            Purpose::RollOut if attempt.record.releases.last_good.is_none() => self.resolve(attempt, Route::First),
             Purpose::RollOut => self.resolve(attempt, Route::RollOut),
             Purpose::Retreat(error) => self.find_last_good(attempt, Need::Serve(Sequel::FailRollout(error))),
         }
@@ -108,10 +109,9 @@ impl<V: PluginVersion> Lifecycle<V> {
             return self.find_last_good(attempt, Need::Serve(Sequel::Hold));
         }
         self.state.rest();
-        if releases.is_last_good(&id) {
-            self.resolve(attempt, Route::Resume);
-        } else if releases.last_good.is_none() || !attempt.version.spec().upgrade.gate {
-            self.resolve(attempt, Route::Replace);
+        if !releases.is_gated(&*attempt.version) {
+            let route = if releases.is_last_good(&id) { Route::Resume } else { Route::Replace };
+            self.resolve(attempt, route);
         } else if self.state.is_split() || releases.rolling_out == Some(id) {
             // Going back first would undo the part of a roll-out that is done, only to do it again.
             self.resolve(attempt, Route::Assess);
@@ -124,7 +124,7 @@ impl<V: PluginVersion> Lifecycle<V> {
         use AttemptStep as Step;
         match (step, answer) {
             (Step::Resolving(route), Answer::Resolved(candidate)) => match route {
-                Route::Resume | Route::Replace => self.start(attempt, candidate, Role::Offered(route)),
+                Route::Resume | Route::Replace | Route::First => self.start(attempt, candidate, Role::Offered(route)),
                 Route::Assess => self.find_last_good(attempt, Need::Baseline(candidate)),
                 Route::RollOut => self.find_last_good(attempt, Need::Remainder(candidate)),
             },
@@ -199,7 +199,7 @@ impl<V: PluginVersion> Lifecycle<V> {
     /// It runs under the document that is on offer: a record grants nothing.
     fn find_last_good(&mut self, attempt: Attempt<V>, need: Need<V>) {
         let Some(release) = attempt.record.releases.last_good.clone() else {
-            return self.found(attempt, need, Err(anyhow!("there is no other version")));
+            return self.found(attempt, need, Err(anyhow!("no other version is on record")));
         };
         let document = attempt.version.spec().clone();
         self.restore(release, document, Pending::Attempt(attempt, AttemptStep::RestoringLastGood(need)));
@@ -214,11 +214,10 @@ impl<V: PluginVersion> Lifecycle<V> {
                 self.follow_with(attempt, sequel, Some(why));
             }
             (Need::Baseline(candidate), baseline) => {
-                if let Err(why) = &baseline {
+                let (releases, last_good) = (&attempt.record.releases, attempt.record.releases.last_good.clone());
+                if let (Err(why), Some(_)) = (&baseline, &last_good) {
                     tracing::warn!("the new version is checked against the live objects alone, since {why:#}");
                 }
-                let releases = &attempt.record.releases;
-                let Some(last_good) = releases.last_good.clone() else { return self.converge() };
                 let waived = releases.approved(&attempt.version.release_id());
                 let request = Request::Assess { candidate, baseline: baseline.ok(), last_good, waived };
                 self.ask(request, Pending::Attempt(attempt, AttemptStep::StartingGate));
@@ -238,10 +237,10 @@ impl<V: PluginVersion> Lifecycle<V> {
             return self.edit_record(known, edits, Pending::Attempt(attempt, AttemptStep::Confirming(role)));
         }
         let may_break_crds = match role {
+            Role::Offered(Route::First) | Role::Canary { .. } => attempt.waives(reason::BREAKS_CRD),
             // A CRD that a later version widened stays so after a rollback.
             Role::Offered(route) => route == Route::Replace,
             Role::LastGood(_) => false,
-            Role::Canary { .. } => attempt.waives(reason::BREAKS_CRD),
         };
         // While another version runs, it may still be creating children of a kind that this one drops.
         let finds_spent_kinds =
@@ -254,6 +253,11 @@ impl<V: PluginVersion> Lifecycle<V> {
         match role {
             Role::Offered(_) => {
                 self.watch(Stance::Free(attempt.version.release_id()));
+                let abandoned = attempt.record.abandoned_by(attempt.version.manifest());
+                if !abandoned.is_empty() {
+                    let account = attempt.version.spec().service_account.clone();
+                    self.actions.push(Action::RemoveFinalizers(abandoned, account));
+                }
                 self.last_good = Some(attempt.version);
             }
             Role::Canary { .. } => {}
@@ -269,7 +273,7 @@ impl<V: PluginVersion> Lifecycle<V> {
             }
             Role::Offered(Route::RollOut) | Role::Canary { .. } => self.abandon_rollout(attempt.version, error),
             Role::LastGood(Sequel::FailRollout(first)) => self.fail(&first),
-            Role::Offered(Route::Resume) | Role::LastGood(_) => self.fail(&error),
+            Role::Offered(Route::Resume | Route::First) | Role::LastGood(_) => self.fail(&error),
         }
     }
 

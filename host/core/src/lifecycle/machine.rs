@@ -146,8 +146,12 @@ impl<V: PluginVersion> Lifecycle<V> {
             true => Edit::Promote(release),
             false => Edit::Hold(release.id, objections),
         });
-        let edits = serving.map(|version| Edit::Recover(Release::of(version))).into_iter().chain(ruling);
-        self.edit_record(None, edits.collect(), pending);
+        let recover = serving.map(|version| Edit::Recover(Release::of(version)));
+        self.edit_record(None, [self.recall(), recover, ruling].into_iter().flatten().collect(), pending);
+    }
+
+    pub(super) fn recall(&self) -> Option<Edit> {
+        self.state.running().map(|running| Edit::Recall(running.record.clone()))
     }
 
     pub(super) fn restore(&mut self, release: Release, document: PluginSpec, pending: Pending<V>) {

@@ -20,7 +20,9 @@ pub mod status;
 mod step;
 #[cfg(test)]
 mod tests;
+pub mod traces;
 mod uninstall;
 pub mod version;
 
 pub use machine::{Lifecycle, Settings};
+pub use uninstall::NotInstalled;

@@ -64,9 +64,11 @@ pub enum AttemptStep<V> {
 pub enum Route {
     /// It is the last good version.
     Resume,
-    /// It is the first version, or the gate is off.
+    /// The gate is off.
     Replace,
     Assess,
+    /// It has passed the gate, and there is no version to keep parents on or to return them to.
+    First,
     RollOut,
 }
 

@@ -6,11 +6,15 @@ use super::{
     resolved::Resolved,
     shards::{Shards, Want},
     status::PluginStatus,
+    traces::ControllerParents,
     version::PluginVersion,
 };
 use crate::{
     k8s::kind::{KindName, Kinds},
-    spec::{contract::Problem, document::PluginSpec},
+    spec::{
+        contract::Problem,
+        document::{PluginSpec, ServiceAccount},
+    },
 };
 use anyhow::{Error, Result};
 use std::{collections::BTreeSet, sync::Arc};
@@ -54,6 +58,8 @@ pub enum Action<V: PluginVersion> {
     Stop,
     /// Report `Overruled` once another replica has changed this in the record.
     Watch(Stance),
+    /// Take the finalizers of controllers that no longer run off their parents, in the background until `Halt`.
+    RemoveFinalizers(Vec<ControllerParents>, Option<ServiceAccount>),
     /// Tell the other replicas what this one would run.
     Volunteer(Option<Want>),
     Publish(PluginStatus),
@@ -78,8 +84,14 @@ pub enum Request<V: PluginVersion> {
     /// Make its controllers the plugin's: `Done`.
     Serve(Resolved<V>, Handover<V>),
     /// Claim its parents' statuses and start the gate: `Done`, and later `Assessed`.
-    Assess { candidate: Resolved<V>, baseline: Option<Resolved<V>>, last_good: Release, waived: BTreeSet<String> },
-    /// Let go of the parents of every controller in the record: `Done`, or `Refused` if some are still held.
+    Assess {
+        candidate: Resolved<V>,
+        baseline: Option<Resolved<V>>,
+        last_good: Option<Release>,
+        waived: BTreeSet<String>,
+    },
+    /// Let go of the parents of every controller that is in the record or has left traces in the cluster: `Done`,
+    /// `NothingFound` if there is no such controller, or `Refused` if some parents are still held.
     Uninstall(Record),
     /// Wait for this replica's grant to change, as long as the uninstall's patience lasts: `Done`.
     AwaitGrant,
@@ -109,6 +121,7 @@ pub enum Answer<V> {
         spent: Vec<KindName>,
     },
     Granted(Shards),
+    NothingFound,
     /// The cluster answered, and the answer is no.
     Refused(Error),
     Failed(Error),

@@ -86,6 +86,11 @@ impl Releases {
         self.last_good.as_ref().is_some_and(|release| release.id == id)
     }
 
+    /// Whether a version must pass the gate before it serves. An empty record excuses none, since it may have been lost.
+    pub fn is_gated(&self, version: &impl PluginVersion) -> bool {
+        version.spec().upgrade.gate && !self.is_last_good(&version.release_id())
+    }
+
     pub fn is_held(&self, id: &str) -> bool {
         !self.objections(id).is_empty()
     }

@@ -77,7 +77,12 @@ impl Host {
     fn serving(version: &'static str) -> Self {
         let mut host = Self::new(Record::default(), false);
         host.offer(version);
+        host.pass_gate();
         host
+    }
+
+    fn pass_gate(&mut self) {
+        self.send(Event::Assessed(Ok(vec![])));
     }
 
     fn rolling_out() -> Self {
@@ -214,6 +219,33 @@ fn a_lost_record_is_no_way_past_the_gate() {
 }
 
 #[test]
+fn a_record_that_is_lost_across_a_restart_is_no_way_past_the_gate_either() {
+    let mut host = Host::new(Record::default(), false);
+    host.offer("2");
+    host.send(Event::Assessed(Ok(vec![Problem::new(reason::TOO_MANY_DELETES, "all")])));
+    let mut host = host.restart("2");
+    assert_eq!((host.shows(), host.held_for()), ((PluginState::Failed, None), Some(reason::TOO_MANY_DELETES)));
+    host.send(Event::Approve).unwrap().unwrap();
+    assert!(host.served.is_empty());
+    host.pass_gate();
+    assert_eq!((host.last_good(), &*host.served), (Some("2"), &["2".to_owned()][..]));
+}
+
+#[test]
+fn a_running_version_puts_its_controllers_back_in_a_lost_record() {
+    for event in [Event::Overruled, Event::Uninstall] {
+        let mut host = Host { record: Record::default(), ..Host::serving("1") };
+        host.send(event);
+        assert!(host.record.controllers.contains_key("main"));
+    }
+}
+
+#[test]
+fn an_uninstall_needs_neither_a_record_nor_a_version() {
+    Host::new(Record::default(), false).send(Event::Uninstall).unwrap().unwrap();
+}
+
+#[test]
 fn after_a_restart_the_last_good_version_stands_in_for_one_that_does_not_load() {
     let host = Host::serving("1").restart("garbage");
     assert_eq!(
@@ -242,12 +274,13 @@ fn an_uninstalled_version_stays_off_until_it_is_withdrawn() {
     assert_eq!((host.shows(), host.served.len()), ((PluginState::Uninstalled, None), 0));
     host.send(Event::Withdrawn);
     host.offer("1");
+    host.pass_gate();
     assert_eq!(host.shows(), (PluginState::Running, Some("1")));
 }
 
 #[test]
 fn a_replica_stands_by_and_gathers_the_shards_to_uninstall() {
-    let mut host = Host::new(Record::default(), true);
+    let mut host = Host::new(Host::serving("1").record, true);
     host.offer("1");
     assert_eq!((host.shows(), host.served.len()), ((PluginState::Standby, None), 0));
     host.send(Event::Uninstall).unwrap().unwrap();

@@ -9,7 +9,18 @@ use super::{
     state::State,
     version::PluginVersion,
 };
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+
+/// There was nothing to uninstall.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no plugin named {plugin:?} has run with its state in namespace {state_namespace}, and no object that could be \
+     listed has its finalizers or marks"
+)]
+pub struct NotInstalled {
+    plugin: String,
+    state_namespace: String,
+}
 
 impl<V: PluginVersion> Lifecycle<V> {
     /// Begins once this replica has the whole plugin.
@@ -17,7 +28,7 @@ impl<V: PluginVersion> Lifecycle<V> {
         let shards = self.latest().map_or(1, |version| version.spec().shard_count());
         self.actions.push(Action::Volunteer(Some(Want { shards, exclusive: true })));
         if self.has(Shards::is_all) {
-            self.edit_record(None, vec![], Pending::Uninstall(UninstallStep::Reading));
+            self.edit_record(None, self.recall().into_iter().collect(), Pending::Uninstall(UninstallStep::Reading));
         } else {
             self.ask(Request::AwaitGrant, Pending::Uninstall(UninstallStep::Gathering));
         }
@@ -33,11 +44,6 @@ impl<V: PluginVersion> Lifecycle<V> {
             (Step::Gathering, answer) => {
                 self.end_uninstall(Err(answer.into_error().context("other replicas did not hand the plugin over")));
             }
-            (Step::Reading, Answer::Recorded(record)) if record.controllers.is_empty() => {
-                let Settings { plugin, state_namespace, .. } = &self.settings;
-                let error = anyhow!("no plugin named {plugin:?} has run with its state in namespace {state_namespace}");
-                self.end_uninstall(Err(error));
-            }
             (Step::Reading, Answer::Recorded(record)) => {
                 // First, so that a restart half-way does not put the finalizers back.
                 let mark = self.latest().map(|version| Edit::Uninstalled(Some(version.fingerprint())));
@@ -52,8 +58,15 @@ impl<V: PluginVersion> Lifecycle<V> {
                 }
                 self.ask(Request::Uninstall(record.clone()), Pending::Uninstall(Step::Releasing(record)));
             }
-            (Step::Releasing(record), Answer::Done) => {
-                // It has no children left to protect, so whatever comes next is a first install.
+            (Step::Releasing(record), Answer::NothingFound)
+                if record.controllers.is_empty() && self.latest().is_none() =>
+            {
+                self.state.rest();
+                let Settings { plugin, state_namespace, .. } = self.settings.clone();
+                self.end_uninstall(Err(NotInstalled { plugin, state_namespace }.into()));
+            }
+            (Step::Releasing(record), Answer::Done | Answer::NothingFound) => {
+                // None of its versions may serve again in place of whatever comes next.
                 self.edit_record(Some(record), vec![Edit::ForgetReleases], Pending::Uninstall(Step::Forgetting));
             }
             (Step::Releasing(_), Answer::Refused(error)) => self.stop_uninstalled(Err(error)),

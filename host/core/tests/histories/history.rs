@@ -66,6 +66,10 @@ pub enum Step {
     Approve,
     RollBack,
     Uninstall,
+    /// Someone deletes the plugin's record. With `crashes`, the leader ends before it can notice.
+    LoseRecord {
+        crashes: bool,
+    },
 
     /// Every write to a child is refused for 16 s.
     Outage(RequestFault),
@@ -107,7 +111,7 @@ fn any_run(random: &mut Random) -> Step {
 fn any_step(random: &mut Random) -> Step {
     let (index, name) = (random.random_range(0..12), PARENTS[usize::from(random.random_ratio(1, 5))]);
     let fault = pick(random, &RequestFault::ALL);
-    match random.random_range(0..200) {
+    match random.random_range(0..206) {
         0..36 => Step::Apply(name, any_spec(random)),
         36..62 => Step::Arm(Mishap::Request(fault), random.random_range(0..5)),
         62..67 => Step::Arm(Mishap::Late, random.random_range(0..5)),
@@ -132,6 +136,7 @@ fn any_step(random: &mut Random) -> Step {
         182..184 => Step::Outage(pick(random, &RequestFault::ALL[..3])),
         184..185 => Step::Fight(index),
         185..187 => Step::HungNeighbour,
+        187..193 => Step::LoseRecord { crashes: random.random_ratio(2, 3) },
         _ => Step::Wait { millis: pick(random, &[100, 2_500, 16_000]) },
     }
 }

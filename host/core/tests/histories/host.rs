@@ -28,6 +28,7 @@ use windlass_core::{
         rollout::Rollout,
         shards::Shards,
         status::PluginStatus,
+        traces::Traces,
         version::PluginVersion,
     },
     pass::{
@@ -153,7 +154,7 @@ impl Host {
                         *self.status.borrow_mut() = status;
                     }
                     Action::Reply(Ok(_)) if is_uninstall => self.link.outside.wants_uninstall.store(false, Relaxed),
-                    Action::Volunteer(_) | Action::Reply(_) => {}
+                    Action::RemoveFinalizers(..) | Action::Volunteer(_) | Action::Reply(_) => {}
                 }
             }
         }
@@ -191,10 +192,6 @@ impl Host {
             }
             Request::Resolve(version, mut record) => {
                 ensure!(outside.next_mishap().is_none(), "the server failed");
-                // With no release on record there is nothing to compare it with.
-                if record.releases.last_good.is_none() {
-                    outside.referee.lock().cleared.insert(version.build);
-                }
                 record.declare(version.manifest());
                 let wanted = KINDS.keys().cloned().collect();
                 Answer::Resolved(Resolved {
@@ -219,8 +216,10 @@ impl Host {
                 self.serve(&resolved, handover);
                 Answer::Done
             }
-            Request::Assess { candidate, baseline, waived, .. } => {
-                let gate = Gate::new(&candidate, baseline.as_ref(), waived, |resolved| Ok(vec![self.bind(resolved)]))?;
+            Request::Assess { candidate, baseline, last_good, waived } => {
+                let gate = Gate::new(&candidate, baseline.as_ref(), last_good, waived, |resolved| {
+                    Ok(vec![self.bind(resolved)])
+                })?;
                 self.in_background(async move |host| {
                     let assessment = gate.run(&*host.clock, |_, _| {}).await;
                     Event::Assessed(assessment.map(|assessment| {
@@ -326,7 +325,9 @@ impl Host {
     async fn uninstall(self: &Rc<Self>, record: &Record) -> Result<()> {
         let running = self.worker.borrow().as_ref().map(|(worker, _)| worker.reconciler());
         let stand_in = || {
-            let mut spec = record.controllers.get("main")?.clone();
+            let mut traces = Traces::default();
+            self.link.outside.environment.cluster().all().for_each(|(id, object)| traces.note(PLUGIN, &id.0, object));
+            let mut spec = record.controllers.get("main").cloned().or_else(|| traces.controllers().next())?;
             (spec.status, spec.finalizer) = (Some(windlass_core::spec::manifest::StatusOwner::None), true);
             Some(self.reconciler(ResolvedController::new(&access(), &spec, record.retired_of("main"), &KINDS)?, None))
         };

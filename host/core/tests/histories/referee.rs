@@ -51,8 +51,9 @@ pub struct Referee {
     pub remade: Vec<Box<str>>,
     /// The UIDs of parents that were deleted with `--cascade=orphan`, and of the children that they had by then.
     pub orphaned: HashSet<Box<str>>,
-    /// Builds that have been installed, have passed the gate, or were approved.
+    /// Builds that have passed the gate, approved or not, since all memory of the plugin was last lost.
     pub cleared: HashSet<Build>,
+    pub has_lost_record: bool,
     /// By the parent's UID, the reasons of its warning Events.
     pub warnings: HashSet<(Box<str>, String)>,
     /// By parent: since when every pass has had a write refused.

@@ -86,6 +86,10 @@ impl World {
         self.outside.referee.lock().tell(|| "the faults stop".into());
         self.outside.armed.lock().clear();
         self.outside.land();
+        // A host at rest does not read its record, and the restart below must find what it knew.
+        if self.outside.referee.lock().has_lost_record {
+            self.hosts[0].offer(self.offered);
+        }
         if self.outside.wants_uninstall.load(Relaxed) {
             self.hosts[0].send(Event::Uninstall);
         }
@@ -116,6 +120,10 @@ impl World {
                 .find(|parent| !parent.finalizers.is_empty() && !late.contains(&parent.uid));
             return check(held.is_none(), || "a way back: an uninstall left a finalizer".into());
         }
+        // A version that is held with no other on record leaves everything as it is.
+        if status.hold.is_some() && self.outside.record.read(|record| record.releases.last_good.is_none()) {
+            return check(status.state == PluginState::Failed, || format!("no wrong delete: {status:?} serves"));
+        }
         let is_steady = status.state == PluginState::Running
             && status.upgrade.is_none()
             && status.error.is_some() == status.hold.is_some();
@@ -128,7 +136,7 @@ impl World {
                     return Err(format!("a way back: a finalizer is stranded on {name}"));
                 }
                 Some(parent) if Self::is_active(&parent) => self.check_children(name, &parent, build)?,
-                _ => self.check_leftovers(name, |_| false)?,
+                _ => self.check_leftovers(name, build, |_| false)?,
             }
         }
         Ok(())
@@ -161,14 +169,16 @@ impl World {
         }
         let workers = cluster.all().filter(|(id, child)| is_worker(id) && is_ours(child)).count();
         check(workers == spec.workers, || format!("ready means right: {name} rests with {workers} workers"))?;
-        self.check_leftovers(name, |id| is_worker(id) || wishes.iter().any(|wish| wish.id == *id))
+        self.check_leftovers(name, build, |id| is_worker(id) || wishes.iter().any(|wish| wish.id == *id))
     }
 
-    fn check_leftovers(&self, name: &str, is_wanted: impl Fn(&Id) -> bool) -> Result<(), String> {
+    fn check_leftovers(&self, name: &str, build: Build, is_wanted: impl Fn(&Id) -> bool) -> Result<(), String> {
         let (cluster, referee) = (self.outside.environment.cluster(), self.outside.referee.lock());
         let is_left = |(id, child): &(&Id, &Arc<Object>)| {
             let is_owed = referee.made.get(&child.uid).is_some_and(|parent| !referee.orphaned.contains(parent));
-            let is_excused = child.marks.retain || referee.late.contains(&child.uid);
+            // Only the record tells that an earlier build had children of a kind that this one lacks.
+            let is_forgotten = referee.has_lost_record && build == Build::Podless && id.0.kind == "Pod";
+            let is_excused = is_forgotten || child.marks.retain || referee.late.contains(&child.uid);
             parent_of(&id.1) == Some(name) && is_owed && !is_wanted(id) && !is_excused
         };
         cluster.all().find(is_left).map_or(Ok(()), |(id, _)| Err(format!("settles: {} is left over", describe(id))))

@@ -38,7 +38,7 @@ pub struct World {
     pub is_remote: bool,
     started: usize,
     has_standby: bool,
-    offered: Build,
+    pub offered: Build,
 }
 
 impl Drop for World {
@@ -81,6 +81,10 @@ impl World {
     /// With a standby, that takes over.
     pub fn crash(&mut self) -> Result<(), String> {
         self.hosts.remove(0).tasks.kill();
+        // Nothing is left to vouch for any build, so each must pass the gate again.
+        if self.outside.record.read(|record| record.releases.last_good.is_none()) {
+            self.outside.referee.lock().cleared.clear();
+        }
         self.start_host();
         self.lead()
     }
@@ -161,6 +165,13 @@ impl World {
             Step::Uninstall => {
                 self.outside.wants_uninstall.store(true, Relaxed);
                 self.hosts[0].send(Event::Uninstall);
+            }
+            Step::LoseRecord { crashes } => {
+                self.outside.record.update(|record| *record = Default::default());
+                self.outside.referee.lock().has_lost_record = true;
+                if crashes {
+                    self.crash()?;
+                }
             }
             Step::Outage(fault) => self.endure_outage(fault)?,
             Step::Fight(index) => self.endure_fight(index)?,

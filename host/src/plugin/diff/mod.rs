@@ -35,7 +35,8 @@ impl Diff {
         let mut diff = Self::default();
         let baseline = diff.place_last_good(services, plugin, &version, &record).await;
         let id = version.release_id();
-        let gate = open_gate(services, &candidate, baseline.as_ref(), record.releases.approved(&id))?.exhaustive();
+        let (last_good, waived) = (record.releases.last_good.as_ref(), record.releases.approved(&id));
+        let gate = open_gate(services, &candidate, baseline.as_ref(), last_good, waived)?.exhaustive();
         for definition in crds::survey(&services.api, plugin, &version.manifest.crds).await? {
             diff.crds.extend(definition.is_due().then(|| crd::name(definition.wanted).to_owned()));
         }
@@ -55,10 +56,9 @@ impl Diff {
         };
         bar.set_message("Running the plugin");
         let assessment = gate.run(&System, keep).await?;
-        let is_gated = version.spec.upgrade.gate && !record.releases.is_last_good(&id);
         diff.holds = record.releases.objections(&id).to_vec();
-        if let Some(last_good) = record.releases.last_good.as_ref().filter(|_| is_gated && diff.holds.is_empty()) {
-            diff.holds = check_manifest(services, &gate, &candidate, last_good).await?;
+        if diff.holds.is_empty() && record.releases.is_gated(&*version) {
+            diff.holds = check_manifest(services, &gate, &candidate).await?;
             diff.holds.extend(assessment.objections);
         }
 
@@ -91,8 +91,8 @@ impl Diff {
         let Some(release) = &record.releases.last_good else {
             let namespace = &services.state_namespace;
             self.notes.push(format!(
-                "No plugin named {plugin} has its state in namespace {namespace}, so this is a first install. \
-                 If that is wrong, pass --name or --state-namespace"
+                "No plugin named {plugin} has its state in namespace {namespace}, so this is a first install, \
+                 judged by the live objects alone. If that is wrong, pass --name or --state-namespace"
             ));
             return None;
         };

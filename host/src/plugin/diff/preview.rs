@@ -128,13 +128,7 @@ async fn is_read_only(reader: &Api, shadow: &Shadow) -> bool {
     let mut targets = vec![(&controller.parent, "status"), (&controller.parent, "")];
     targets.extend(controller.children.iter().map(|child| (&child.kind, "")));
     for (kind, subresource) in targets {
-        let review = json!({"spec": {"resourceAttributes": {
-            "verb": "patch", "group": kind.name.group(), "resource": kind.plural, "subresource": subresource,
-            "namespace": parent.key.namespace,
-        }}});
-        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews?dryRun=All";
-        let answer = reader.write(Method::Post, path, "windlass", &review).await.unwrap_or_default();
-        if serde_json::from_slice::<Value>(&answer).is_ok_and(|answer| answer["status"]["allowed"] == true) {
+        if reader.may("patch", kind, subresource, &parent.key.namespace).await.unwrap_or_default() {
             return false;
         }
     }

@@ -22,7 +22,10 @@ use windlass_core::{
         key::{Key, is_dns_label},
         object::Object,
     },
-    lifecycle::record::Edit,
+    lifecycle::{
+        NotInstalled,
+        record::{Edit, Unreadable},
+    },
     runtime::Backoff,
     spec::{contract::Problem, document::Source},
 };
@@ -116,6 +119,10 @@ impl PluginReconciler {
                     self.publish(&plugin, Report::refusal(Problem::new("Forbidden", format!("{error:#}")))).await?;
                     return Err(error);
                 }
+                Err(error) if error.is::<Unreadable>() => {
+                    self.publish(&plugin, Report::refusal(Problem::new("LoadFailed", format!("{error:#}")))).await?;
+                    return Err(error);
+                }
                 Err(error) => return Err(error),
             };
         }
@@ -194,9 +201,8 @@ impl PluginReconciler {
         if plugins.origin(name) != Some(Origin::Resource) {
             return Ok(());
         }
-        // One that never ran holds nothing.
         if let Err(error) = plugins.uninstall(name, UNINSTALL_PATIENCE).await
-            && !record::load(&plugins.services, name).await.is_ok_and(|record| record.controllers.is_empty())
+            && !error.is::<NotInstalled>()
         {
             let problem = Problem::new("UninstallFailed", format!("{error:#}"));
             self.publish(plugin, Report::refusal(problem)).await?;

@@ -25,6 +25,8 @@ pub struct Comparison {
     pub deletes: Vec<(String, Key, Box<str>)>,
     pub detaches: bool,
     pub writes: bool,
+    /// With no last good version to ask: the parent says that it is Ready, for the spec that it has now.
+    pub is_ready: bool,
     pub member: CanaryParent,
 }
 
@@ -77,12 +79,14 @@ async fn compare(new: &Arc<Reconciler>, old: Option<&Arc<Reconciler>>, key: &Key
         None if old.is_none() && fitness == Fitness::Stalled => failure = None,
         None => {}
     }
-    if fitness == Fitness::Working && !is_quiet && old.is_none() && has_been_ready(&parent.value()) {
+    let has_been_ready = old.is_none() && has_been_ready(&parent.value());
+    if fitness == Fitness::Working && !is_quiet && has_been_ready {
         fitness = Fitness::Ready;
     }
     // Where nothing would change there is nothing to be gradual about, as after a restart half-way.
     let member = CanaryParent::new(&parent, fitness, is_quiet);
-    Ok(Some(Comparison { shadow, failure, deletes, detaches, writes, member }))
+    let is_ready = has_been_ready && !parent.is_unseen();
+    Ok(Some(Comparison { shadow, failure, deletes, detaches, writes, is_ready, member }))
 }
 
 fn has_been_ready(parent: &serde_json::Value) -> bool {

@@ -5,6 +5,7 @@ mod tally;
 
 use super::{reason, releases::Release, resolved::Resolved, version::PluginVersion};
 use crate::{
+    k8s::object::Object,
     pass::{canary::CanaryParent, reconciler::Reconciler, shadow::Shadow, subject::Subject},
     runtime::Runtime,
     spec::{contract::Problem, upgrade_policy::UpgradePolicy},
@@ -12,7 +13,11 @@ use crate::{
 use anyhow::{Context, Result};
 use comparison::compare_surely;
 use futures_util::{StreamExt, stream};
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 use tally::Tally;
 
 /// Low, so that the version that is serving keeps most of the machine.
@@ -24,10 +29,13 @@ pub struct Gate {
     candidate: Vec<Arc<Reconciler>>,
     /// Without it, the candidate is blamed for all that it would do to the live objects.
     baseline: Vec<Arc<Reconciler>>,
+    /// Without it, only the cluster can tell a first install from a lost record, so it is judged on the parents that
+    /// have children or have been served before.
+    last_good: Option<Release>,
     policy: UpgradePolicy,
     /// Reasons that the operator has approved.
     waived: BTreeSet<String>,
-    stops_early: bool,
+    is_exhaustive: bool,
 }
 
 pub struct Assessment {
@@ -41,38 +49,52 @@ fn counterpart<'a>(reconciler: &Reconciler, others: &'a [Arc<Reconciler>]) -> Op
     others.iter().find(|other| other.continues(reconciler))
 }
 
+async fn has_no_parents(reconciler: &Reconciler) -> bool {
+    reconciler.parents.synced().await.is_ok() && reconciler.parents.all().is_empty()
+}
+
+/// Whether it has children, would take some over, or shows that the controller has served it.
+fn has_something_to_lose(reconciler: &Arc<Reconciler>, parent: &Arc<Object>) -> bool {
+    Subject::of(reconciler, parent.clone()).is_some_and(|subject| {
+        parent.managed.iter().any(|entry| reconciler.controller.identity.is_manager(&entry.manager))
+            || subject.observed.iter().any(|children| !children.is_empty())
+            || !subject.claims(|_, _| {}).is_empty()
+    })
+}
+
 impl Gate {
     /// Binds both versions to every parent: among replicas too, the ruling is on the plugin as a whole.
     pub fn new<V: PluginVersion>(
         candidate: &Resolved<V>,
-        last_good: Option<&Resolved<V>>,
+        baseline: Option<&Resolved<V>>,
+        last_good: Option<Release>,
         waived: BTreeSet<String>,
         bind: impl Fn(&Resolved<V>) -> Result<Vec<Arc<Reconciler>>>,
     ) -> Result<Self> {
         let bind = |resolved: &Resolved<V>| bind(&Resolved { buckets: None, ..resolved.clone() });
         Ok(Self {
             candidate: bind(candidate)?,
-            baseline: last_good.map(bind).transpose()?.unwrap_or_default(),
+            baseline: baseline.map(bind).transpose()?.unwrap_or_default(),
+            last_good,
             policy: candidate.version.spec().upgrade.clone(),
             waived,
-            stops_early: true,
+            is_exhaustive: false,
         })
     }
 
-    /// Compares every parent, even once the candidate is sure to be held.
+    /// Runs it on every parent, even where that cannot change the ruling.
     pub fn exhaustive(self) -> Self {
-        Self { stops_early: false, ..self }
+        Self { is_exhaustive: true, ..self }
     }
 
     /// The objections that need no call of the guest. `crd_breaks` says what installing its CRDs would take away.
     pub async fn check_manifest<V: PluginVersion>(
         &self,
         candidate: &Resolved<V>,
-        last_good: &Release,
         crd_breaks: Vec<String>,
     ) -> Vec<Problem> {
         let mut objections: Vec<_> = crd_breaks.into_iter().map(|how| Problem::new(reason::BREAKS_CRD, how)).collect();
-        for (name, kind) in &last_good.controllers {
+        for (name, kind) in self.last_good.iter().flat_map(|release| &release.controllers) {
             let goes_on = candidate.version.manifest().controllers.iter().any(|spec| {
                 let parent = spec.parent.kind_name();
                 let is_served = candidate.kinds.contains_key(&parent) || candidate.awaited().contains(&&parent);
@@ -96,6 +118,9 @@ impl Gate {
     pub async fn run(&self, runtime: &dyn Runtime, mut each: impl FnMut(Option<Shadow>, usize)) -> Result<Assessment> {
         let mut work = vec![];
         for new in &self.candidate {
+            if self.last_good.is_none() && !self.is_exhaustive && has_no_parents(new).await {
+                continue;
+            }
             new.synced().await.context("cannot watch what the new version needs")?;
             let mut old = counterpart(new, &self.baseline);
             if let Some(reconciler) = old
@@ -104,7 +129,10 @@ impl Gate {
                 old = None;
             }
             let parents = [Some(new), old].into_iter().flatten().flat_map(|reconciler| reconciler.parents.all());
-            work.push((new.clone(), old.cloned(), BTreeSet::from_iter(parents.map(|parent| parent.key.clone()))));
+            let is_judged = |parent: &Arc<Object>| self.last_good.is_some() || has_something_to_lose(new, parent);
+            let mut keys: BTreeMap<_, _> = parents.map(|parent| (parent.key.clone(), is_judged(&parent))).collect();
+            keys.retain(|_, is_judged| *is_judged || self.is_exhaustive);
+            work.push((new.clone(), old.cloned(), keys));
         }
         let total = work.iter().map(|(.., keys)| keys.len()).sum();
         let (started, mut tally, mut members) = (runtime.now(), Tally::default(), vec![]);
@@ -112,19 +140,24 @@ impl Gate {
             let (name, kind) = (Arc::<str>::from(&*new.controller.spec.name), new.controller.parent.name.kind.clone());
             let at_once = AT_ONCE.min(new.controller.spec.concurrency as usize);
             let compare = move |key| compare_surely(new.clone(), old.clone(), key);
-            let mut comparisons = stream::iter(keys).map(compare).buffer_unordered(at_once);
+            let mut comparisons =
+                stream::iter(Vec::from_iter(keys.keys().cloned())).map(compare).buffer_unordered(at_once);
             while let Some(comparison) = comparisons.next().await {
                 let Some(mut comparison) = comparison? else {
                     each(None, total);
                     continue;
                 };
-                tally.add(&kind, &comparison);
+                // With no version on record, this may be the very one that was failing already.
+                comparison.failure.take_if(|_| self.last_good.is_none() && !comparison.is_ready);
+                if keys.get(&comparison.member.key) == Some(&true) {
+                    tally.add(&kind, &comparison);
+                }
                 comparison.member.excused = comparison.failure.is_some() && self.waived.contains(reason::NEW_FAILURES);
                 members.push((!comparison.writes, name.clone(), comparison.member));
                 each(comparison.shadow, total);
                 let doomed = !self.waived.contains(reason::NEW_FAILURES)
                     && self.policy.max_failing_percent.is_exceeded(tally.failing(), total);
-                if doomed && self.stops_early && runtime.now() - started > DOOMED_PATIENCE {
+                if doomed && !self.is_exhaustive && runtime.now() - started > DOOMED_PATIENCE {
                     break 'controllers;
                 }
             }

@@ -1,0 +1,5 @@
+//! Restores, reinstalls and lost records: there is always a way back.
+
+mod finalizers;
+mod records;
+mod shop;
