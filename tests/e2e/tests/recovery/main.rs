@@ -3,3 +3,4 @@
 mod finalizers;
 mod records;
 mod shop;
+mod takeover;

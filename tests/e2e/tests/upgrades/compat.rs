@@ -7,7 +7,7 @@ use windlass_e2e::*;
 
 fn releases() -> Vec<PathBuf> {
     let entries = fs::read_dir(repository().join("tests/compat")).unwrap().map(|entry| entry.unwrap().path());
-    let releases: Vec<_> = entries.filter(|path| path.is_dir()).collect();
+    let releases: Vec<_> = entries.filter(|path| path.join("myapp.yaml").is_file()).collect();
     assert!(!releases.is_empty());
     releases
 }
