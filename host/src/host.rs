@@ -2,7 +2,7 @@
 
 use crate::{
     admin,
-    plugin::{Plugins, folder, resource::Resources},
+    plugin::{Plugins, archive, folder, resource::Resources},
     replicas,
     services::Services,
 };
@@ -29,7 +29,7 @@ pub async fn run_until(
     let coordinator = services.shard_table.clone().map(|shard_table| {
         services.api.fence().close();
         let (api, cache, namespace) = (services.api.clone(), services.cache.clone(), services.state_namespace.clone());
-        tokio::spawn(replicas::coordinate(api, cache, namespace, shard_table, drained.clone()))
+        tokio::spawn(replicas::coordinate(api, cache, namespace, shard_table, archive::has, drained.clone()))
     });
     let plugins = Plugins::new(services);
     let resources = resources.map(|resources| resources.follow(&plugins));
@@ -37,6 +37,7 @@ pub async fn run_until(
     tokio::select! {
         result = folder::follow(folders, &plugins) => result?,
         Some(()) = futures::future::OptionFuture::from(resources) => {}
+        () = plugins.services.api.session().keep_authenticated() => {}
         result = &mut admin => result??,
         () = stop => {}
         _ = terminate.recv() => {}

@@ -72,7 +72,7 @@ impl Services {
             sandbox: Sandbox::new(&paths::cache_dir()?)?,
             metrics: Metrics::new(),
             history: Arc::default(),
-            state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace().into()),
+            state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace()),
             share: Share::of_host(),
             shard_table: options.leader_elect.then(Arc::default),
             api,

@@ -7,6 +7,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No Windlass replica answers, so nothing is reconciled.
+      - alert: WindlassNotReady
+        expr: windlass_ready{job="windlass"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The replica {{ $labels.instance }} could not take over from the others. Its /readyz says why.
+      - alert: WindlassUnauthorized
+        expr: windlass_unauthorized{job="windlass"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server refuses the credentials of {{ $labels.instance }}. Renew its token or certificate.
       - alert: WindlassPluginDown
         expr: max by (plugin) (windlass_plugin_up{job="windlass"}) == 0
         for: 5m
@@ -18,7 +30,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The plugin {{ $labels.plugin }} lacks a permission, or its newest version is not running.
+          summary: The plugin {{ $labels.plugin }} lacks a permission or its CRD, or its newest version or document is not in force. See /plugins.
       - alert: WindlassPassesFailing
         expr: >-
           sum by (plugin, controller) (rate(controller_runtime_reconcile_errors_total{job="windlass"}[10m]))

@@ -43,7 +43,7 @@ pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
 }
 
 async fn ready(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
-    if plugins.is_ready() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "loading\n") }
+    plugins.readiness().map(|()| "ok\n").map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")))
 }
 
 async fn statuses(State(plugins): State<Arc<Plugins>>) -> Json<Vec<PluginStatus>> {

@@ -1,6 +1,5 @@
 //! Finding the cluster, as kubectl does.
 
-use super::Api;
 use anyhow::{Context, Result};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use std::path::PathBuf;
@@ -16,7 +15,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(&self) -> Result<Api> {
+    /// The server's address, and a client with the credentials that are on disk now.
+    pub(super) async fn client(&self) -> Result<(http::Uri, kube::Client)> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => {
@@ -41,12 +41,9 @@ impl Connection {
         config.default_retry = false;
         // Each request and watch has its own deadline, and these would set a timer for every read and write.
         (config.read_timeout, config.write_timeout) = (None, None);
-        Ok(Api {
-            client: config.try_into().context("cannot set up the Kubernetes client")?,
-            impersonated: None,
-            accept: None,
-            fence: Default::default(),
-            traffic: None,
-        })
+        let server = config.cluster_url.clone();
+        // This may run a credential plugin, and wait for it.
+        let client = tokio::task::spawn_blocking(move || config.try_into()).await?;
+        Ok((server, client.context("cannot set up the Kubernetes client")?))
     }
 }

@@ -3,6 +3,7 @@
 pub mod connect;
 pub mod discovery;
 mod fence;
+mod session;
 pub mod traffic;
 
 use crate::runtime::System;
@@ -31,16 +32,28 @@ use windlass_core::{
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    session: Arc<session::Session>,
     impersonated: Option<Arc<str>>,
     accept: Option<&'static str>,
     fence: Arc<fence::Fence>,
     traffic: Option<Arc<Traffic>>,
 }
 
+impl connect::Connection {
+    pub async fn open(&self) -> anyhow::Result<Api> {
+        let (server, client) = self.client().await?;
+        let session = session::Session::new(self.clone(), server, client).into();
+        Ok(Api { session, impersonated: None, accept: None, fence: Default::default(), traffic: None })
+    }
+}
+
 impl Api {
-    pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+    pub fn default_namespace(&self) -> String {
+        self.session.client().default_namespace().into()
+    }
+
+    pub fn session(&self) -> &session::Session {
+        &self.session
     }
 
     pub fn fence(&self) -> &fence::Fence {
@@ -76,8 +89,14 @@ impl Api {
             Some((content_type, bytes)) => request.header(CONTENT_TYPE, content_type).body(bytes.into()),
             None => request.body(Body::empty()),
         };
-        let response = self.client.send(request.map_err(ApiError::no_answer)?).await.map_err(ApiError::no_answer)?;
+        let response = self.session.client().send(request.map_err(ApiError::no_answer)?).await;
+        let is_unauthorized = |response: &http::Response<Body>| response.status() == http::StatusCode::UNAUTHORIZED;
+        if response.as_ref().map_or_else(|error| matches!(error, kube::Error::Auth(_)), is_unauthorized) {
+            self.session.note_refused();
+        }
+        let response = response.map_err(ApiError::no_answer)?;
         if response.status().is_success() {
+            self.session.note_accepted();
             return Ok(response.into_body());
         }
         let (head, mut body) = response.into_parts();

@@ -11,6 +11,8 @@ pub fn scrape(plugins: &Plugins) -> String {
     metrics.failing_watches.set(failing as i64);
     metrics.cached_objects.set(objects as i64);
     metrics.history_bytes.set(plugins.services.history.bytes() as i64);
+    metrics.ready.set(plugins.readiness().is_ok().into());
+    metrics.unauthorized.set(plugins.services.api.session().refusal().is_some().into());
     gauge_controllers(metrics, plugins);
     gauge_plugins(metrics, plugins);
     metrics.encode()

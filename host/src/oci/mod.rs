@@ -35,7 +35,7 @@ impl Transport {
 }
 
 /// A well-formed SHA-256 digest, and so safe in a path or a URL.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Digest(String);
 
 impl Digest {

@@ -2,9 +2,36 @@
 
 use super::{Digest, signature::Proof};
 use bytes::Bytes;
-use std::{io::Write, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    io::Write,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
+const PROOF: &str = ".signature";
+const BUNDLE: &str = ".bundle";
+/// A file this new may belong to a pull that is under way, here or in a replica that shares the folder.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Each file's name begins with the digest of what it is, or of what it signs.
 pub struct Store(pub PathBuf);
+
+pub struct Entry {
+    written: SystemTime,
+    pub bytes: u64,
+    name: String,
+}
+
+impl Entry {
+    pub fn digest(&self) -> Option<Digest> {
+        Digest::parse(&format!("sha256:{}", self.name.split('.').next()?)).ok()
+    }
+
+    pub fn is_proof(&self) -> bool {
+        self.name.ends_with(PROOF)
+    }
+}
 
 impl Store {
     pub async fn blob(&self, digest: &Digest) -> Option<Bytes> {
@@ -24,6 +51,42 @@ impl Store {
         self.keep(proof_name(digest), serde_json::json!(proof).to_string().into()).await;
     }
 
+    /// The Sigstore bundle that came with a component from a ConfigMap.
+    pub async fn bundle(&self, digest: &Digest) -> Option<Vec<u8>> {
+        tokio::fs::read(self.0.join(bundle_name(digest))).await.ok()
+    }
+
+    pub async fn keep_bundle(&self, digest: &Digest, bundle: Bytes) {
+        self.keep(bundle_name(digest), bundle).await;
+    }
+
+    /// Oldest first.
+    pub async fn entries(&self) -> Vec<Entry> {
+        let mut entries = vec![];
+        let Ok(mut files) = tokio::fs::read_dir(&self.0).await else { return entries };
+        while let Ok(Some(file)) = files.next_entry().await {
+            if let (Ok(metadata), Ok(name)) = (file.metadata().await, file.file_name().into_string()) {
+                let written = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+                entries.push(Entry { written, bytes: metadata.len(), name });
+            }
+        }
+        entries.sort_by_key(|entry| entry.written);
+        entries
+    }
+
+    /// Removes the oldest files that are not `needed`, until the rest fit.
+    pub async fn trim(&self, max_bytes: u64, needed: &BTreeSet<Digest>) {
+        let entries = self.entries().await;
+        let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
+        for entry in entries {
+            let is_spare = entry.written.elapsed().is_ok_and(|age| age >= GRACE)
+                && entry.digest().is_none_or(|digest| !needed.contains(&digest));
+            if total > max_bytes && is_spare && tokio::fs::remove_file(self.0.join(&entry.name)).await.is_ok() {
+                total -= entry.bytes;
+            }
+        }
+    }
+
     /// A full disk costs the protection against an outage, and not the plugin.
     async fn keep(&self, name: String, bytes: Bytes) {
         let folder = self.0.clone();
@@ -41,5 +104,9 @@ impl Store {
 }
 
 fn proof_name(digest: &Digest) -> String {
-    format!("{}.signature", digest.hex())
+    format!("{}{PROOF}", digest.hex())
+}
+
+fn bundle_name(digest: &Digest) -> String {
+    format!("{}{BUNDLE}", digest.hex())
 }

@@ -48,6 +48,10 @@ pub fn touch(digest: &str) {
     let _ = path_of(digest).map(|path| fs::File::open(path)?.set_modified(SystemTime::now()));
 }
 
+pub fn has(digest: &str) -> bool {
+    path_of(digest).is_ok_and(|path| path.is_file())
+}
+
 pub async fn fetch(digest: &str) -> Result<Bytes> {
     let (path, digest) = (path_of(digest)?, digest.to_owned());
     let read = move || {

@@ -1,28 +1,52 @@
-//! Which plugin writes the status of each kind. Two writers of one status would undo each other for ever.
+//! Claims the statuses that a plugin writes, on this host and among its replicas.
 
 use super::version::Version;
-use anyhow::{Result, bail};
+use crate::{replicas::Bid, services::Services};
+use anyhow::Result;
 use parking_lot::Mutex;
-use std::{collections::BTreeMap, sync::Arc};
-use windlass_core::{k8s::kind::KindName, spec::manifest::StatusOwner};
+use std::{collections::BTreeSet, sync::Arc};
+use windlass_core::{
+    k8s::kind::KindName,
+    lifecycle::claims::{Claims, kinds_written_by},
+};
 
-#[derive(Default)]
-pub struct StatusClaims(Mutex<BTreeMap<String, Vec<KindName>>>);
+pub struct StatusClaims {
+    services: Arc<Services>,
+    claims: Mutex<Claims>,
+}
 
 impl StatusClaims {
-    /// Replaces a plugin's claims with those of these versions.
-    pub fn set<'a>(&self, plugin: &str, versions: impl Iterator<Item = &'a Arc<Version>>) -> Result<()> {
-        let controllers = versions.flat_map(|version| &version.manifest.controllers);
-        let writers = controllers.filter(|spec| spec.status_owner() != StatusOwner::None);
-        let kinds: Vec<_> = writers.map(|spec| spec.parent.kind_name()).collect();
-        let mut owners = self.0.lock();
-        for (other, owned) in owners.iter().filter(|(other, _)| *other != plugin) {
-            if let Some(kind) = kinds.iter().find(|kind| owned.iter().any(|owned| owned.same_objects(kind))) {
-                bail!("the plugin {other} already owns the status of {kind}");
-            }
-        }
-        owners.insert(plugin.into(), kinds);
-        owners.retain(|_, kinds| !kinds.is_empty());
+    pub fn new(services: Arc<Services>) -> Self {
+        Self { services, claims: Mutex::default() }
+    }
+
+    /// Claims the statuses of the candidate's parents, and keeps those of the `current` versions.
+    pub async fn widen(&self, plugin: &str, current: Vec<Arc<Version>>, candidate: &Arc<Version>) -> Result<()> {
+        let kinds = kinds_of(current.iter().chain([candidate]));
+        let new = self.claims.lock().lacking(plugin, &kinds);
+        let Services { api, cache, state_namespace, shard_table, .. } = &*self.services;
+        let Some(shard_table) = shard_table.as_ref().filter(|_| !new.is_empty()) else {
+            return self.set(plugin, kinds);
+        };
+        let bid = Bid::open((api, cache, state_namespace), shard_table, plugin, new).await?;
+        self.set(plugin, kinds)?;
+        bid.confirm().await.inspect_err(|_| self.narrow(plugin, current.iter()))
+    }
+
+    /// Gives up all but the claims of these versions.
+    pub fn narrow<'a>(&self, plugin: &str, versions: impl Iterator<Item = &'a Arc<Version>>) {
+        // Each of these versions has its claim already.
+        let _ = self.set(plugin, kinds_of(versions));
+    }
+
+    fn set(&self, plugin: &str, kinds: BTreeSet<KindName>) -> Result<()> {
+        let mut claims = self.claims.lock();
+        claims.set(plugin, kinds)?;
+        self.services.shard_table.iter().for_each(|shard_table| shard_table.set_claims(&claims));
         Ok(())
     }
+}
+
+fn kinds_of<'a>(versions: impl Iterator<Item = &'a Arc<Version>>) -> BTreeSet<KindName> {
+    kinds_written_by(versions.map(|version| &version.manifest))
 }

@@ -5,7 +5,9 @@ use super::{
     assessing::{Assessed, assess},
     claims::StatusClaims,
     command::{Command, without_superseded},
-    finalizers, record,
+    finalizers,
+    loader::Loader,
+    record,
     resolved::{self, ResolvedPlugin},
     slot::Slot,
     uninstall,
@@ -44,6 +46,7 @@ pub struct Driver {
     claims: Arc<StatusClaims>,
     name: String,
     slot: Arc<Slot>,
+    loader: Loader,
     lifecycle: Lifecycle<Version>,
     /// Set when the host is one of several replicas.
     ticket: Option<Ticket>,
@@ -72,6 +75,7 @@ impl Driver {
         let (background, assessed, rollout, kept, patience) = Default::default();
         let (name, progress, began_at) = (name.into(), watch::channel((0, 0)).1, Instant::now());
         Self {
+            loader: Loader::new(services.clone(), slot.clone()),
             services,
             claims,
             name,
@@ -112,6 +116,7 @@ impl Driver {
                     let (admitted, parents) = *self.progress.borrow();
                     Some(Event::Progressed { admitted, parents })
                 }
+                () = self.loader.retry_is_due() => self.loader.retry(self.lifecycle.state()).await,
                 () = sleep(self.lifecycle.review_interval()) => Some(Event::Review),
                 _ = vanishings.changed(), if !self.lifecycle.doubts_kinds() => Some(Event::Review),
             };
@@ -128,6 +133,10 @@ impl Driver {
     }
 
     async fn obey(&mut self, command: Command) {
+        if matches!(command, Command::Offer(_) | Command::Regrant(_) | Command::Withdraw) {
+            self.loader.forget_offer();
+        }
+        let is_uninstall = matches!(command, Command::Uninstall { .. });
         let (event, reply) = match command {
             Command::Offer(offer) => (Event::Offered(offer.map(|offer| (offer.wasm, offer.spec))), None),
             Command::Regrant(document) => (Event::Regranted(document), None),
@@ -141,6 +150,9 @@ impl Driver {
             }
         };
         if let Some((result, reply)) = self.handle(event).await.zip(reply) {
+            if is_uninstall && result.is_ok() {
+                self.loader.forget_offer();
+            }
             // Whoever asked may have stopped waiting.
             let _ = reply.send(result);
         }
@@ -171,7 +183,11 @@ impl Driver {
                     });
                 }
                 Action::Volunteer(want) => self.ticket.iter().for_each(|ticket| ticket.want(want)),
-                Action::Publish(status) => self.slot.publish(status),
+                Action::Publish(status) => {
+                    let stand_in = status.hold.as_ref().and(status.digest.as_ref());
+                    self.ticket.iter().for_each(|ticket| ticket.show_stand_in(stand_in));
+                    self.slot.publish(status);
+                }
                 Action::Reply(result) => reply = Some(result),
             }
         }
@@ -184,15 +200,9 @@ impl Driver {
     async fn answer(&mut self, request: Request<Version>) -> Result<Answer<Version>> {
         let (services, name) = (self.services.clone(), self.name.clone());
         Ok(match request {
-            Request::Load(wasm, spec) => {
-                let version = Version::load(&services.sandbox, Offer { wasm: wasm.clone(), spec }).await?;
-                if let Err(error) = archive::store(version.guest.digest(), wasm).await {
-                    tracing::warn!("there will be no going back to this version after a restart: {error:#}");
-                }
-                Answer::Loaded(version.into())
-            }
+            Request::Load(wasm, spec) => Answer::Loaded(self.loader.load(Offer { wasm, spec }).await?.into()),
             Request::Restore { release, document, loaded } => {
-                Answer::Loaded(archive::restore(&services.sandbox, &release, &document, &loaded).await?.into())
+                Answer::Loaded(self.loader.restore(&release, &document, &loaded).await?.into())
             }
             Request::UpdateRecord { known, edits } => {
                 let record = record::update(&services, &name, known, &edits).await?;
@@ -208,7 +218,7 @@ impl Driver {
                 Answer::Discovered(services.api.discover(running.wanted, &running.kinds).await?)
             }
             Request::Install { mut resolved, may_break_crds, finds_spent_kinds } => {
-                self.claim(&resolved.version)?;
+                self.claim(&resolved.version).await?;
                 resolved::install(&services, &mut resolved, may_break_crds).await?;
                 let spent = match finds_spent_kinds {
                     true => record::spent_kinds(&services, &name, &resolved.record, &resolved.kinds).await,
@@ -218,7 +228,7 @@ impl Driver {
             }
             Request::Serve(resolved, handover) => self.serve(&resolved, handover).await.map(|()| Answer::Done)?,
             Request::Assess { candidate, baseline, last_good, waived } => {
-                self.claim(&candidate.version)?;
+                self.claim(&candidate.version).await?;
                 self.spawn(async move {
                     match assess(&services, candidate, baseline, last_good.as_ref(), waived).await {
                         Ok(assessed) => News::Assessed(assessed),
@@ -300,13 +310,13 @@ impl Driver {
     }
 
     /// Claims the statuses of this version's parents, and keeps those of the running one.
-    fn claim(&self, version: &Arc<Version>) -> Result<()> {
-        self.claims.set(&self.name, [version].into_iter().chain(self.lifecycle.state().versions()))
+    async fn claim(&self, version: &Arc<Version>) -> Result<()> {
+        let current = self.lifecycle.state().versions().cloned().collect();
+        self.claims.widen(&self.name, current, version).await
     }
 
     fn narrow_claims(&self) {
-        // Each of these versions has its claim already.
-        let _ = self.claims.set(&self.name, self.lifecycle.state().versions());
+        self.claims.narrow(&self.name, self.lifecycle.state().versions());
     }
 }
 

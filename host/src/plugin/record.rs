@@ -20,11 +20,17 @@ use windlass_core::{
 
 const MAX_CONFLICTS: u32 = 10;
 const DATA_KEY: &str = "record.json";
+const NAME_PREFIX: &str = "windlass.";
+
+/// The plugin whose record a ConfigMap of this name would be.
+pub fn plugin_of(config_map: &str) -> Option<&str> {
+    config_map.strip_prefix(NAME_PREFIX)
+}
 
 fn locate(services: &Services, plugin: &str) -> (Kind, Key) {
     (
         Kind::assume(&KindName::new("v1", "ConfigMap"), &[]),
-        Key::new(&services.state_namespace, &format!("windlass.{plugin}")),
+        Key::new(&services.state_namespace, &format!("{NAME_PREFIX}{plugin}")),
     )
 }
 

@@ -1,13 +1,13 @@
 //! The host's plugins by name, and the source that each belongs to.
 
 use super::{claims::StatusClaims, command::Command, driver::Driver, slot::Slot, version::Offer};
-use crate::{controller::Controller, services::Services};
+use crate::{controller::Controller, oci::pull::Puller, services::Services};
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -15,11 +15,7 @@ use std::{
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
-use windlass_core::{
-    k8s::key::is_dns_label,
-    lifecycle::status::{PluginState, PluginStatus},
-    spec::document::PluginSpec,
-};
+use windlass_core::{k8s::key::is_dns_label, lifecycle::readiness::Readiness, spec::document::PluginSpec};
 
 /// A file always has precedence over a Plugin resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,23 +36,29 @@ pub struct Plugins {
     origins: Mutex<BTreeMap<String, Origin>>,
     pub(super) sources_read: AtomicBool,
     pub(super) resources_pending: AtomicBool,
-    was_ready: AtomicBool,
-    stopping: CancellationToken,
+    /// Set when the host runs Plugin resources.
+    pub(super) puller: OnceLock<Arc<Puller>>,
+    /// The installed plugins that an empty folder should have supplied, and why that matters. Unset until known.
+    pub(super) missing: Mutex<Option<BTreeMap<String, String>>>,
+    pub(super) readiness: Mutex<Readiness>,
+    pub(super) stopping: CancellationToken,
     drivers: TaskTracker,
 }
 
 impl Plugins {
     pub fn new(services: Arc<Services>) -> Arc<Self> {
-        let (entries, claims, origins, sources_read, resources_pending, was_ready, stopping, drivers) =
+        let (entries, origins, sources_read, resources_pending, puller, missing, readiness, stopping, drivers) =
             Default::default();
         Arc::new(Self {
+            claims: StatusClaims::new(services.clone()).into(),
             services,
             entries,
-            claims,
             origins,
             sources_read,
             resources_pending,
-            was_ready,
+            puller,
+            missing,
+            readiness,
             stopping,
             drivers,
         })
@@ -71,7 +73,11 @@ impl Plugins {
         let mut origins = self.origins.lock();
         if origin == Origin::File || origins.get(name) != Some(&Origin::File) {
             origins.insert(name.into(), origin);
-            self.send(name, Command::Offer(offer));
+            let mut entries = self.entries.lock();
+            let entry = entries.entry(name.into()).or_insert_with(|| self.start_driver(name));
+            entry.slot.set_puller(self.puller.get().filter(|_| origin == Origin::Resource).cloned());
+            // Fails only during shutdown.
+            let _ = entry.commands.send(Command::Offer(offer));
         }
     }
 
@@ -168,25 +174,12 @@ impl Plugins {
         self.sources_read.store(true, Ordering::SeqCst);
     }
 
-    /// True from when the first plugins have loaded or failed until shutdown: one bad plugin must not
-    /// take the others' host out of service.
-    pub fn is_ready(&self) -> bool {
-        if self.sources_read.load(Ordering::SeqCst)
-            && !self.resources_pending.load(Ordering::SeqCst)
-            && self.statuses().iter().all(|status| status.state != PluginState::Loading)
-            && !self.controllers().iter().any(|controller| controller.is_loading())
-        {
-            self.was_ready.store(true, Ordering::SeqCst);
-        }
-        self.was_ready.load(Ordering::SeqCst) && !self.stopping.is_cancelled()
-    }
-
     pub(super) fn slot(&self, name: &str) -> Option<Arc<Slot>> {
         self.entries.lock().get(name).map(|entry| entry.slot.clone())
     }
 
-    pub fn statuses(&self) -> Vec<PluginStatus> {
-        self.entries.lock().values().map(|entry| entry.slot.status()).collect()
+    pub(super) fn slots(&self) -> BTreeMap<String, Arc<Slot>> {
+        self.entries.lock().iter().map(|(name, entry)| (name.clone(), entry.slot.clone())).collect()
     }
 
     pub fn controllers(&self) -> Vec<Arc<Controller>> {

@@ -2,6 +2,7 @@
 
 use crate::{
     controller::{Controller, Share},
+    oci::pull::Puller,
     services::Services,
 };
 use futures::future::join_all;
@@ -13,12 +14,33 @@ pub struct Slot {
     status: Mutex<PluginStatus>,
     controllers: Mutex<Vec<Arc<Controller>>>,
     share: Share,
+    /// Why the newest offer did not load, if the machine is to blame.
+    machine_fault: Mutex<Option<String>>,
+    /// Set while the code comes from a Plugin resource, and so is held to the trusted keys.
+    puller: Mutex<Option<Arc<Puller>>>,
 }
 
 impl Slot {
     pub fn new(services: &Services, name: &str) -> Self {
         let status = PluginStatus { name: name.into(), ..PluginStatus::default() }.into();
-        Self { status, controllers: Mutex::default(), share: services.share.for_another_plugin() }
+        let (controllers, machine_fault, puller) = Default::default();
+        Self { status, controllers, share: services.share.for_another_plugin(), machine_fault, puller }
+    }
+
+    pub fn set_machine_fault(&self, error: Option<&anyhow::Error>) {
+        *self.machine_fault.lock() = error.map(|error| format!("{error:#}"));
+    }
+
+    pub fn machine_fault(&self) -> Option<String> {
+        self.machine_fault.lock().clone()
+    }
+
+    pub fn set_puller(&self, puller: Option<Arc<Puller>>) {
+        *self.puller.lock() = puller;
+    }
+
+    pub fn puller(&self) -> Option<Arc<Puller>> {
+        self.puller.lock().clone()
     }
 
     pub fn publish(&self, status: PluginStatus) {

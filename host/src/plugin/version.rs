@@ -39,6 +39,11 @@ impl Offer {
     }
 }
 
+/// Whether reading or loading failed for the machine's sake, as on a full disk, and not for what is in the files.
+pub fn is_machine_fault(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.is::<std::io::Error>())
+}
+
 pub fn read_wasm(wasm: &Path) -> Result<Bytes> {
     let read = || {
         ensure!(wasm.metadata()?.len() <= MAX_WASM_BYTES, "it is larger than {} MiB", MAX_WASM_BYTES >> 20);

@@ -4,15 +4,17 @@
 //! is written only when that changes: a shard is free once its holder's member Lease is gone.
 
 use super::assignment::{Holders, Wants};
-use crate::api::Api;
+use crate::{api::Api, runtime::System};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use windlass_core::{
     access::{buckets, grants::NamespaceScope, lookup::Lookup},
     api::{
+        client::Client,
         error::ApiError,
         reply::parse_object,
-        request::{Method, collection_path, object_path},
+        request::{Method, Selection, collection_path, object_path},
     },
     cache::{view::View, watches::Cache},
     k8s::{
@@ -22,20 +24,31 @@ use windlass_core::{
         object::Object,
         selector::LabelSelector,
     },
+    lifecycle::claims::Claims,
 };
 
 /// A member that has not renewed for this long, by the observer's clock, is evicted.
 pub const DURATION: Duration = Duration::from_secs(15);
 const ROLE: &str = "windlass.dev/lease";
 const WANTS: &str = "windlass.dev/plugins";
+const DUTIES: &str = "windlass.dev/duties";
 const HOLDERS: &str = "windlass.dev/shards";
 const MEMBER_PREFIX: &str = "windlass-member.";
 const PLUGIN_PREFIX: &str = "windlass-plugin.";
 /// Short, so that one lost request does not use up the time left to renew in.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
+/// What a member is doing that the others must allow for.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Duties {
+    pub statuses: Claims,
+    /// By plugin: the digest of the code that serves while a newer version is held.
+    pub stand_ins: BTreeMap<String, String>,
+}
+
 pub enum Lease<'a> {
-    Member { id: &'a str, wants: Wants },
+    Member { id: &'a str, wants: Wants, duties: Duties },
     Plugin { name: &'a str, holders: Holders },
 }
 
@@ -46,7 +59,11 @@ impl<'a> Lease<'a> {
         if let Some(id) = object.key.name.strip_prefix(MEMBER_PREFIX) {
             let mut wants: Wants = serde_json::from_str(annotation(WANTS)).unwrap_or_default();
             wants.retain(|_, want| (1..=buckets::COUNT).contains(&want.shards));
-            return Some(Self::Member { id, wants });
+            return Some(Self::Member {
+                id,
+                wants,
+                duties: serde_json::from_str(annotation(DUTIES)).unwrap_or_default(),
+            });
         }
         let name = object.key.name.strip_prefix(PLUGIN_PREFIX)?;
         Some(Self::Plugin { name, holders: serde_json::from_str(annotation(HOLDERS)).unwrap_or_default() })
@@ -92,6 +109,16 @@ impl Leases {
         })
     }
 
+    /// Asks the server, for one moment's view of them all.
+    pub async fn list(&self) -> Result<Vec<Arc<Object>>, ApiError> {
+        let selection = Selection::new(&self.kind, &self.namespace, LabelSelector::exists(ROLE));
+        let mut leases = vec![];
+        let client = Client::new(&self.api, &System);
+        let scan = client.scan(&selection, |lease| leases.push(lease));
+        tokio::time::timeout(TIMEOUT, scan).await.map_err(ApiError::no_answer)??;
+        Ok(leases)
+    }
+
     fn key(&self, prefix: &str, name: &str) -> Key {
         Key::new(&self.namespace, &format!("{prefix}{name}"))
     }
@@ -128,10 +155,12 @@ impl Leases {
         id: &str,
         previous: Option<&Object>,
         wants: &Wants,
+        duties: &Duties,
     ) -> Result<Arc<Object>, ApiError> {
         let spec = json!({"holderIdentity": id, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now()});
         let pin = previous.map(|previous| json!({"uid": previous.uid}));
-        self.put(self.key(MEMBER_PREFIX, id), pin, "member", json!({WANTS: json!(wants).to_string()}), spec).await
+        let annotations = json!({WANTS: json!(wants).to_string(), DUTIES: json!(duties).to_string()});
+        self.put(self.key(MEMBER_PREFIX, id), pin, "member", annotations, spec).await
     }
 
     pub async fn put_plugin(

@@ -1,14 +1,17 @@
 //! Shares plugins and their shards between replicas, with Kubernetes Leases as the only coordinator.
 
 mod assignment;
+mod claims;
 mod leases;
 mod shard_table;
 
+pub use claims::Bid;
 pub use shard_table::{ShardTable, Ticket};
 
 use crate::api::Api;
 use assignment::{Holders, assign, step};
 use leases::{Lease, Leases};
+use shard_table::Peers;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -42,11 +45,13 @@ impl Listener for ShardTable {
 }
 
 /// Runs until `drained`, and then frees everything that this replica holds in one delete.
+/// `has_code` tells whether this replica has the component with a digest.
 pub async fn coordinate(
     api: Api,
     cache: Arc<Cache>,
     namespace: String,
     shard_table: Arc<ShardTable>,
+    has_code: fn(&str) -> bool,
     drained: CancellationToken,
 ) {
     let leases = Leases::new(&api, &cache, &namespace);
@@ -60,7 +65,9 @@ pub async fn coordinate(
             .take(63)
             .collect();
         let id = format!("{}-{:08x}", name.to_lowercase(), rand::random::<u32>()).trim_start_matches('-').to_owned();
-        let term = Term { api: &api, shard_table: &shard_table, leases: &leases, id, announce: Notify::new() };
+        shard_table.id.lock().clone_from(&id);
+        let term =
+            Term { api: &api, shard_table: &shard_table, leases: &leases, id, has_code, announce: Notify::new() };
         let mut own_lease = None;
         tokio::select! {
             () = term.stay_alive(&mut own_lease) => tracing::warn!(replica = term.id, "evicted by another replica; stopping, to join again"),
@@ -89,6 +96,7 @@ struct Term<'a> {
     shard_table: &'a ShardTable,
     leases: &'a Leases,
     id: String,
+    has_code: fn(&str) -> bool,
     /// Asks for a renewal now, to publish a change in what this replica wants.
     announce: Notify,
 }
@@ -99,7 +107,8 @@ impl Term<'_> {
         let mut last_error = None;
         loop {
             let sent = Instant::now();
-            match self.leases.put_member(&self.id, own.as_deref(), &self.shard_table.wants()).await {
+            let duties = self.shard_table.duties.lock().clone();
+            match self.leases.put_member(&self.id, own.as_deref(), &self.shard_table.wants(), &duties).await {
                 Ok(lease) => {
                     self.api.fence().open_until(sent + WRITE_FOR);
                     if own.replace(lease).is_none() {
@@ -146,9 +155,10 @@ impl Term<'_> {
         let objects = self.leases.all();
         let (mut members, mut stored, mut current) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::<String, Holders>::new());
+        let mut all_duties = BTreeMap::new();
         for object in &objects {
             match Lease::read(object) {
-                Some(Lease::Member { id, wants }) => {
+                Some(Lease::Member { id, wants, duties }) => {
                     let seen = last_renewals
                         .get(id)
                         .filter(|(version, _)| *version == object.version)
@@ -159,6 +169,7 @@ impl Term<'_> {
                         tracing::info!(replica = id, "evicted a replica that stopped renewing its lease");
                     } else {
                         members.insert(id.to_owned(), wants);
+                        all_duties.insert(id, duties);
                     }
                 }
                 Some(Lease::Plugin { name, holders }) => {
@@ -169,8 +180,14 @@ impl Term<'_> {
             }
         }
         last_renewals.retain(|id, _| members.contains_key(id));
+        let (shown_wants, shown_duties) = (members.remove(&self.id), all_duties.remove(&*self.id));
+        let stand_ins = all_duties.into_values().flat_map(|duties| duties.stand_ins);
+        let irreplaceable =
+            stand_ins.filter(|(_, digest)| !(self.has_code)(digest)).map(|(plugin, _)| plugin).collect();
+        let wanted = members.values().flat_map(|wants| wants.keys().cloned()).collect();
+        *self.shard_table.peers.lock() = Some(Peers { wanted, irreplaceable });
         let wants = self.shard_table.wants();
-        if members.get(&self.id) != Some(&wants) {
+        if shown_wants.as_ref() != Some(&wants) || shown_duties.as_ref() != Some(&*self.shard_table.duties.lock()) {
             self.announce.notify_one();
         }
         members.insert(self.id.clone(), wants);

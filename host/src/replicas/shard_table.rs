@@ -3,14 +3,17 @@
 //! A shard is freed only when it is neither granted nor in use, and comes into use only while it is
 //! granted. Both happen under one lock.
 
-use super::assignment::Wants;
+use super::{assignment::Wants, leases::Duties};
 use parking_lot::Mutex;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 use tokio::sync::{Notify, watch};
-use windlass_core::lifecycle::shards::{Shards, Want};
+use windlass_core::lifecycle::{
+    claims::Claims,
+    shards::{Shards, Want},
+};
 
 struct Entry {
     want: Option<Want>,
@@ -18,8 +21,21 @@ struct Entry {
     in_use: Shards,
 }
 
+/// What the other replicas can do.
+pub(super) struct Peers {
+    /// The plugins that they offer to run.
+    pub wanted: BTreeSet<String>,
+    /// The plugins that they serve, during a hold, with code that this replica does not have.
+    pub irreplaceable: BTreeSet<String>,
+}
+
 #[derive(Default)]
 pub struct ShardTable {
+    /// This replica's, in its current term.
+    pub(super) id: Mutex<String>,
+    pub(super) duties: Mutex<Duties>,
+    /// Unset until this replica has joined them.
+    pub(super) peers: Mutex<Option<Peers>>,
     entries: Mutex<BTreeMap<String, Entry>>,
     /// Set on the first of the replicas only: the plugins that any of them offers to run.
     pub(super) offered: Mutex<Option<BTreeSet<String>>>,
@@ -44,8 +60,40 @@ impl ShardTable {
         self.offered.lock().as_ref().is_some_and(|offered| !offered.contains(plugin))
     }
 
+    pub(super) fn id(&self) -> String {
+        self.id.lock().clone()
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.peers.lock().is_some()
+    }
+
+    /// Whether another replica offers to run the plugin, and this one has no version of it.
+    pub fn lags_in(&self, plugin: &str) -> bool {
+        let has_version = self.entries.lock().get(plugin).is_some_and(|entry| entry.want.is_some());
+        !has_version && self.peers.lock().as_ref().is_some_and(|peers| peers.wanted.contains(plugin))
+    }
+
+    /// Whether nothing would serve if this replica took the plugin over.
+    pub fn lacks_stand_in_for(&self, plugin: &str) -> bool {
+        self.peers.lock().as_ref().is_some_and(|peers| peers.irreplaceable.contains(plugin))
+    }
+
+    pub fn set_claims(&self, claims: &Claims) {
+        if std::mem::replace(&mut self.duties.lock().statuses, claims.clone()) != *claims {
+            self.bell.notify_one();
+        }
+    }
+
     pub(super) fn wants(&self) -> Wants {
-        self.entries.lock().iter().filter_map(|(plugin, entry)| Some((plugin.clone(), entry.want?))).collect()
+        let can_serve = |plugin: &str, entry: &Entry| {
+            !entry.in_use.is_none() || (self.has_joined() && !self.lacks_stand_in_for(plugin))
+        };
+        let entries = self.entries.lock();
+        let want = |(plugin, entry): (&String, &Entry)| {
+            Some((plugin.clone(), entry.want.filter(|want| want.exclusive || can_serve(plugin, entry))?))
+        };
+        entries.iter().filter_map(want).collect()
     }
 
     /// Sets what a plugin may use, and returns what it still does.
@@ -79,6 +127,16 @@ impl Ticket {
 
     pub fn want(&self, want: Option<Want>) {
         self.edit(|entry| entry.want = want);
+    }
+
+    /// Tells the others which code serves while a version is held.
+    pub fn show_stand_in(&self, digest: Option<&String>) {
+        let stand_ins = &mut self.shard_table.duties.lock().stand_ins;
+        match digest {
+            Some(digest) => stand_ins.insert(self.plugin.clone(), digest.clone()),
+            None => stand_ins.remove(&self.plugin),
+        };
+        self.shard_table.bell.notify_one();
     }
 
     /// Resolves when the grant changes.

@@ -3,13 +3,13 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use rustix::process::{Resource, Rlimit};
+use rustix::process::{Resource, Rlimit, Signal};
 use sha2::{Digest, Sha256};
 use std::{
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::{fs::DirBuilderExt, process::ExitStatusExt},
     path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
@@ -25,6 +25,7 @@ const MAX_COMPILE_TIME: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(100);
 const MAX_COMPILE_MEMORY: u64 = 4 << 30;
 const MAX_CACHE_BYTES: u64 = 1 << 30;
+const CANNOT_WRITE: &str = "cannot write to the compile cache";
 /// An entry ends with the SHA-256 of what comes before, because Wasmtime would run damaged machine code.
 const CHECKSUM_BYTES: u64 = 32;
 
@@ -37,16 +38,15 @@ pub struct CompileCache {
 
 impl CompileCache {
     pub fn open(dir: &Path, engine: &Engine) -> Result<Self> {
-        // Whoever can write an entry can run code as the host.
-        let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
-        created.with_context(|| format!("cannot create {}; set WINDLASS_CACHE_DIR", dir.display()))?;
+        create_folder(dir).with_context(|| format!("cannot create {}; set WINDLASS_CACHE_DIR", dir.display()))?;
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
         let compiles = Semaphore::new(MAX_COMPILES);
         Ok(Self { dir: dir.to_owned(), engine: engine.clone(), compatibility: hasher.finish(), compiles })
     }
 
-    /// The digest of `wasm`, and its machine code mapped from the cache.
+    /// The digest of `wasm`, and its machine code mapped from the cache. A failure that is the machine's and not
+    /// the file's has an [`io::Error`] among its causes.
     pub async fn load(self: &Arc<Self>, wasm: Bytes) -> Result<(String, Component)> {
         check_header(&wasm)?;
         let digest = spawn_blocking({
@@ -59,6 +59,7 @@ impl CompileCache {
             return Ok((digest, component));
         }
         let cannot_write = || format!("cannot write to {}", self.dir.display());
+        create_folder(&self.dir).with_context(cannot_write)?;
         let _only = EntryLock::take(&path).await.with_context(cannot_write)?;
         // The compile that this one waited for was of the same file.
         if let Some(component) = self.map(&path).await? {
@@ -69,7 +70,8 @@ impl CompileCache {
         let entry = NamedTempFile::new_in(&self.dir).with_context(cannot_write)?;
         compile_in_child(wasm, entry.reopen()?).await?;
         entry.persist(&path).with_context(cannot_write)?;
-        let component = self.map(&path).await?.context("the compiled guest did not reach the cache intact")?;
+        let damaged = || io::Error::other("the compiled guest did not reach the cache intact");
+        let component = self.map(&path).await?.ok_or_else(damaged)?;
         if let Err(error) = evict(&self.dir, MAX_CACHE_BYTES) {
             tracing::warn!("cannot trim {}: {error}", self.dir.display());
         }
@@ -91,6 +93,11 @@ impl CompileCache {
         })
         .await?
     }
+}
+
+fn create_folder(dir: &Path) -> io::Result<()> {
+    // Whoever can write an entry can run code as the host.
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
 /// Keeps hosts that share a cache from compiling one file at once. It only saves work, so it may fail open.
@@ -199,8 +206,15 @@ async fn compile_in_child(wasm: Bytes, entry: File) -> Result<()> {
     let stderr = super::journal::clip(stderr.trim(), 1024);
     match stderr.strip_prefix("error: ") {
         _ if output.status.success() => Ok(()),
+        Some(error) if error.starts_with(CANNOT_WRITE) => Err(io::Error::other(error).into()),
         Some(error) => bail!("{error}"),
-        None => bail!("the compiler ended with {}: {stderr}", output.status),
+        None => {
+            let ending = format!("the compiler ended with {}: {stderr}", output.status);
+            // These come from the machine: it ran out of memory, or limits the size of a file.
+            let is_passing =
+                [Signal::KILL, Signal::XFSZ].iter().any(|signal| output.status.signal() == Some(signal.as_raw()));
+            if is_passing { Err(io::Error::other(ending).into()) } else { bail!(ending) }
+        }
     }
 }
 
@@ -227,7 +241,7 @@ fn compile(wasm: &[u8], mut entry: impl Write) -> Result<()> {
     let code = super::engine::for_compiling()?.precompile_component(wasm);
     let code = code.map_err(anyhow::Error::from).context("the component is truncated or invalid")?;
     let written = entry.write_all(&code).and_then(|()| entry.write_all(&Sha256::digest(&code)));
-    written.and_then(|()| entry.flush()).context("cannot write to the compile cache")
+    written.and_then(|()| entry.flush()).context(CANNOT_WRITE)
 }
 
 pub fn digest(wasm: &[u8]) -> String {

@@ -19,7 +19,15 @@ impl<V: PluginVersion> Lifecycle<V> {
     pub(super) fn continue_kinds(&mut self, step: KindsStep<V>, answer: Answer<V>) {
         let Some(running) = self.state.running_mut() else { return };
         match (step, answer) {
-            (KindsStep::Discovering(_), Answer::Discovered(kinds)) if kinds == running.kinds => {}
+            (KindsStep::Discovering(_), Answer::Discovered(kinds)) if kinds == running.kinds => {
+                if !running.awaited().is_empty() {
+                    let resolved = running.clone();
+                    let request = Request::Install { resolved, may_break_crds: false, finds_spent_kinds: false };
+                    self.ask(request, Pending::Kinds(KindsStep::Reinstalling));
+                }
+            }
+            // The next review binds it.
+            (KindsStep::Reinstalling, Answer::Installed { .. }) => {}
             (KindsStep::Discovering(doubtful), Answer::Discovered(kinds)) => {
                 // A restarting API server can briefly deny a kind, and an optional kind would then read as empty.
                 if running.kinds.keys().any(|name| !kinds.contains_key(name)) && doubtful.as_ref() != Some(&kinds) {

@@ -2,12 +2,14 @@
 #![allow(clippy::large_enum_variant, reason = "a plugin has one state, and few events")]
 
 mod approval;
+pub mod claims;
 mod cluster;
 mod converge;
 pub mod gate;
 mod machine;
 mod pending;
 pub mod protocol;
+pub mod readiness;
 pub mod reason;
 pub mod record;
 pub mod releases;

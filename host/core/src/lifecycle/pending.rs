@@ -103,6 +103,8 @@ pub enum KindsStep<V> {
     Discovering(Option<Kinds>),
     Resolving,
     Rebinding(Resolved<V>),
+    /// One of the plugin's own CRDs has gone.
+    Reinstalling,
 }
 
 pub enum ApprovalStep<V> {

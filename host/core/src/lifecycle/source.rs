@@ -9,8 +9,8 @@ use super::{
     state::State,
     version::PluginVersion,
 };
-use crate::spec::document::PluginSpec;
-use anyhow::{Error, Result};
+use crate::spec::document::{InvalidDocument, PluginSpec};
+use anyhow::{Error, Result, anyhow};
 use std::sync::Arc;
 
 impl<V: PluginVersion> Lifecycle<V> {
@@ -24,6 +24,9 @@ impl<V: PluginVersion> Lifecycle<V> {
                 self.follow_access(&document);
                 self.then = Some(Then::Load(code, document));
             }
+            Err(error) if error.is::<InvalidDocument>() && self.latest().is_some() => self.refuse_offer(&anyhow!(
+                "{error:#}. Until it is mended, the grants of the last valid document stay in force"
+            )),
             Err(error) => self.refuse_offer(&error),
         }
     }

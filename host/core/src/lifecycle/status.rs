@@ -46,10 +46,14 @@ impl PluginStatus {
         shards: Option<String>,
     ) -> Self {
         let error = match state {
-            State::Standby => None,
             State::Uninstalled { error, .. } => error.as_ref(),
             State::Held { error, .. } | State::Failed { error, .. } => unloadable.or(Some(error)),
             _ => unloadable,
+        };
+        let deleted_crd = || {
+            let running = state.running()?;
+            let kind = *running.awaited().first()?;
+            Some(format!("the CRD of {kind} was deleted or no longer serves it; the host is installing it again"))
         };
         let version = match state {
             State::Uninstalled { last, .. } => last.as_ref(),
@@ -67,7 +71,7 @@ impl PluginStatus {
                 _ => PluginState::Loading,
             },
             shards,
-            error: error.cloned(),
+            error: error.cloned().or_else(deleted_crd),
             hold: if let State::Held { hold, .. } = state { Some(hold.clone()) } else { None },
             upgrade: match state {
                 State::Assessing { .. } => Some(Progress::Shadow),

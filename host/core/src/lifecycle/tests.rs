@@ -12,7 +12,11 @@ use super::{
 use crate::{
     access::controller::PluginAccess,
     k8s::kind::Kinds,
-    spec::{contract::Problem, document::PluginSpec, manifest::Manifest},
+    spec::{
+        contract::Problem,
+        document::{InvalidDocument, PluginSpec},
+        manifest::Manifest,
+    },
 };
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
@@ -264,6 +268,19 @@ fn access_is_lost_at_once_and_can_be_given_back() {
     host.send(Event::Regranted(PluginSpec::default()));
     host.send(Event::Offered(Err(anyhow!("the registry is down"))));
     assert_eq!(host.served, ["1", "stop", "1"]);
+}
+
+#[test]
+fn a_document_that_stops_parsing_is_said_to_leave_the_old_grants_on_a_standby_too() {
+    for is_replica in [false, true] {
+        let mut host = Host::new(Record::default(), is_replica);
+        host.offer("1");
+        host.send(Event::Offered(Err(anyhow!("line 3").context(InvalidDocument))));
+        let error = host.shown.error.clone().unwrap();
+        assert!(error.contains("line 3") && error.contains("stay in force"), "{error}");
+        host.offer("1");
+        assert_eq!(host.shown.error, None);
+    }
 }
 
 #[test]

@@ -80,3 +80,8 @@ pub struct ServiceAccount {
     pub namespace: String,
     pub name: String,
 }
+
+/// The context of an error that leaves the host not knowing what the operator grants.
+#[derive(Debug, thiserror::Error)]
+#[error("the Plugin document is not valid")]
+pub struct InvalidDocument;

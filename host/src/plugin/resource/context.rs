@@ -1,9 +1,12 @@
 //! What the reconcilers of all Plugin resources share.
 
-use crate::{oci::pull::Puller, plugin::registry::Plugins};
+use crate::{
+    oci::{Digest, pull::Puller},
+    plugin::registry::Plugins,
+};
 use parking_lot::Mutex;
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::Ordering},
 };
 use tokio::sync::watch;
@@ -18,12 +21,14 @@ use windlass_core::{
 
 pub struct Context {
     pub plugins: Arc<Plugins>,
-    pub puller: Puller,
+    pub puller: Arc<Puller>,
     pub kind: Arc<Kind>,
     pub view: View,
     pub bell: Arc<Bell>,
     /// The Plugins from the first list that have yet to be offered.
     pub starting: Mutex<BTreeSet<Arc<str>>>,
+    /// The component that each Plugin last supplied.
+    pub fetched: Mutex<BTreeMap<Arc<str>, Digest>>,
 }
 
 impl Context {

@@ -3,6 +3,7 @@
 mod context;
 #[cfg(test)]
 mod definition;
+mod pruning;
 mod reconciler;
 mod source;
 mod status;
@@ -30,6 +31,7 @@ use windlass_core::{
     k8s::{
         key::is_dns_label,
         kind::{Kind, KindName},
+        quantity,
         selector::{LabelSelector, Operator, Requirement},
     },
 };
@@ -47,13 +49,21 @@ pub struct Options {
     /// A cosign public key; may be repeated. With any, a Plugin resource's code must be signed by one
     #[arg(long, value_name = "FILE", requires = "plugin_resources")]
     trusted_key: Vec<PathBuf>,
+    /// How much the pulled plugins may take of the cache folder. What runs, or is kept for a rollback, always stays
+    #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = parse_size)]
+    oci_cache_size: u64,
     #[command(flatten)]
     transport: Transport,
 }
 
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    quantity::whole(text).ok_or("it must be a whole quantity, such as 512Mi")
+}
+
 pub struct Resources {
+    oci_cache_size: u64,
     selector: LabelSelector,
-    puller: Puller,
+    puller: Arc<Puller>,
 }
 
 impl Options {
@@ -67,7 +77,8 @@ impl Options {
         let class = Requirement { key: CLASS_LABEL.into(), operator, values: self.plugin_class.into_iter().collect() };
         Ok(Some(Resources {
             selector: LabelSelector { match_expressions: vec![class], ..LabelSelector::default() },
-            puller: Puller::new(self.transport, TrustedKeys::read(&self.trusted_key)?, &paths::cache_dir()?),
+            puller: Puller::new(self.transport, TrustedKeys::read(&self.trusted_key)?, &paths::cache_dir()?).into(),
+            oci_cache_size: self.oci_cache_size,
         }))
     }
 }
@@ -76,6 +87,7 @@ impl Resources {
     /// Never ends. The host is not ready until the Plugins that exist now have been offered.
     pub fn follow(self, plugins: &Arc<Plugins>) -> impl Future<Output = ()> + Send + use<> {
         plugins.resources_pending.store(true, Ordering::SeqCst);
+        plugins.puller.get_or_init(|| self.puller.clone());
         self.keep_all(plugins.clone())
     }
 
@@ -93,8 +105,10 @@ impl Resources {
         let mut names: Vec<_> = view.all().iter().map(|plugin| plugin.key.name.clone()).collect();
         plugins.resources_pending.store(!names.is_empty(), Ordering::SeqCst);
         let starting = Mutex::new(names.iter().cloned().collect());
-        let context = Arc::new(Context { plugins, puller: self.puller, kind, view, bell, starting });
+        let fetched = Mutex::default();
+        let context = Arc::new(Context { plugins, puller: self.puller, kind, view, bell, starting, fetched });
 
+        let mut pruning = std::pin::pin!(pruning::keep_within(&context, self.oci_cache_size));
         let (mut kept, mut reconcilers) = (BTreeSet::new(), FuturesUnordered::new());
         loop {
             for name in names.into_iter().filter(|name| kept.insert(name.clone())) {
@@ -104,6 +118,7 @@ impl Resources {
             tokio::select! {
                 Some(name) = reconcilers.next() => drop(kept.remove(&name)),
                 _ = rings.changed() => {}
+                () = &mut pruning => return,
             }
             names = context.view.all().iter().map(|plugin| plugin.key.name.clone()).collect();
         }

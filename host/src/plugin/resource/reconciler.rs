@@ -5,7 +5,10 @@ use super::{
     source::{self, Followed, Resolved, Wanted},
     status::{Census, Report},
 };
-use crate::plugin::{record, registry::Origin, version::Offer};
+use crate::{
+    oci::Digest,
+    plugin::{record, registry::Origin, version::Offer},
+};
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
@@ -27,7 +30,10 @@ use windlass_core::{
         record::{Edit, Unreadable},
     },
     runtime::Backoff,
-    spec::{contract::Problem, document::Source},
+    spec::{
+        contract::Problem,
+        document::{InvalidDocument, Source},
+    },
 };
 
 const FINALIZER: &str = "windlass.dev/uninstall";
@@ -78,6 +84,7 @@ impl PluginReconciler {
             let _ = timeout(TICK, rings.changed()).await;
         }
         context.plugins.withdraw(Origin::Resource, &self.key.name);
+        context.fetched.lock().remove(&self.key.name);
         context.mark_started(&self.key.name);
     }
 
@@ -137,7 +144,9 @@ impl PluginReconciler {
         }
         let Some(mut report) = Report::of(plugins, &name, &mut self.census) else { return Ok(()) };
         if let Some(error) = &self.attempt.error {
-            report.problem = Some(Problem::new("SourceFailed", error.clone()));
+            // The plugin's own account adds what stays in force meanwhile.
+            let fuller = report.problem.map(|problem| problem.message).filter(|message| message.starts_with(error));
+            report.problem = Some(Problem::new("SourceFailed", fuller.unwrap_or_else(|| error.clone())));
         }
         report.artifact = self.attempt.resolved.clone();
         self.publish(&plugin, report).await
@@ -181,11 +190,12 @@ impl PluginReconciler {
         }
         (attempt.generation, attempt.map_version, attempt.resolved) = (plugin.generation, map_version, None);
         let offer = async {
-            let wanted = wanted?;
+            let wanted = wanted.context(InvalidDocument)?;
             let fetched = source::fetch(context, &wanted, attempt.map.as_ref()).await;
             let (wasm, resolved) =
                 fetched.inspect_err(|_| context.plugins.regrant(Origin::Resource, name, &wanted.spec))?;
             attempt.resolved = resolved;
+            context.fetched.lock().insert(name.clone(), Digest::of(&wasm));
             anyhow::Ok(Offer { wasm, spec: wanted.spec })
         }
         .await;

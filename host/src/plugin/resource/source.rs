@@ -31,14 +31,14 @@ use windlass_core::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resolved {
     reference: String,
-    digest: String,
+    pub digest: String,
 }
 
 /// A Plugin's spec, with its source apart.
 pub struct Wanted {
     pub spec: PluginSpec,
     pub source: Source,
-    resolved: Option<Resolved>,
+    pub resolved: Option<Resolved>,
 }
 
 impl Wanted {
@@ -89,7 +89,7 @@ pub async fn fetch(context: &Context, wanted: &Wanted, map: Option<&Followed>) -
     match (&wanted.source.oci, wanted.source.config_map.as_ref().zip(map)) {
         (Some(text), None) => pull(context, text, wanted).await.with_context(|| format!("cannot pull {text}")),
         (None, Some((source, map))) => {
-            let wasm = unpack(context, &map.get().await?.value(), &source.key);
+            let wasm = unpack(context, &map.get().await?.value(), &source.key).await;
             Ok((wasm.with_context(|| format!("cannot use {} in the ConfigMap {}", source.key, map.key))?, None))
         }
         _ => bail!("spec.source needs either oci or configMap"),
@@ -115,14 +115,14 @@ async fn login(context: &Context, source: &Source, registry: &str) -> Result<Reg
     read.await.with_context(|| format!("cannot use the pull secret {key}"))
 }
 
-fn unpack(context: &Context, map: &Value, key: &str) -> Result<Bytes> {
+async fn unpack(context: &Context, map: &Value, key: &str) -> Result<Bytes> {
     let wasm = STANDARD.decode(map["binaryData"][key].as_str().context("binaryData has no such key")?)?;
     if context.puller.keys.are_required() {
         let key = format!("{key}.sigstore.json");
         let bundle = map["data"].get(&key).with_context(|| {
             format!("it is not signed, and the host runs only signed plugins; add its bundle as {key}")
         })?;
-        context.puller.keys.check_blob(&wasm, json::text(bundle).as_bytes())?;
+        context.puller.check_bundle(&wasm, json::text(bundle).as_bytes()).await?;
     }
     Ok(wasm.into())
 }

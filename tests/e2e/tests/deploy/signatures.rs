@@ -75,3 +75,30 @@ fn with_trusted_keys_only_signed_code_runs() {
     let _host = trusting("stranger.pub");
     assert!(site.wait_for_problem("SourceFailed", "cannot read its signatures")["status"]["digest"].is_null());
 }
+
+#[test]
+fn a_small_cache_is_pruned_of_all_but_what_runs_and_what_a_rollback_needs() {
+    let (site, registry, cache) = (Site::new("pruned"), Registry::open(), empty_cache());
+    cosign(&registry, &["generate-key-pair", "--output-key-prefix", "trusted"]);
+    let host = site.host().env("WINDLASS_CACHE_DIR", cache.path()).arg("--oci-cache-size=1Ki");
+    let mut host = host.arg("--trusted-key").arg(registry.dir.path().join("trusted.pub")).start();
+    let (puppet, oci) = (guest("puppet"), cache.path().join("oci"));
+    let file_of = |wasm| oci.join(&digest_of(wasm)["sha256:".len()..]);
+    for (wasm, version) in [(&*puppet, "1"), (other_puppet(), "2")] {
+        let pinned = registry.push(wasm, version);
+        sign(&registry, &["sign", "--key=trusted.key", &pinned]);
+        site.apply(&json!({"oci": pinned}), version);
+        assert_eq!(site.wait_until_ready()["status"]["version"], version);
+    }
+    registry.stop();
+
+    let spare = oci.join("0".repeat(64));
+    std::fs::write(&spare, [0; 4096]).unwrap();
+    eventually("the spare file to go", || !spare.exists());
+    assert!(file_of(&puppet).exists() && file_of(other_puppet()).exists());
+
+    host.restart();
+    assert_eq!(host.plugin(site.name())["digest"], digest_of(other_puppet()));
+    host.command(&["rollback", site.name()]).run().success();
+    assert_eq!(host.plugin(site.name())["digest"], digest_of(&puppet));
+}

@@ -25,7 +25,8 @@ fn wait_for_container(ns: &Namespace, name: &str) -> Value {
 #[test]
 fn a_file_is_added_replaced_and_removed_live() {
     let ns = Cluster::shared().namespace("hot");
-    let host = ns.host().start();
+    // A folder with no file at all is taken for a failed mount.
+    let host = ns.host().file("notes.txt", "").start();
     assert!(host.plugins().is_empty());
 
     host.add_plugin("myapp");

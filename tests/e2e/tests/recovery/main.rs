@@ -1,6 +1,7 @@
 //! Restores, reinstalls and lost records: there is always a way back.
 
 mod finalizers;
+mod health;
 mod records;
 mod shop;
 mod takeover;

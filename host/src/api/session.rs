@@ -1,0 +1,78 @@
+//! The client that requests go through, and whether the API server accepts its credentials.
+
+use super::connect::Connection;
+use parking_lot::Mutex;
+use std::time::{Duration, Instant};
+use tokio::{sync::watch, time::sleep};
+use windlass_core::runtime::Backoff;
+
+/// A token that is being rotated, or an API server that is starting, is refused for a moment.
+const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Backoff = Backoff::from_millis(250, 5_000);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Session {
+    connection: Connection,
+    server: http::Uri,
+    client: Mutex<kube::Client>,
+    /// Since when no request has been accepted, once one was refused for its credentials.
+    refused_since: watch::Sender<Option<Instant>>,
+}
+
+impl Session {
+    pub(super) fn new(connection: Connection, server: http::Uri, client: kube::Client) -> Self {
+        Self { connection, server, client: client.into(), refused_since: watch::Sender::new(None) }
+    }
+
+    pub(super) fn client(&self) -> kube::Client {
+        self.client.lock().clone()
+    }
+
+    pub(super) fn note_accepted(&self) {
+        self.refused_since.send_if_modified(|since| since.take().is_some());
+    }
+
+    pub(super) fn note_refused(&self) {
+        self.refused_since.send_if_modified(|since| since.is_none() && since.replace(Instant::now()).is_none());
+    }
+
+    /// Set while every request is refused.
+    pub fn refusal(&self) -> Option<String> {
+        let text = "the API server does not accept the host's credentials (401 Unauthorized); \
+                    renew its token or certificate, and the host reads them again by itself";
+        self.refused_since.borrow().is_some_and(|since| since.elapsed() >= PATIENCE).then(|| text.into())
+    }
+
+    /// Never ends. While the credentials are refused, it tries those that are on disk now.
+    pub async fn keep_authenticated(&self) {
+        let mut refusals = self.refused_since.subscribe();
+        while refusals.wait_for(Option::is_some).await.is_ok() {
+            let (mut attempts, mut is_reported) = (0_u32, false);
+            while refusals.borrow().is_some() {
+                attempts = attempts.saturating_add(1);
+                sleep(RETRY.delay(attempts)).await;
+                let _ = tokio::time::timeout(PROBE_TIMEOUT, self.try_again()).await;
+                if let Some(refusal) = self.refusal().filter(|_| !is_reported) {
+                    tracing::error!("{refusal}");
+                    is_reported = true;
+                }
+            }
+            if is_reported {
+                tracing::info!("the API server accepts the host's credentials again");
+            }
+        }
+    }
+
+    async fn try_again(&self) {
+        // A kubeconfig that now names another cluster must not get writes that were planned for this one.
+        let reread = self.connection.client().await.ok().filter(|(server, _)| *server == self.server);
+        for client in reread.map(|(_, client)| client).into_iter().chain([self.client()]) {
+            // Unlike `/version`, this is not open to anonymous users.
+            let Ok(probe) = http::Request::get("/api").body(kube::client::Body::empty()) else { return };
+            if client.send(probe).await.is_ok_and(|response| response.status().is_success()) {
+                *self.client.lock() = client;
+                return self.note_accepted();
+            }
+        }
+    }
+}
