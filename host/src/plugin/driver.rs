@@ -37,7 +37,7 @@ const RECORD_POLL: Duration = Duration::from_secs(3);
 
 /// What work in the background has come to.
 enum News {
-    Assessed(Assessed),
+    Assessed(Box<Assessed>),
     Other(Box<Event<Version>>),
 }
 
@@ -106,7 +106,7 @@ impl Driver {
                 () = grant_changed(&mut self.ticket) => Some(Event::GrantChanged),
                 Some(news) = self.background.join_next() => Some(match news {
                     Ok(News::Assessed(assessed)) => {
-                        Event::Assessed(Ok(self.assessed.insert(assessed).assessment.objections.clone()))
+                        Event::Assessed(Ok(self.assessed.insert(*assessed).assessment.objections.clone()))
                     }
                     Ok(News::Other(event)) => *event,
                     // Starting over is right after a panic too.
@@ -231,7 +231,7 @@ impl Driver {
                 self.claim(&candidate.version).await?;
                 self.spawn(async move {
                     match assess(&services, candidate, baseline, last_good.as_ref(), waived).await {
-                        Ok(assessed) => News::Assessed(assessed),
+                        Ok(assessed) => News::Assessed(assessed.into()),
                         Err(error) => News::Other(Event::Assessed(Err(error)).into()),
                     }
                 });

@@ -181,6 +181,7 @@ impl World {
     }
 
     /// One task runs to its next pause, or one watch delivers one event. Returns whether any could.
+    #[allow(clippy::if_same_then_else, reason = "the order decides which one runs")]
     fn tick(&self, choice: usize, stale: u8) -> bool {
         let environment = &self.outside.environment;
         let poll = || {
