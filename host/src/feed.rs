@@ -78,22 +78,24 @@ enum Interruption {
     Api(#[from] ApiError),
     #[error("the plugin's reads would hold over {} MiB; read fewer objects, by name, namespace or label", MAX_BYTES >> 20)]
     TooLarge,
+    #[error("the server may have been restored from a backup")]
+    Restarted,
     #[error("the watch is no longer used")]
     Unused,
 }
 
 impl Feed {
     async fn run(self) {
-        let mut version = None;
+        let (mut version, mut is_cut_off) = (None, false);
         let (mut failures, mut shut_out_since) = (0, None);
         let Ok(relist) = self.watch().map(|watch| watch.relist.clone()) else { return };
         loop {
             let started = Instant::now();
             let following = version.is_some();
             let result = match &mut version {
-                None => self.list().await.map(|listed| version = Some(listed)),
+                None => self.list().await.map(|listed| (version, is_cut_off) = (Some(listed), false)),
                 Some(from) => tokio::select! {
-                    result = self.follow(from) => result,
+                    result = self.resume(from, &mut is_cut_off) => result,
                     () = relist.raised() => {
                         version = None;
                         continue;
@@ -197,9 +199,33 @@ impl Feed {
         }
     }
 
+    /// A server that was restored from a backup takes a watch from a version that it has yet to reach, and says nothing.
+    async fn resume(&self, version: &mut String, is_cut_off: &mut bool) -> Result<(), Interruption> {
+        if *is_cut_off {
+            self.check(version).await?;
+        }
+        let (lifetime, began) = (rand::random_range(300..600), Instant::now());
+        let result = self.follow(version, lifetime).await;
+        let is_refused =
+            matches!(&result, Err(Interruption::Api(error)) if matches!(error.code(), Some(401 | 403 | 429)));
+        *is_cut_off = !is_refused && (result.is_err() || began.elapsed().as_secs().abs_diff(lifetime) > 1);
+        self.watch()?.set_checked(!*is_cut_off);
+        result
+    }
+
+    async fn check(&self, version: &str) -> Result<(), Interruption> {
+        let none = Selection { name: Some("-".into()), ..self.selection.clone() };
+        match self.api.list(&none, None).await {
+            Ok(page) if page.version.parse::<u64>().ok() < version.parse().ok() => return Err(Interruption::Restarted),
+            // By the time that it answers again, it may have caught up with another history.
+            Err(error) if error.class().may_have_happened() => return Err(Interruption::Restarted),
+            _ => self.watch()?.set_checked(true),
+        }
+        Ok(())
+    }
+
     /// Returns when the stream ends or falls silent, with `version` at the last event.
-    async fn follow(&self, version: &mut String) -> Result<(), Interruption> {
-        let lifetime = rand::random_range(300..600);
+    async fn follow(&self, version: &mut String, lifetime: u64) -> Result<(), Interruption> {
         let parameters = format!(
             "watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={}",
             escape(version)

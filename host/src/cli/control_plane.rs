@@ -5,7 +5,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 #[derive(clap::Args)]
 #[command(after_help = "Prints one line of JSON when it is ready, and again after each line of input: \
-    stop-apiserver, start-apiserver, stop-controllers or start-controllers LIST.")]
+    stop-etcd, start-etcd, stop-apiserver, start-apiserver, stop-controllers or start-controllers LIST.")]
 pub struct Args {
     #[command(flatten)]
     options: Options,
@@ -27,6 +27,8 @@ async fn obey(plane: &mut ControlPlane) -> Result<()> {
         println!("{}", plane.describe());
         let Some(line) = lines.next_line().await? else { return Ok(()) };
         match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["stop-etcd"] => plane.stop_etcd().await,
+            ["start-etcd"] => plane.start_etcd().await?,
             ["stop-apiserver"] => plane.stop_api_server().await,
             ["start-apiserver"] => plane.start_api_server().await?,
             ["stop-controllers"] => plane.stop_controllers().await,

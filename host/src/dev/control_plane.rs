@@ -183,7 +183,13 @@ impl ControlPlane {
         }
     }
 
-    async fn start_etcd(&mut self) -> Result<()> {
+    pub async fn stop_etcd(&mut self) {
+        self.kill(ETCD).await;
+        // Left behind, it would pass for the next one's.
+        let _ = fs::remove_file(self.dir.path().join(ETCD_SOCKET));
+    }
+
+    pub async fn start_etcd(&mut self) -> Result<()> {
         let args = flags(&[
             &format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
             &format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),

@@ -25,6 +25,7 @@ use windlass_core::{
     },
     spec::crd,
 };
+use windlass_core::{api::client::Client, pass::execute::anchor};
 
 pub struct Harness<'a> {
     pub kinds: Kinds,
@@ -81,7 +82,21 @@ impl<'a> Harness<'a> {
             notes: vec![],
         };
         harness.populate(case.objects.clone()).await?;
+        harness.anchor_deleted_parents().await?;
         Ok(harness)
+    }
+
+    /// Live, a parent has had its anchor since before it was deleted.
+    async fn anchor_deleted_parents(&self) -> Result<()> {
+        let api = Client::new(&*self.environment, &*self.environment.clock);
+        for (index, key) in self.parents() {
+            let controller = &self.controllers[index];
+            let parent = self.environment.cluster().get(&(controller.parent.name.clone(), key)).cloned();
+            if let Some(parent) = parent.filter(|parent| parent.terminating && controller.has_remote_children()) {
+                anchor::ensure(&api, controller.owner(&parent)).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Every object of a parent kind, with the index of the controller that may want it.

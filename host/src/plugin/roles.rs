@@ -77,7 +77,7 @@ impl Needs {
             self.add(&controller.parent, None, &["patch"]);
         }
         if controller.has_remote_children() {
-            self.add(&core("ConfigMap"), None, &["get", "create", "delete"]);
+            self.add(&core("ConfigMap"), None, &["get", "list", "watch", "create", "patch", "delete"]);
         }
     }
 

@@ -203,6 +203,15 @@ impl Cluster {
         self.0.launcher.lock().command("start-apiserver");
     }
 
+    /// Stops the API server and etcd while `act` works on etcd's data folder. Only for a private control plane.
+    pub fn with_etcd_stopped(&self, act: impl FnOnce(&Path)) {
+        self.stop_api_server();
+        self.0.launcher.lock().command("stop-etcd");
+        act(&self.dir().join("etcd-data"));
+        self.0.launcher.lock().command("start-etcd");
+        self.start_api_server();
+    }
+
     pub fn restart_api_server(&self) {
         self.stop_api_server();
         self.start_api_server();

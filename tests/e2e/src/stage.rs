@@ -150,11 +150,14 @@ pub fn owner_of(object: &Value) -> &Value {
     &object["metadata"]["ownerReferences"][0]["uid"]
 }
 
-/// Whether anything in the object's metadata still ties it to the host or to a parent.
+/// Whether the host still has a hold on it. A child that was let go keeps only the marks by which it can be taken back.
 pub fn is_marked(object: &Value) -> bool {
     let metadata = &object["metadata"];
+    let has = |key: &str, text: &str| metadata[key].to_string().contains(text);
+    let is_let_go = has("annotations", "windlass.dev/made-for") && !has("annotations", "windlass.dev/owner");
     !owner_of(object).is_null()
-        || ["labels", "annotations", "finalizers"].iter().any(|key| metadata[key].to_string().contains("windlass.dev/"))
+        || has("finalizers", "windlass.dev/")
+        || (!is_let_go && (has("labels", "windlass.dev/") || has("annotations", "windlass.dev/")))
 }
 
 /// Waits until `Ready` has this reason for the current generation, and returns its message.

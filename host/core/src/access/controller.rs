@@ -95,6 +95,9 @@ impl ResolvedController {
         if let Some(parent) = ownership::sealed_parent(kind, object) {
             return self.identity.has_marked(object).then(|| parent.clone());
         }
+        if let Some(parent) = ownership::claimed_maker(object) {
+            return (object.label(PLUGIN_LABEL) == Some(&self.identity.plugin)).then(|| parent.clone());
+        }
         let owner = object.controller.as_ref().filter(|owner| *owner.kind == *self.parent.name.kind)?;
         let namespace = if self.parent.namespaced { object.key.namespace.clone() } else { Arc::default() };
         Some(Key { namespace, name: owner.name.clone() })

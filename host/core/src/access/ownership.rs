@@ -4,6 +4,7 @@
 //! sealed with the child's own identity, so that a copy of a child is never taken for one.
 
 use super::buckets;
+use crate::k8s::marks::MADE_FOR;
 use crate::k8s::{
     json,
     key::Key,
@@ -75,6 +76,11 @@ pub fn index_key(kind: &KindName, object: &Object) -> Arc<str> {
         (None, Some(owner)) => owner.uid.clone(),
         (None, None) => Arc::default(),
     }
+}
+
+/// The parent that an object with no controller claims to have been made for. Only [`Owner::made`] checks that.
+pub fn claimed_maker(object: &Object) -> Option<&Key> {
+    object.marks.made_for.as_deref().map(|(parent, _)| parent)
 }
 
 /// One controller of one plugin, and the names it goes by on cluster objects.
@@ -160,6 +166,57 @@ impl Owner<'_> {
         }
     }
 
+    /// Ties a child's own name to the controller and to the parent's kind and name, so that it fits no copy.
+    fn makers_seal(&self, kind: &KindName, child: &Key) -> String {
+        let (parent_kind, parent) = (&self.kind.name, &self.parent.key);
+        let (controller, group) = (&self.identity.path, parent_kind.group());
+        json::short_hash(format!(
+            "{controller} {group}/{}/{parent} {}/{}/{child}",
+            parent_kind.kind,
+            kind.group(),
+            kind.kind
+        ))
+    }
+
+    /// A generated name is not known when the marks are written, so its prefix stands for it.
+    fn sealed_key(child: &Object) -> Key {
+        let prefix = json::raw::tree_at(&child.json, "metadata.generateName");
+        prefix.as_str().map_or_else(|| child.key.clone(), |prefix| Key::new(&child.key.namespace, prefix))
+    }
+
+    fn made_for(&self, kind: &KindName, child: &Key) -> String {
+        format!("{}/{}/{}", self.parent.key.namespace, self.parent.key.name, self.makers_seal(kind, child))
+    }
+
+    /// Whether an object with no controller says that it was made for this parent, or for an earlier one of its name.
+    pub fn made(&self, kind: &KindName, object: &Object) -> bool {
+        object.marks.made_for.as_deref().is_some_and(|(_, seal)| {
+            [object.key.clone(), Self::sealed_key(object)].iter().any(|key| *seal == self.makers_seal(kind, key))
+        })
+    }
+
+    /// The same for an object that lacks the `made-for` mark. At best it says which controller made it, so it is
+    /// enough only where the parent asks for the object by name. `is_living` tells whether a parent has a UID.
+    pub fn may_have_made(&self, kind: &KindName, object: &Object, is_living: impl FnOnce(&str) -> bool) -> bool {
+        let manager = self.identity.manager(Role::Children);
+        match object.marks.owner() {
+            _ if object.marks.has_made_for || object.controller.is_some() => false,
+            Some((controller, _)) if controller != self.identity.path => false,
+            Some(_) if object.marks.parent.is_some() => sealed_parent(kind, object) == Some(&self.parent.key),
+            // Beyond its own namespace, one tenant's parent could ask for what was another's.
+            _ if !self.can_reference(&object.key) => false,
+            Some((_, uid)) => uid == &*self.parent.uid || !is_living(uid),
+            None => object.managed.iter().any(|entry| *entry.manager == *manager),
+        }
+    }
+
+    /// A merge patch that adds the `made-for` mark alone.
+    pub fn made_for_patch(&self, kind: &KindName, child: &Object) -> Value {
+        let mut metadata = child.pin();
+        metadata["annotations"] = json!({MADE_FOR: self.made_for(kind, &child.key)});
+        json!({"metadata": metadata})
+    }
+
     /// Whether the garbage collector would honour an owner reference from there.
     pub fn can_reference(&self, child: &Key) -> bool {
         !self.kind.namespaced || child.namespace == self.parent.key.namespace
@@ -199,6 +256,7 @@ impl Owner<'_> {
             "annotations": {
                 OWNER: format!("{}/{}", self.identity.path, self.parent.uid),
                 PARENT: sealed,
+                MADE_FOR: self.made_for(kind, child),
                 WAVE: (wave != 0).then(|| wave.to_string()),
                 RETAIN: retain.then_some("true"),
             },
@@ -211,6 +269,13 @@ impl Owner<'_> {
         let mut references = self.other_references(child);
         references.extend(self.wants_reference(&child.key, retain).then(|| self.reference()));
         pinned_patch(child, references, &mut metadata)
+    }
+
+    /// A merge patch that ends the ownership, and leaves the marks by which this parent could take the child back.
+    pub fn let_go_patch(&self, kind: &KindName, child: &Object) -> Value {
+        let annotations = json!({OWNER: null, PARENT: null, MADE_FOR: self.made_for(kind, &child.key)});
+        let mut metadata = json!({"labels": {buckets::PARENT_LABEL: null}, "annotations": annotations});
+        pinned_patch(child, self.other_references(child), &mut metadata)
     }
 
     /// A merge patch that leaves no trace of this parent.

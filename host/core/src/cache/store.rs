@@ -1,7 +1,7 @@
 //! The objects of one watch, with the host's own writes laid over them until the watch catches up.
 
 use crate::{
-    access::ownership::index_key,
+    access::ownership::{claimed_maker, index_key},
     k8s::{key::Key, kind::KindName, object::Object},
 };
 use foldhash::HashMap;
@@ -89,7 +89,7 @@ impl Store {
         from.take_while(move |(key, _)| namespace.is_empty() || &*key.namespace == namespace).map(|(_, object)| object)
     }
 
-    /// See [`index_key`] for `owner`.
+    /// See [`index_key`] for `owner`. An object is also found by the parent that it says it was made for.
     pub fn indexed<'a>(&'a self, owner: &'a str, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Object>> {
         let from = self.owners.range((Arc::from(owner), Key::new(namespace, ""))..);
         from.take_while(move |(found, key)| &**found == owner && (namespace.is_empty() || &*key.namespace == namespace))
@@ -102,12 +102,15 @@ impl Store {
             Some(new) => self.objects.insert(key.clone(), new.clone()),
             None => Some(self.objects.remove(key)?),
         };
-        let [was, is] = [&old, &new].map(|side| Some((index_key(&self.kind, side.as_ref()?), key.clone())));
+        let owners = |object: &Arc<Object>| {
+            [Some(index_key(&self.kind, object)), claimed_maker(object).map(|parent| parent.to_string().into())]
+        };
+        let [was, is] = [&old, &new].map(|side| side.as_ref().map(owners).unwrap_or_default());
         if was != is {
-            if let Some(was) = &was {
-                self.owners.remove(was);
+            for owner in was.into_iter().flatten() {
+                self.owners.remove(&(owner, key.clone()));
             }
-            self.owners.extend(is);
+            self.owners.extend(is.into_iter().flatten().map(|owner| (owner, key.clone())));
         }
         self.bytes -= old.as_ref().map_or(0, |old| old.json.len());
         self.bytes += new.as_ref().map_or(0, |new| new.json.len());
@@ -165,6 +168,16 @@ impl Store {
     /// Call before the first page is requested: the list will reflect everything learned until now.
     pub fn begin_list(&mut self) {
         self.lists += 1;
+    }
+
+    /// Whether a list shows a past that this store has already left behind, as after a restore of etcd.
+    pub fn is_contradicted_by(&self, listed: &BTreeMap<Key, Arc<Object>>, version: u64) -> bool {
+        let is_from_the_past = |(key, object): (&Key, &Arc<Object>)| {
+            (1..=self.version).contains(&object.version)
+                && !self.ahead.contains_key(key)
+                && self.objects.get(key).is_none_or(|known| !is_same(known, object))
+        };
+        (1..self.version).contains(&version) || listed.iter().any(is_from_the_past)
     }
 
     /// Takes a complete list, and reports the differences, vanished objects included.
@@ -255,6 +268,17 @@ mod tests {
         store.begin_list();
         let changes = store.replace(BTreeMap::new(), 3);
         assert!(matches!(&changes[..], [Change { old: Some(_), new: None }]));
+    }
+
+    #[test]
+    fn a_list_from_the_past_is_noticed_with_or_without_a_revision_bump() {
+        let list = |version| BTreeMap::from([(Key::new("ns", "a"), pod("u", version))]);
+        let mut store = store();
+        store.observe(pod("u", 5), false);
+        assert!(!store.is_contradicted_by(&list(5), 9) && !store.is_contradicted_by(&list(7), 9));
+        assert!(store.is_contradicted_by(&BTreeMap::new(), 4) && store.is_contradicted_by(&list(3), 1000));
+        store.observe(pod("u", 6), true);
+        assert!(store.is_contradicted_by(&list(5), 1000));
     }
 
     #[test]

@@ -46,6 +46,22 @@ impl View {
         })
     }
 
+    /// Everything with no controller that names a parent of this name.
+    pub fn naming(&self, parent: &Key) -> Vec<Arc<Object>> {
+        self.gather(|watch, found| found.extend(watch.store.read().indexed(&parent.to_string(), "").cloned()))
+    }
+
+    /// Whether the cluster may have gone back in time since a watch last heard from it.
+    pub fn is_suspect(&self) -> bool {
+        self.0.iter().any(|watch| watch.is_suspect())
+    }
+
+    pub async fn trusted(&self) {
+        for watch in &self.0 {
+            watch.trusted().await;
+        }
+    }
+
     pub fn find(&self, lookup: &Lookup) -> Vec<Arc<Object>> {
         let everywhere = [Arc::default()];
         let namespaces = match &lookup.scope {

@@ -7,15 +7,16 @@ use super::{
 };
 use crate::{
     api::request::Selection,
-    k8s::{key::Key, object::Object},
+    k8s::{key::Key, kind::KindName, object::Object},
     runtime::Signal,
     spec::contract::Problem,
 };
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use std::{
     any::Any,
     collections::BTreeMap,
-    sync::{Arc, OnceLock, atomic::AtomicBool},
+    sync::{Arc, OnceLock, Weak, atomic::AtomicBool},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,11 +27,30 @@ pub enum SyncState {
     Failed(Problem),
 }
 
+/// A restore of etcd takes the cluster back in time, and no watch says so.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Trust {
+    #[default]
+    Trusted,
+    /// It was cut off, and the server has yet to show that it is no further back.
+    Unchecked,
+    /// Until a list with a later number than this.
+    Outdated(u64),
+}
+
 #[derive(Default)]
 struct Progress {
     state: SyncState,
     /// The number of the last complete list.
     listed: u64,
+    trust: Trust,
+}
+
+impl Progress {
+    /// One that has failed serves nothing anyway.
+    fn is_suspect(&self) -> bool {
+        self.trust != Trust::Trusted && self.state == SyncState::Synced
+    }
 }
 
 pub struct Watch {
@@ -46,10 +66,12 @@ pub struct Watch {
     pub(super) feed: OnceLock<Box<dyn Any + Send + Sync>>,
     /// Asks the feed to list again.
     pub relist: Arc<Signal<bool>>,
+    /// All watches of its cache.
+    peers: Weak<Registry>,
 }
 
 impl Watch {
-    pub(super) fn new(selection: Selection, charge: Option<Charge>) -> Self {
+    pub(super) fn new(selection: Selection, charge: Option<Charge>, peers: &Arc<Registry>) -> Self {
         Self {
             store: RwLock::new(Store::new(selection.kind.name.clone())),
             selection,
@@ -59,6 +81,7 @@ impl Watch {
             is_failing: AtomicBool::new(false),
             feed: OnceLock::new(),
             relist: Arc::default(),
+            peers: Arc::downgrade(peers),
         }
     }
 
@@ -102,10 +125,43 @@ impl Watch {
 
     /// Takes a list that was requested after [`Store::begin_list`].
     pub fn finish_list(&self, listed: BTreeMap<Key, Arc<Object>>, version: u64) {
+        // Two watches of an API whose versions do not rise must not outdate each other for ever.
+        let is_news = |now: &Progress| now.state == SyncState::Synced && !matches!(now.trust, Trust::Outdated(_));
+        let has_gone_back = self.progress.read(is_news) && self.store.read().is_contradicted_by(&listed, version);
+        if let Some(peers) = self.peers.upgrade().filter(|_| has_gone_back) {
+            outdate_all(&peers, |peer| !std::ptr::eq(peer, self));
+        }
         self.update(Origin::List, |store| store.replace(listed, version));
         self.set_state(SyncState::Synced);
         let number = self.store.read().lists();
-        self.progress.update(|progress| progress.listed = number);
+        self.progress.update(|progress| {
+            progress.listed = number;
+            if !matches!(progress.trust, Trust::Outdated(begun) if begun >= number) {
+                progress.trust = Trust::Trusted;
+            }
+        });
+    }
+
+    /// Nothing is written on its word until it is checked, or has listed again.
+    pub fn set_checked(&self, is_checked: bool) {
+        self.progress.update(|progress| match progress.trust {
+            Trust::Outdated(_) => {}
+            _ => progress.trust = if is_checked { Trust::Trusted } else { Trust::Unchecked },
+        });
+    }
+
+    pub(super) fn outdate(&self) {
+        let begun = self.store.read().lists();
+        self.progress.update(|progress| progress.trust = Trust::Outdated(begun));
+        self.relist.raise();
+    }
+
+    pub(super) fn is_suspect(&self) -> bool {
+        self.progress.read(Progress::is_suspect)
+    }
+
+    pub(super) async fn trusted(&self) {
+        self.progress.wait_for(|progress| (!progress.is_suspect()).then_some(())).await;
     }
 
     /// Waits for a list that begins after now. A watch that has failed serves nothing, and will list anyway.
@@ -124,4 +180,12 @@ impl Watch {
         };
         self.progress.wait_for(result).await
     }
+}
+
+pub(super) type Registry = Mutex<HashMap<KindName, Vec<Weak<Watch>>>>;
+
+pub(super) fn outdate_all(watches: &Registry, chosen: impl Fn(&Watch) -> bool) {
+    tracing::warn!("the cluster has gone back in time, as after a restore of etcd; listing everything again");
+    let watches: Vec<_> = watches.lock().values().flatten().filter_map(Weak::upgrade).collect();
+    watches.iter().filter(|watch| chosen(watch)).for_each(|watch| watch.outdate());
 }

@@ -2,6 +2,7 @@
 
 use super::budget::{Budget, Charge};
 use super::watch::Watch;
+use super::watch::{Registry, outdate_all};
 use super::{subscribers::Origin, view::View, watch::SyncState};
 use crate::{
     access::{grants::NamespaceScope, lookup::Lookup},
@@ -33,14 +34,14 @@ pub struct Cache {
     feeds: Arc<dyn Feeds>,
     /// Empty for the whole cluster.
     namespaces: Vec<String>,
-    watches: Mutex<HashMap<KindName, Vec<Weak<Watch>>>>,
+    watches: Arc<Registry>,
     /// By plugin.
     budgets: Mutex<HashMap<String, Budget>>,
 }
 
 impl Cache {
     pub fn new(feeds: Arc<dyn Feeds>, namespaces: Vec<String>) -> Arc<Self> {
-        Arc::new(Self { feeds, namespaces, watches: Mutex::default(), budgets: Mutex::default() })
+        Arc::new(Self { feeds, namespaces, watches: Arc::default(), budgets: Mutex::default() })
     }
 
     /// The namespaces that the host is confined to; empty for the whole cluster.
@@ -149,7 +150,7 @@ impl Cache {
         of_kind.retain(|watch| watch.strong_count() > 0);
         let running: Vec<_> = of_kind.iter().filter_map(Weak::upgrade).collect();
         choose(&running).unwrap_or_else(|selection| {
-            let watch = Arc::new(Watch::new(selection, budget.map(Charge::new)));
+            let watch = Arc::new(Watch::new(selection, budget.map(Charge::new), &self.watches));
             watch.feed.get_or_init(|| self.feeds.start(&watch));
             of_kind.push(Arc::downgrade(&watch));
             watch
@@ -174,6 +175,11 @@ impl Cache {
     pub async fn relist(&self, kinds: impl IntoIterator<Item = KindName>) {
         let watches: Vec<_> = kinds.into_iter().flat_map(|kind| self.running(&kind)).collect();
         join_all(watches.iter().map(|watch| watch.list_again())).await;
+    }
+
+    /// For when a live read shows an object older than it has been.
+    pub fn outdate(&self) {
+        outdate_all(&self.watches, |_| true);
     }
 
     /// How many watches run, how many of them are failing, and how many objects they hold.

@@ -16,7 +16,9 @@ pub(crate) const RETAIN: &str = "windlass.dev/retain";
 pub(crate) const FINALIZER_PREFIX: &str = "windlass.dev/";
 /// With `PLUGIN.CONTROLLER`, the annotation on a parent that says which of its Jobs have run.
 pub const JOBS_PREFIX: &str = "jobs.windlass.dev/";
-pub(crate) const ANNOTATIONS: [&str; 5] = [OWNER, PARENT, HASH, WAVE, RETAIN];
+/// Unlike `OWNER`, it names the parent in a way that outlasts its UID.
+pub const MADE_FOR: &str = "windlass.dev/made-for";
+pub(crate) const ANNOTATIONS: [&str; 6] = [OWNER, PARENT, MADE_FOR, HASH, WAVE, RETAIN];
 
 /// The host's annotations on one object.
 #[derive(Debug, Default)]
@@ -25,6 +27,9 @@ pub struct Marks {
     owner: Option<Box<str>>,
     /// The parent and the seal, on a child that has no owner reference.
     pub(crate) parent: Option<Box<(Key, String)>>,
+    /// The parent that it was made for and the seal, on an object that has no controller.
+    pub(crate) made_for: Option<Box<(Key, String)>>,
+    pub has_made_for: bool,
     pub hash: Option<Box<str>>,
     pub wave: i32,
     pub retain: bool,
@@ -37,17 +42,19 @@ impl Marks {
     /// `controller` is the UID in the object's controller reference.
     pub fn read(annotations: &Members<Text>, controller: Option<&str>) -> Self {
         let get = |key: &str| annotations.get(key).map(|value| &*value.0);
-        let parent = get(PARENT).and_then(|text| {
+        let sealed = |text: &str| {
             let (namespace, rest) = text.split_once('/')?;
             let (name, seal) = rest.split_once('/')?;
             Some(Box::new((Key::new(namespace, name), seal.into())))
-        });
+        };
         // The Deployment controller copies annotations to its ReplicaSets, where they describe another object.
         let copied = get(OWNER).zip(controller).is_some_and(|(owner, uid)| !owner.ends_with(uid));
         let own = |key| get(key).filter(|_| !copied);
         Self {
             owner: get(OWNER).map(Into::into),
-            parent,
+            parent: get(PARENT).and_then(sealed),
+            made_for: get(MADE_FOR).filter(|_| controller.is_none()).and_then(sealed),
+            has_made_for: get(MADE_FOR).is_some(),
             hash: own(HASH).map(Into::into),
             wave: own(WAVE).and_then(|wave| wave.parse().ok()).unwrap_or(0),
             retain: own(RETAIN) == Some("true"),

@@ -58,6 +58,9 @@ impl Brake for ParentBrake<'_> {
         {
             return Some("an earlier failure is reported first");
         }
+        if self.reconciler.is_suspect() {
+            return Some("the watches were cut off");
+        }
         let objection = self.change(write).filter(|_| !self.is_released.load(Relaxed));
         self.is_released.fetch_or(write.is_to(&self.shown) && objection.is_none(), Relaxed);
         objection

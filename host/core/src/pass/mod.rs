@@ -24,6 +24,7 @@ pub mod state;
 pub mod status;
 pub mod steps;
 pub mod subject;
+mod take_back;
 pub mod trace;
 pub mod transient;
 pub mod triggers;

@@ -88,6 +88,7 @@ pub enum ReconcileResult {
 pub enum Stop {
     NotOurs,
     Paused,
+    Waiting(Problem),
     /// It is tried again, and reported only if that goes on. `None` if its failures say why, or nothing is wrong.
     Passing(Option<Problem>),
     Failed(Verdict),

@@ -89,7 +89,11 @@ impl Reader {
         let subscription =
             listener.map_or_else(|| view.hold(), |listener| view.subscribe(Some(lookup.clone()), listener));
         self.reads.lock().subscriptions.push(subscription);
-        self.subject.reconciler.runtime.timeout(SYNC_PATIENCE, view.synced()).await.unwrap_or_else(|| {
+        let ready = async {
+            view.trusted().await;
+            view.synced().await
+        };
+        self.subject.reconciler.runtime.timeout(SYNC_PATIENCE, ready).await.unwrap_or_else(|| {
             let problem = Problem::new("CacheNotSynced", format!("{} is still being listed", lookup.kind.name));
             Err(self.reads.lock().premature.insert(problem).clone())
         })?;

@@ -139,6 +139,21 @@ impl Reconciler {
         Ok(())
     }
 
+    /// Whether the cluster may have gone back in time, and a watch not have followed.
+    pub fn is_suspect(&self) -> bool {
+        self.first_suspect().is_some()
+    }
+
+    pub async fn trusted(&self) {
+        while let Some(view) = self.first_suspect() {
+            view.trusted().await;
+        }
+    }
+
+    fn first_suspect(&self) -> Option<&View> {
+        self.required_views().find(|view| view.is_suspect())
+    }
+
     fn required_views(&self) -> impl Iterator<Item = &View> {
         let children = self.children.iter().zip(&self.controller.children).filter(|(_, kind)| !kind.retired);
         std::iter::once(&self.parents).chain(children.map(|(view, _)| view))

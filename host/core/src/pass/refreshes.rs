@@ -80,6 +80,9 @@ pub async fn probe(
     last: Option<&Arc<Object>>,
 ) -> Result<Option<Arc<Object>>, ApiError> {
     let found = api.get(kind, key).await?.map(Arc::new);
+    if found.as_ref().zip(last).is_some_and(|(found, last)| (1..last.version).contains(&found.version)) {
+        cache.outdate();
+    }
     if let Some(object) = found.as_ref().or(last) {
         cache.learn(&kind.name, object, found.is_none());
     }

@@ -36,6 +36,12 @@ impl Subject {
     pub async fn shadow(self, moment: Moment) -> Result<Shadow> {
         let mut first = Vec::from_iter(self.finalizer_write().into_iter().chain(self.claims(|_, _| {})));
         let mut evaluation = self.evaluate_after(&first, moment).await?;
+        let taken_back =
+            evaluation.plan.as_ref().map(|plan| self.take_back_missing(plan, &self.probed)).unwrap_or_default();
+        if !taken_back.is_empty() {
+            first.extend(taken_back);
+            evaluation = self.evaluate_after(&first, moment).await?;
+        }
         // A change of marks goes alone, and would hide a recreate that comes right after it.
         let planned = evaluation.plan.iter().flat_map(|plan| plan.children.iter().chain(&plan.deferred));
         let marks: Vec<_> = planned.filter(|write| write.action == Action::Mark).cloned().collect();

@@ -50,10 +50,12 @@ impl Subject {
         write.filter(|_| self.phase == Phase::Active && (controller.wants_finalizer() || all_served()))
     }
 
-    /// The writes that adopt, release and restore marks. `watch` is told of each search for orphans before it is made.
+    /// The writes that take back, adopt, release and restore marks. `watch` is told of each search for orphans before it is made.
     pub fn claims(&self, mut watch: impl FnMut(&View, &Arc<Lookup>)) -> Vec<Write> {
         let Self { reconciler, parent, phase, observed, .. } = self;
-        let (controller, mut writes) = (&reconciler.controller, vec![]);
+        let (controller, mut writes) = (&reconciler.controller, self.take_back_nearby());
+        let taken_back: HashSet<_> =
+            writes.iter().filter_map(|write| Some(write.before.as_ref()?.uid.clone())).collect();
         let kinds = controller.children.iter().zip(&reconciler.children).zip(observed);
         for ((kind, view), owned) in kinds.filter(|_| !self.is_orphaning) {
             let selector = controller.adoption_selector(parent, kind);
@@ -64,7 +66,7 @@ impl Subject {
                 watch(view, &lookup);
                 orphans = view.find(&lookup);
                 let owned: HashSet<_> = owned.iter().map(|child| &child.uid).collect();
-                orphans.retain(|orphan| !owned.contains(&orphan.uid));
+                orphans.retain(|orphan| !owned.contains(&orphan.uid) && !taken_back.contains(&orphan.uid));
             }
             let claim = |object| controller.claim(parent, *phase, kind, selector.as_ref(), object);
             writes.extend(owned.iter().chain(&orphans).filter_map(claim));

@@ -21,12 +21,16 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
+pub const FOREGROUND_DELETION: &str = "foregroundDeletion";
+
 pub struct Triggers {
     runtime: Arc<dyn Runtime>,
     pub queue: Mutex<Queue>,
     pub refreshes: PendingRefreshes,
     /// By parent, the Jobs with a TTL that were seen to be deleted, as they were then.
     pub departed: Mutex<HashMap<Key, Vec<Arc<Object>>>>,
+    /// The UIDs of parents that were seen in a foreground delete, whose finalizer may be gone before their pass.
+    pub in_foreground: Mutex<HashMap<Key, Box<str>>>,
     /// Every parent is to run.
     pub is_interrupted: AtomicBool,
     /// Wakes the dispatcher.
@@ -35,8 +39,8 @@ pub struct Triggers {
 
 impl Triggers {
     pub fn new(runtime: Arc<dyn Runtime>) -> Arc<Self> {
-        let (queue, refreshes, departed, is_interrupted, bell) = Default::default();
-        Arc::new(Self { runtime, queue, refreshes, departed, is_interrupted, bell })
+        let (queue, refreshes, departed, in_foreground, is_interrupted, bell) = Default::default();
+        Arc::new(Self { runtime, queue, refreshes, departed, in_foreground, is_interrupted, bell })
     }
 
     pub fn add(&self, key: &Key, cause: Cause, version: u64) {
@@ -66,6 +70,9 @@ impl Listener for ParentListener {
         if let Some(parent) = change.latest()
             && change.old.iter().chain(&change.new).any(is_ours)
         {
+            if parent.has_finalizer(FOREGROUND_DELETION) {
+                triggers.in_foreground.lock().insert(parent.key.clone(), parent.uid.clone());
+            }
             // Even when its own write removed it, a parent that is gone gets the pass that forgets it.
             triggers.add(&parent.key, Cause::Parent, change.new.as_ref().map_or(0, |parent| parent.version));
         }
@@ -118,6 +125,17 @@ impl Listener for ReadListener {
     fn changed(&self, kind: &KindName, change: &Change, _: Origin) {
         if let Some(object) = change.latest() {
             self.0.add(&self.1, Cause::Read { kind: kind.kind.clone(), key: object.key.clone() }, change.version());
+        }
+    }
+}
+
+/// The same, only when the object goes.
+pub struct DeletionListener(pub ReadListener);
+
+impl Listener for DeletionListener {
+    fn changed(&self, kind: &KindName, change: &Change, origin: Origin) {
+        if change.new.is_none() && origin != Origin::Host {
+            self.0.changed(kind, change, origin);
         }
     }
 }

@@ -171,6 +171,7 @@ impl Worker {
         if conclusion.is_none() {
             self.context.failing.forget(&turn.key);
             self.context.triggers.departed.lock().remove(&turn.key);
+            self.context.triggers.in_foreground.lock().remove(&turn.key);
         }
         conclusion
     }

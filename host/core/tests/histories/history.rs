@@ -40,6 +40,8 @@ pub enum Step {
     Gap(u8),
     Crash,
     ChangeLeader,
+    /// As Velero does: every object gets a new UID, and loses its owner references and its status.
+    Restore,
 
     /// Creates the parent, or edits it.
     Apply(&'static str, Spec),
@@ -137,6 +139,7 @@ fn any_step(random: &mut Random) -> Step {
         184..185 => Step::Fight(index),
         185..187 => Step::HungNeighbour,
         187..193 => Step::LoseRecord { crashes: random.random_ratio(2, 3) },
+        193..197 => Step::Restore,
         _ => Step::Wait { millis: pick(random, &[100, 2_500, 16_000]) },
     }
 }

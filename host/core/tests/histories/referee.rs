@@ -43,6 +43,8 @@ pub struct Referee {
     pub writes: usize,
     /// By UID: children that a host made, with the UID of the parent that they were made for.
     pub made: HashMap<Box<str>, Box<str>>,
+    /// The same, and those that a host has let go.
+    pub ever_made: HashSet<Box<str>>,
     /// Objects that were changed behind the hosts' backs, since they last caught up.
     pub disturbed: HashSet<Id>,
     /// The UIDs of objects that a late write made or changed. No host can be blamed for those.
@@ -142,13 +144,20 @@ impl Referee {
         }
         if let Some(before) = before {
             let promise = if *method == Method::Delete { "no wrong delete" } else { "only our fields" };
-            check(self.made.contains_key(&before.uid), || format!("{promise}: {} is a stranger's", describe(id)))?;
+            let is_taken_back = *method == Method::MergePatch && self.ever_made.contains(&before.uid);
+            check(self.made.contains_key(&before.uid) || is_taken_back, || {
+                format!("{promise}: {} is a stranger's", describe(id))
+            })?;
             let password = |object: &Object| json::raw::tree_at(&object.json, "data.password");
             let is_same = !id.0.is_secret() || after.as_ref().is_none_or(|after| password(after) == password(before));
             check(is_same, || format!("a way back: the password in {} changed", describe(id)))?;
         }
         if let Some(after) = after {
             let owner = json::text(&cluster.value(id).unwrap()["metadata"]["annotations"]["windlass.dev/owner"]);
+            self.ever_made.insert(after.uid.clone());
+            if self.made.get(&after.uid).is_none_or(|parent_uid| !owner.ends_with(&**parent_uid)) {
+                self.orphaned.remove(&after.uid);
+            }
             match owner.rsplit_once('/') {
                 Some((_, parent_uid)) => self.made.insert(after.uid.clone(), parent_uid.into()),
                 None => self.made.remove(&after.uid),

@@ -24,7 +24,8 @@ use windlass_core::{
 };
 
 const REPORTED_WITHIN: Duration = Duration::from_secs(15);
-/// Past every back-off that a history can reach, and well before a resync.
+/// Both end well before a resync.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(400);
 const SETTLED_WITHIN: Duration = Duration::from_secs(150);
 
 impl World {
@@ -94,6 +95,9 @@ impl World {
             self.hosts[0].send(Event::Uninstall);
         }
         self.run_for(SETTLED_WITHIN, || self.tend())?;
+        if self.check_rest(&self.hosts[0].status.borrow()).is_err() {
+            self.run_for(LONGEST_BACKOFF, || self.tend())?;
+        }
         let status = self.hosts[0].status.borrow().clone();
         self.check_rest(&status)?;
 
@@ -155,7 +159,8 @@ impl World {
                 .get(&child.uid)
                 .is_some_and(|owner| *owner == parent.uid || child.marks.retain)
         };
-        let is_taken = wishes.iter().any(|wish| cluster.get(&wish.id).is_some_and(|holder| !is_ours(holder)));
+        let is_strangers = |object: &Object| !self.outside.referee.lock().ever_made.contains(&object.uid);
+        let is_taken = wishes.iter().any(|wish| cluster.get(&wish.id).is_some_and(|holder| is_strangers(holder)));
         if is_taken || build.fails_on(&spec) {
             return self.check_shown(name);
         }
@@ -164,7 +169,8 @@ impl World {
             ready["status"] == "True" && value["status"]["observedGeneration"] == value["metadata"]["generation"];
         check(is_ready, || format!("settles: {name} rests at {}", value["status"]))?;
         for wish in &wishes {
-            let is_right = is_as_wished(&cluster, wish) && cluster.get(&wish.id).unwrap().marks.retain == wish.retain;
+            let is_right = is_as_wished(&cluster, wish)
+                && cluster.get(&wish.id).is_some_and(|child| is_ours(child) && child.marks.retain == wish.retain);
             check(is_right, || format!("ready means right: {} rests other than as asked", describe(&wish.id)))?;
         }
         let workers = cluster.all().filter(|(id, child)| is_worker(id) && is_ours(child)).count();

@@ -18,6 +18,7 @@ use windlass_core::{
     k8s::{
         json,
         marks::{PAUSED, PLUGIN_LABEL},
+        object::Object,
     },
     lifecycle::protocol::Event,
     runtime::Runtime,
@@ -130,6 +131,7 @@ impl World {
                 self.lead()?;
             }
             Step::ChangeLeader => {}
+            Step::Restore => self.restore()?,
             Step::Apply(name, spec) if parent(name).is_some() => self.meddle(&parent_id(name), json!({"spec": spec})),
             Step::Apply(name, spec) => {
                 let parent = json!({"metadata": {"labels": {"in": "yes"}}, "spec": spec});
@@ -272,9 +274,41 @@ impl World {
         if new.marks.hash.is_some() {
             let parent = referee.made[&old].clone();
             referee.made.insert(new.uid.clone(), parent);
+            referee.ever_made.insert(new.uid.clone());
             referee.remade.push(new.uid.clone());
             referee.late.extend(self.hosts[0].worker.borrow().is_none().then(|| new.uid.clone()));
         }
+    }
+
+    /// The hosts are down meanwhile, and nothing that they sent is still on its way.
+    fn restore(&mut self) -> Result<(), String> {
+        self.outside.land();
+        self.tend();
+        let mut cluster = self.outside.environment.cluster_mut();
+        let kept =
+            |(id, object): (&Id, &Arc<Object>)| Some((id.clone(), object.clone())).filter(|_| !object.terminating);
+        let is_being_deleted = cluster.all().any(|(_, object)| object.terminating);
+        for (id, old) in cluster.all().filter(|_| !is_being_deleted).filter_map(kept).collect::<Vec<_>>() {
+            cluster.merge(&id, "velero", &json!({"metadata": {"ownerReferences": null}, "status": null})).unwrap();
+            cluster.remake(&id);
+            let (new, mut referee) = (cluster.get(&id).unwrap().uid.clone(), self.outside.referee.lock());
+            referee.disturbed.insert(id.clone());
+            if referee.ever_made.contains(&old.uid) {
+                referee.ever_made.insert(new.clone());
+            }
+            if old.marks.retain
+                && let Some(parent) = referee.made.get(&old.uid).cloned()
+            {
+                referee.made.insert(new.clone(), parent);
+            }
+            if referee.late.contains(&old.uid) {
+                referee.late.insert(new);
+            }
+        }
+        drop(cluster);
+        self.hosts.drain(..).for_each(|host| host.tasks.kill());
+        (0..=u8::from(self.has_standby)).for_each(|_| self.start_host());
+        self.lead()
     }
 
     fn delete_parent(&self, name: &str, orphan: bool) {

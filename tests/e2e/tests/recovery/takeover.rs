@@ -42,10 +42,10 @@ fn restore(mut text: String) -> Vec<Value> {
     restored
 }
 
-/// All but the marks, which a later host may add to.
+/// All but the marks, which a later host may add to, and so the generation, which they raise on a Deployment.
 fn substance(object: &Value) -> Value {
     let metadata = &object["metadata"];
-    let kept = ["uid", "generation", "finalizers", "ownerReferences"].map(|field| &metadata[field]);
+    let kept = ["uid", "finalizers", "ownerReferences"].map(|field| &metadata[field]);
     json!([kept, object["spec"], object["data"], metadata["annotations"]["windlass.dev/hash"]])
 }
 

@@ -8,45 +8,69 @@ use crate::{
     api::{
         client::Client,
         error::ApiError,
-        rejection::Rejection,
+        failure::Class,
+        reply::parse_object,
         request::{Method, WriteRequest},
     },
     k8s::{
         json,
         key::Key,
         kind::{Kind, KindName},
+        object::Object,
     },
 };
 use serde_json::json;
+use std::sync::Arc;
 
-fn locate(owner: Owner) -> (Kind, Key) {
+/// By which anchors are watched.
+pub const LABEL: &str = "windlass.dev/anchor";
+
+pub fn locate(owner: Owner) -> (Arc<Kind>, Key) {
     let name = format!("windlass-{}", json::short_hash(format!("{}/{}", owner.identity.finalizer, owner.parent.uid)));
-    (Kind::assume(&KindName::new("v1", "ConfigMap"), &[]), Key::new(&owner.parent.key.namespace, &name))
+    (Kind::assume(&KindName::new("v1", "ConfigMap"), &[]).into(), Key::new(&owner.parent.key.namespace, &name))
 }
 
-fn unless(harmless: impl Fn(&Rejection) -> bool, result: Result<bytes::Bytes, ApiError>) -> Result<(), ApiError> {
-    result.map(drop).or_else(|error| if error.rejection().is_some_and(harmless) { Ok(()) } else { Err(error) })
-}
-
-pub async fn create(api: &Client<'_>, owner: Owner<'_>) -> Result<(), ApiError> {
-    let (kind, key) = locate(owner);
-    let mut reference = owner.reference();
+async fn create(api: &Client<'_>, owner: Owner<'_>, dry_run: bool) -> Result<Object, ApiError> {
+    let ((kind, key), mut reference) = (locate(owner), owner.reference());
     // Not a child: no controller may list it, prune it or wait for it.
     reference["controller"] = false.into();
     reference["blockOwnerDeletion"] = false.into();
-    let body = json!({"metadata": {"name": key.name, "ownerReferences": [reference]}});
-    unless(
-        |why| why.is_taken(&kind.plural, &key.name),
-        api.write(WriteRequest::new(Method::Post, &kind, &key, &body)).await,
+    let body = json!({"metadata": {"name": key.name, "labels": {LABEL: "true"}, "ownerReferences": [reference]}});
+    parse_object(
+        &kind,
+        &api.write(WriteRequest { dry_run, ..WriteRequest::new(Method::Post, &kind, &key, &body) }).await?,
     )
 }
 
-pub async fn was_orphaned(api: &Client<'_>, owner: Owner<'_>) -> Result<bool, ApiError> {
+/// Creates it, or labels one that an earlier release made.
+pub async fn ensure(api: &Client<'_>, owner: Owner<'_>) -> Result<Object, ApiError> {
     let (kind, key) = locate(owner);
-    Ok(api.get(&kind, &key).await?.is_some_and(|anchor| json::is_empty(&anchor.value()["metadata"]["ownerReferences"])))
+    let Some(anchor) = api.get(&kind, &key).await? else { return create(api, owner, false).await };
+    if anchor.label(LABEL).is_some() {
+        return Ok(anchor);
+    }
+    let patch = json!({"metadata": {"labels": {LABEL: "true"}}});
+    let labelled = api.write(WriteRequest::new(Method::MergePatch, &kind, &key, &patch)).await;
+    // Without the label it still does its work.
+    labelled.map_or(Ok(anchor), |labelled| parse_object(&kind, &labelled))
+}
+
+/// `None` if there is no anchor to tell.
+pub async fn was_orphaned(api: &Client<'_>, owner: Owner<'_>) -> Result<Option<bool>, ApiError> {
+    let (kind, key) = locate(owner);
+    Ok(api.get(&kind, &key).await?.map(|anchor| json::is_empty(&anchor.value()["metadata"]["ownerReferences"])))
+}
+
+/// By a dry run, since the host may not be allowed to read namespaces.
+pub async fn is_namespace_ending(api: &Client<'_>, owner: Owner<'_>) -> Result<bool, ApiError> {
+    match create(api, owner, true).await {
+        Err(error) if error.class().is_beyond_the_plugin() => Err(error),
+        result => Ok(result.is_err_and(|error| error.class() == Class::Namespace)),
+    }
 }
 
 pub async fn remove(api: &Client<'_>, owner: Owner<'_>) -> Result<(), ApiError> {
     let (kind, key) = locate(owner);
-    unless(|why| why.code == 404, api.write(WriteRequest::new(Method::Delete, &kind, &key, &json!({}))).await)
+    let result = api.write(WriteRequest::new(Method::Delete, &kind, &key, &json!({}))).await;
+    result.map(drop).or_else(|error| if error.code() == Some(404) { Ok(()) } else { Err(error) })
 }

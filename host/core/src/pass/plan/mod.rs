@@ -52,6 +52,8 @@ pub struct Plan {
     pub has_seen_departed: bool,
     /// Writes that wait for a later pass.
     pub deferred: Vec<Write>,
+    /// Wanted children that the parent does not have. The key of a generated one holds its prefix.
+    pub missing: Vec<(Arc<Kind>, Key)>,
     /// Children that cannot be written at all.
     pub failures: Vec<Failure>,
     /// How many of those, the last ones, are in waves that have yet to begin.

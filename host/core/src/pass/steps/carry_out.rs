@@ -2,11 +2,10 @@
 
 use super::{Pass, Remainder};
 use crate::{
-    api::{error::ApiError, failure::Class},
+    api::failure::Class,
     k8s::quirks,
     pass::{
         brake::ParentBrake,
-        execute::anchor,
         outcome::{PassOutcome, Stop},
         plan::{Plan, verdict},
         result::{Effect, WriteResult},
@@ -14,10 +13,7 @@ use crate::{
         write::Action,
     },
     runtime::Runtime,
-    spec::{
-        contract::{Outcome, Problem},
-        manifest::StatusOwner,
-    },
+    spec::{contract::Outcome, manifest::StatusOwner},
 };
 
 impl Pass<'_> {
@@ -74,7 +70,7 @@ impl Pass<'_> {
         let asks_to_retry = matches!(plan.outcome, Outcome::Retry(_));
         self.remainder = Remainder {
             status: plan.status,
-            events: plan.events,
+            events: [std::mem::take(&mut self.remainder.events), plan.events].concat(),
             requeue_after: plan.requeue_after,
             has_next_wave: wrote_children && has_deferred,
             is_finished: plan.finished && self.failures.is_empty(),
@@ -87,19 +83,6 @@ impl Pass<'_> {
             () if asks_to_retry => PassOutcome::Postponed(verdict),
             () => PassOutcome::Completed(verdict),
         })
-    }
-
-    /// Comes before the first child that the garbage collector cannot see.
-    async fn anchor(&self, subject: &Subject, plan: &Plan) -> Result<(), Problem> {
-        let owner = self.reconciler.controller.owner(&self.parent);
-        let is_anchored =
-            subject.observed.iter().flatten().any(|child| child.controller.is_none() && !child.marks.retain);
-        if is_anchored || self.parent.terminating || plan.children.iter().all(|write| owner.can_reference(&write.key)) {
-            return Ok(());
-        }
-        let failed =
-            |error: ApiError| error.class().problem(&format!("cannot create the parent's anchor ConfigMap: {error}"));
-        anchor::create(&self.api, owner).await.map_err(failed)
     }
 
     /// Returns whether the last write created a Job that needed recording.

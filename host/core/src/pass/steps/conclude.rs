@@ -47,6 +47,7 @@ impl Pass<'_> {
             Ok(outcome) => outcome,
             Err(Stop::NotOurs) => return None,
             Err(Stop::Paused) => return Some(PassOutcome::Completed(Verdict::Paused)),
+            Err(Stop::Waiting(why)) => PassOutcome::Completed(Verdict::Reconciling(why)),
             Err(Stop::Failed(verdict)) => PassOutcome::Failed(verdict),
             Err(Stop::Passing(why)) => {
                 let now = self.now();

@@ -1,5 +1,6 @@
 //! One pass over one parent: prepare, plan, carry out, conclude.
 
+mod anchor;
 mod carry_out;
 mod conclude;
 mod plan;
@@ -121,6 +122,7 @@ impl<'a> Pass<'a> {
         let result = async {
             let subject = self.prepare().await?;
             let plan = self.plan(&subject).await?;
+            self.look_before_creating(&subject, &plan).await?;
             self.carry_out(&subject, plan).await
         }
         .await;

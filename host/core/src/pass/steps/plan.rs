@@ -2,16 +2,18 @@
 
 use super::{Pass, Record};
 use crate::{
-    k8s::object::Object,
+    k8s::{key::is_object_name, object::Object},
     pass::{
         evaluate::{Evaluation, Inputs, Verifier},
         outcome::Stop,
         plan::Plan,
+        refreshes::probe,
         subject::Subject,
         trace::{CallRecord, Step},
     },
+    spec::contract::Problem,
 };
-use std::sync::Arc;
+use std::{collections::hash_map, sync::Arc};
 
 impl Pass<'_> {
     pub(super) async fn plan(&mut self, subject: &Subject) -> Result<Plan, Stop> {
@@ -49,5 +51,32 @@ impl Pass<'_> {
             self.volatile = Box::pin(self.find_volatile(subject, &plan, earlier)).await;
         }
         Ok(plan)
+    }
+
+    /// Stops the pass if a child that the plan takes for missing may yet be the parent's.
+    pub(super) async fn look_before_creating(&mut self, subject: &Subject, plan: &Plan) -> Result<(), Stop> {
+        if plan.missing.is_empty() {
+            return Ok(());
+        }
+        let mut writes = subject.take_back_missing(plan, &self.probed);
+        // All at once: a guest that is shown some of its children may change them to suit new ones.
+        if !writes.is_empty() || (self.state.is_catching_up && subject.may_have_lost_all()) {
+            let mut probed = self.probed.clone();
+            for (kind, key) in plan.missing.iter().filter(|(_, key)| is_object_name(&key.name)) {
+                if let hash_map::Entry::Vacant(unknown) = probed.entry((kind.name.clone(), key.clone())) {
+                    unknown.insert(probe(&self.api, &self.reconciler.cache, kind, key, None).await?);
+                }
+            }
+            writes = subject.take_back_missing(plan, &probed);
+        }
+        if self.send_claims(writes).await? {
+            return Err(Stop::Passing(None));
+        }
+        let Some(left) = subject.awaits_restore(self.moment.now_ms) else { return Ok(()) };
+        let (kind, key) = &plan.missing[0];
+        let message =
+            format!("{} {key} is missing, and is not made anew while a restore may still bring it", kind.name.kind);
+        self.remainder.requeue_after = Some(left);
+        Err(Stop::Waiting(Problem::new("WaitingForRestore", message)))
     }
 }

@@ -5,19 +5,20 @@ use crate::{
     api::failure::Class,
     pass::{
         brake::ParentBrake,
-        execute::anchor,
         outcome::Stop,
         queue::Cause,
         refreshes::probe,
         result::{Effect, WriteResult},
         subject::Subject,
-        write::Action,
+        write::{Action, Write},
     },
     runtime::Instant,
     spec::contract::Phase,
 };
-use std::sync::atomic::Ordering;
+use std::{sync::atomic::Ordering, time::Duration};
 
+/// How long a pass waits for a watch that was cut off to be checked.
+const TRUST_PATIENCE: Duration = Duration::from_secs(2);
 /// So that a steady stream of deletes does not keep a parent from its pass.
 const MAX_REFRESH_ROUNDS: usize = 4;
 
@@ -42,6 +43,11 @@ impl Pass<'_> {
             return Err(Stop::Passing(None));
         }
         let synced = reconciler.synced().await;
+        if self.runtime().timeout(TRUST_PATIENCE, reconciler.trusted()).await.is_none() {
+            return Err(Stop::Passing(Some(
+                Class::Unreachable.problem("the watches are cut off, so the cache may be out of date"),
+            )));
+        }
         self.refresh_pending().await?;
         self.refresh_parent().ok_or(Stop::Passing(None))?;
         let subject = Subject::observe(reconciler, self.parent.clone(), self.probed.clone(), uninstalling);
@@ -52,9 +58,9 @@ impl Pass<'_> {
         synced?;
         self.prepare_parent(&mut subject).await?;
         if self.parent.terminating && !subject.is_orphaning && controller.has_remote_children() {
-            subject.is_orphaning = anchor::was_orphaned(&self.api, controller.owner(&self.parent)).await?;
+            subject.is_orphaning = self.was_orphaned(&subject).await?;
         }
-        if self.claim(&subject).await? {
+        if self.claim(&subject).await? || self.add_missing_marks(&subject).await {
             self.refresh_pending().await?;
             (subject.observed, subject.probed) = (reconciler.observed(&self.parent, &self.probed), self.probed.clone());
         }
@@ -109,9 +115,28 @@ impl Pass<'_> {
 
     /// Returns whether the children changed.
     async fn claim(&mut self, subject: &Subject) -> Result<bool, Stop> {
-        let (reconciler, controller, listener) = (self.reconciler, &self.reconciler.controller, self.listener());
+        let listener = self.listener();
         let writes = subject
             .claims(|view, lookup| self.reads.subscriptions.push(view.subscribe(Some(lookup.clone()), &listener)));
+        self.send_claims(writes).await
+    }
+
+    /// A courtesy for the day of a restore: a refusal fails nothing, and the next resync tries again.
+    async fn add_missing_marks(&mut self, subject: &Subject) -> bool {
+        let is_due = self.state.is_catching_up && subject.phase == Phase::Active;
+        let writes = if is_due { subject.missing_marks() } else { vec![] };
+        if writes.is_empty() {
+            return false;
+        }
+        let done = self.executor().in_any_order(writes).await;
+        self.record_results(done).await;
+        self.failures.clear();
+        true
+    }
+
+    /// Returns whether there were any.
+    pub(super) async fn send_claims(&mut self, writes: Vec<Write>) -> Result<bool, Stop> {
+        let (reconciler, controller) = (self.reconciler, &self.reconciler.controller);
         if writes.is_empty() {
             return Ok(false);
         }

@@ -117,7 +117,7 @@ impl Pass<'_> {
         {
             done = Executor { account: None, ..self.executor() }.one(done.write).await;
         }
-        // Only now: while the finalizer is on, a missing anchor would read as leave to delete the children.
+        // Only now: while the finalizer is on, another pass may need it.
         if done.failure().is_none()
             && controller.has_remote_children()
             && let Err(error) = anchor::remove(&self.api, controller.owner(&self.parent)).await

@@ -11,6 +11,7 @@ use crate::{
         redact::Redactor,
         refreshes::{Refresh, probe},
         result::{Effect, WriteResult},
+        subject::Subject,
         write::{Action, Write},
     },
 };
@@ -50,12 +51,13 @@ impl Pass<'_> {
                 }
                 Effect::Accepted | Effect::NotSent(_) => {}
                 Effect::Exists => {
-                    let controller = &self.reconciler.controller;
+                    let (controller, subject) =
+                        (&self.reconciler.controller, Subject::of(self.reconciler, self.parent.clone()));
                     let is_ours = |holder: &Object| {
-                        controller
-                            .children
-                            .iter()
-                            .any(|kind| kind.kind == write.kind && controller.owns(&self.parent, kind, holder))
+                        let may_take_back =
+                            |kind| subject.as_ref().is_some_and(|subject| subject.may_take_back(kind, holder));
+                        let mut kinds = controller.children.iter().filter(|kind| kind.kind == write.kind);
+                        kinds.any(|kind| controller.owns(&self.parent, kind, holder) || may_take_back(kind))
                     };
                     effect = Effect::Failed(match reread().await {
                         Ok(Some(holder)) if !is_ours(&holder) => Failure::conflict(&write.kind.name, &holder),

@@ -68,7 +68,7 @@ impl<O: Observed> Planner<'_, O> {
         let parent = self.situation.parent;
         self.plan.children.clear();
         for (kind, child) in self.owned().filter(|(_, child)| !child.marks.retain) {
-            let patch = self.controller.owner(parent).release_patch(child);
+            let patch = self.controller.owner(parent).let_go_patch(&kind.kind.name, child);
             self.plan.prune.push(Write::to(Action::Release, &kind.kind, child, Method::MergePatch, patch));
         }
         if self.situation.phase == Phase::Detached {

@@ -86,6 +86,7 @@ impl<'a, O: Observed> Planner<'a, O> {
             if self.situation.phase != Phase::Active || !creates {
                 return Step::Settled;
             }
+            self.plan.missing.push((kind.clone(), desired.key.clone()));
             let holder = if desired.generated { None } else { self.observed.occupant(desired.kind, &desired.key) };
             if let Some(holder) = holder {
                 self.plan.failures.push(Failure::conflict(&kind.name, &holder));
