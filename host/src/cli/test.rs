@@ -30,7 +30,9 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut cases = cases_of(&args.dir)?;
-    cases.retain(|case| case.file_stem().unwrap_or_default().to_string_lossy().contains(&args.case));
+    cases.retain(|case| {
+        case.file_stem().unwrap_or_default().to_string_lossy().contains(args.case.trim_end_matches(".yaml"))
+    });
     ensure!(!cases.is_empty(), "no case has {:?} in its name", args.case);
 
     let scratch = tempfile::tempdir()?;

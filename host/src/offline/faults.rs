@@ -2,16 +2,19 @@
 
 use super::{
     case::{Case, Step},
-    settle::Run,
-    snapshot::Snapshot,
+    settle::{LOST_MS, Run},
+    snapshot::{Field, Snapshot},
 };
 use crate::plugin::version::Version;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering},
+};
 use windlass_core::{
-    k8s::{kind::KindName, marks::PLUGIN_LABEL, object::Object},
-    pass::desired::Listed,
+    k8s::{json, kind::KindName, marks::PLUGIN_LABEL, object::Object},
+    pass::{desired::Listed, jobs},
     simulation::{
         cluster::{Id, describe},
         fault::RequestFault,
@@ -37,6 +40,29 @@ enum Point {
     Rest(Id),
 }
 
+/// How a run departs from the first one.
+#[derive(Clone, Copy)]
+enum Variant<'a> {
+    None,
+    OtherSeeds,
+    /// Other UIDs and versions, and a later clock.
+    OtherIncidentals,
+    Fault(Fault, &'a Point),
+    /// After the fault, there are new random values and the clock has moved on.
+    FaultAndNewSeeds(Fault, &'a Point),
+}
+
+/// What the runs of one stage with no fault show.
+struct Baseline {
+    end: StageEnd,
+    /// Fields that hold a random value.
+    random: Vec<Field>,
+    /// Fields that come of a UID, a version or the time.
+    incidental: Vec<Field>,
+    /// Whether random values or the time make any difference.
+    is_sensitive: bool,
+}
+
 /// How one stage ended.
 struct StageEnd {
     objects: Snapshot,
@@ -59,19 +85,22 @@ impl FaultSweep<'_> {
         let mut baselines = vec![];
         for stage in 0..=self.case.settings.steps.len() {
             let baseline =
-                self.play(stage, None, ["", ""]).await.context("with the same random values in every call")?;
-            writes += baseline.sabotage.sent.len();
+                self.baseline(stage).await.context("with no fault, and the same random values in every call")?;
+            writes += baseline.end.sabotage.sent.len();
             ensure!(writes <= MAX_WRITES, "--faults takes cases of up to {MAX_WRITES} writes; split this one");
             baselines.push(baseline);
         }
         for (stage, baseline) in baselines.iter().enumerate() {
-            for (fault, point) in faults_of(baseline) {
+            for (fault, point) in faults_of(&baseline.end) {
                 tried += 1;
                 let Err(why) = self.compare(stage, baseline, fault, &point).await else { continue };
-                let within =
-                    baseline.step.as_ref().map_or("before any step".into(), |step| format!("step {stage} ({step})"));
+                let within = baseline
+                    .end
+                    .step
+                    .as_ref()
+                    .map_or("before any step".into(), |step| format!("step {stage} ({step})"));
                 let place = match &point {
-                    Point::Write(index) => format!("write {} ({})", index + 1, baseline.sabotage.sent[*index]),
+                    Point::Write(index) => format!("write {} ({})", index + 1, baseline.end.sabotage.sent[*index]),
                     Point::Rest(child) => format!("at rest ({})", describe(child)),
                 };
                 failures.push(format!("fault: {fault}\nwhere: {within}, {place}\n{why:#}"));
@@ -85,33 +114,64 @@ impl FaultSweep<'_> {
         }
     }
 
+    async fn baseline(&self, stage: usize) -> Result<Baseline> {
+        let end = self.play(stage, Variant::None).await?;
+        let reseeded = self.play(stage, Variant::OtherSeeds).await?.objects;
+        let perturbed = self.play(stage, Variant::OtherIncidentals).await?.objects;
+        Ok(Baseline {
+            random: end.objects.fields_that_differ(&reseeded),
+            incidental: end.objects.fields_that_differ(&perturbed),
+            is_sensitive: end.objects != reseeded || end.objects != perturbed,
+            end,
+        })
+    }
+
     /// With the same random values, all must end the same. With new ones, what was already stored must not change.
-    async fn compare(&self, stage: usize, baseline: &StageEnd, fault: Fault, point: &Point) -> Result<()> {
-        for seeds in [["", ""], ["", "after the fault"]] {
-            let StageEnd { objects, sabotage, .. } = self.play(stage, Some((fault, point)), seeds).await?;
-            let count = |deleted: &[Id], kind: &KindName| deleted.iter().filter(|(other, _)| other == kind).count();
-            let usual = &baseline.sabotage.deleted;
-            let extra = sabotage.deleted.iter().filter(|(kind, _)| count(&sabotage.deleted, kind) > count(usual, kind));
-            if let Some(extra) = extra.min_by_key(|id| usual.contains(id)) {
-                bail!("the host deletes {}, which is one delete more than with no fault", describe(extra));
-            }
-            let difference = if seeds[0] == seeds[1] {
-                baseline.objects.difference(&objects)?
-            } else {
-                let stored = baseline.objects.settled_by(&Snapshot::of(&sabotage.witnessed.unwrap_or_default()));
-                let hint = "The plugin drew a random value again, and one that was already stored changed";
-                stored.difference(&objects.within(&stored))?.map(|difference| difference + hint)
-            };
-            if let Some(difference) = difference {
-                bail!("{difference}");
-            }
+    async fn compare(&self, stage: usize, baseline: &Baseline, fault: Fault, point: &Point) -> Result<()> {
+        let comparable = |objects: &Snapshot| match objects.clone().without(&baseline.incidental) {
+            // A status may rightly tell that a child is new.
+            objects if matches!(fault, Fault::ChildDeleted | Fault::ChildRemade) => objects.without_status_fields(),
+            objects => objects,
+        };
+        let (usual, faulted) =
+            (comparable(&baseline.end.objects), self.play(stage, Variant::Fault(fault, point)).await?);
+        check_deletes(&baseline.end, &faulted)?;
+        if let Some(difference) = usual.difference(&comparable(&faulted.objects))? {
+            bail!("{difference}");
+        } else if !baseline.is_sensitive {
+            return Ok(());
+        }
+
+        let faulted = self.play(stage, Variant::FaultAndNewSeeds(fault, point)).await?;
+        check_deletes(&baseline.end, &faulted)?;
+        let stored = usual.settled_by(&comparable(&Snapshot::of(&faulted.sabotage.witnessed.unwrap_or_default())));
+        if let Some(difference) = stored.difference(&comparable(&faulted.objects).within(&stored))? {
+            bail!("{difference}The plugin drew a random value again, and one that was already stored changed");
+        }
+        if let Some([value, copy]) = usual.parted_copy(&comparable(&faulted.objects), &baseline.random) {
+            let [value, copy] =
+                [value, copy].map(|(name, pointer)| format!("{} of {name}", json::tokens(pointer).join(".")));
+            bail!(
+                "{value} and {copy} no longer agree: the plugin drew their random value again between the two writes"
+            );
         }
         Ok(())
     }
 
     /// Runs the case to the end of this stage. Within a stage a parent's calls share a seed, so that runs can be compared.
-    async fn play(&self, last: usize, fault: Option<(Fault, &Point)>, seeds: [&str; 2]) -> Result<StageEnd> {
+    async fn play(&self, last: usize, variant: Variant<'_>) -> Result<StageEnd> {
         let (mut run, mut step) = (Run::start(self.version, self.case, self.plugin).await?, None);
+        let (fault, seeds) = match variant {
+            Variant::None => (None, ["first"; 2]),
+            Variant::OtherSeeds => (None, ["second"; 2]),
+            Variant::OtherIncidentals => {
+                run.harness.environment.clock.origin_ms.fetch_add(LOST_MS, Ordering::Relaxed);
+                run.harness.environment.cluster_mut().perturb();
+                (None, ["first"; 2])
+            }
+            Variant::Fault(fault, point) => (Some((fault, point)), ["first"; 2]),
+            Variant::FaultAndNewSeeds(fault, point) => (Some((fault, point)), ["first", "second"]),
+        };
         for stage in 0..=last {
             run.seeds = Some(seeds.map(|seed| format!("{stage} {seed}")));
             let planned = fault.filter(|_| stage == last).map(|(fault, point)| match point {
@@ -164,6 +224,8 @@ impl FaultSweep<'_> {
         children.retain(|id| {
             cluster.get(id).is_some_and(|child| child.label(PLUGIN_LABEL).is_some() && child.finalizers.is_empty())
         });
+        // The host takes the absence of such a Job for its expiry.
+        children.retain(|id| !cluster.get(id).is_some_and(|child| jobs::has_ttl(&id.0, child)));
         children.retain(|id| !written_by_the_case.iter().any(|object| is_named(object, id)));
         children
     }
@@ -183,4 +245,15 @@ fn faults_of(StageEnd { sabotage, replaceable, .. }: &StageEnd) -> Vec<(Fault, P
     }
     faults.extend(replaceable.iter().flat_map(|child| to_children.map(|fault| (fault, Point::Rest(child.clone())))));
     faults
+}
+
+/// By kind, since a name may be random.
+fn check_deletes(usual: &StageEnd, faulted: &StageEnd) -> Result<()> {
+    let [usual, deleted] = [usual, faulted].map(|end| &end.sabotage.deleted);
+    let count = |deleted: &[Id], kind: &KindName| deleted.iter().filter(|(other, _)| other == kind).count();
+    let extra = deleted.iter().filter(|(kind, _)| count(deleted, kind) > count(usual, kind));
+    match extra.min_by_key(|id| usual.contains(id)) {
+        Some(extra) => bail!("the host deletes {}, which is one delete more than with no fault", describe(extra)),
+        None => Ok(()),
+    }
 }

@@ -11,13 +11,15 @@ use std::{
 };
 use windlass_core::{
     access::controller::{PluginAccess, ResolvedController},
+    api::client::Client,
     k8s::{
         json,
         key::{Key, is_dns_label},
         kind::{KindName, Kinds},
         marks::PLUGIN_LABEL,
+        object::Object,
     },
-    pass::{evaluate::Evaluation, reconciler::Program, subject::Subject},
+    pass::{evaluate::Evaluation, execute::anchor, reconciler::Program, subject::Subject},
     simulation::{
         cluster::{Admission, Cluster, Id},
         environment::Environment,
@@ -25,7 +27,6 @@ use windlass_core::{
     },
     spec::crd,
 };
-use windlass_core::{api::client::Client, pass::execute::anchor};
 
 pub struct Harness<'a> {
     pub kinds: Kinds,
@@ -35,8 +36,8 @@ pub struct Harness<'a> {
     pub stepper: Stepper,
     pub guest: Arc<Answered>,
     pub namespace: &'a str,
-    /// By UID, the generation for which the case itself gave an object's status.
-    pub scripted: HashMap<Box<str>, Option<i64>>,
+    /// Objects as they were when their status was set, by the case or as if by their controller.
+    pub scripted: HashMap<Id, Arc<Object>>,
     /// What a person should know about how the input was read.
     pub notes: Vec<String>,
 }

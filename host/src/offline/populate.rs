@@ -181,7 +181,7 @@ impl Harness<'_> {
     }
 
     pub fn note_scripted(&mut self, id: &Id) {
-        self.scripted.extend(self.environment.cluster().get(id).map(|object| (object.uid.clone(), object.generation)));
+        self.scripted.extend(self.environment.cluster().get(id).map(|object| (id.clone(), object.clone())));
     }
 
     /// Adds an object that somebody else creates while the plugin runs.

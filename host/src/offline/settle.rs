@@ -35,6 +35,8 @@ use windlass_core::{
 const START_MS: u64 = 1_767_225_600_000;
 /// After a fault, rounds go on for this long whatever they come to. A stale cache lasts for all but the last.
 const ROUNDS_AFTER_FAULT: usize = 4;
+/// What a fault costs in time.
+pub const LOST_MS: u64 = 1_000;
 /// Enough to roll fifty Pods one at a time.
 const MAX_ROUNDS: usize = 200;
 /// So that a plugin that multiplies its children is stopped early.
@@ -48,6 +50,8 @@ pub struct Run<'a> {
     pub saboteur: Saboteur,
     /// When set, each parent's calls get one seed that comes from this, until the fault strikes. Then it is the second.
     pub seeds: Option<[String; 2]>,
+    /// With the second seed, the clock has moved on too.
+    has_lost_time: bool,
     /// How many rounds have ended since the fault struck.
     rounds_since_fault: usize,
     /// Each parent's last response.
@@ -66,9 +70,9 @@ impl<'a> Run<'a> {
         if harness.parents().is_empty() && case.settings.steps.is_empty() {
             return Err(harness.no_parent());
         }
-        let (seeds, rounds_since_fault, responses, idle, stage, touched) = Default::default();
+        let (seeds, has_lost_time, rounds_since_fault, responses, idle, stage, touched) = Default::default();
         let saboteur = Saboteur::new(harness.environment.clone());
-        Ok(Self { harness, case, saboteur, seeds, rounds_since_fault, responses, idle, stage, touched })
+        Ok(Self { harness, case, saboteur, seeds, has_lost_time, rounds_since_fault, responses, idle, stage, touched })
     }
 
     /// Stage 0 is the input as it stands, and each later one begins with a step.
@@ -98,7 +102,11 @@ impl<'a> Run<'a> {
             environment.catch_up();
         }
         if let Some(seeds) = &self.seeds {
-            let seed = &seeds[usize::from(self.saboteur.state.lock().witnessed.is_some())];
+            let is_redrawn = self.saboteur.state.lock().witnessed.is_some() && seeds[0] != seeds[1];
+            if is_redrawn && !std::mem::replace(&mut self.has_lost_time, true) {
+                environment.clock.origin_ms.fetch_add(LOST_MS, Ordering::Relaxed);
+            }
+            let seed = &seeds[usize::from(is_redrawn)];
             *environment.clock.seed.lock() = Sha256::digest(format!("{seed} {}", self.harness.title(parent))).into();
         }
         tokio::select! {
@@ -201,7 +209,7 @@ impl<'a> Run<'a> {
         let origin_ms = &self.harness.environment.clock.origin_ms;
         let now_ms = origin_ms.load(Ordering::Relaxed);
         origin_ms.store(now_ms.saturating_add(1000), Ordering::Relaxed);
-        for parent in &self.idle {
+        for parent in self.idle.iter().filter(|_| self.seeds.is_none()) {
             let Some((subject, evaluation)) = self.harness.peek(parent).await else { continue };
             let plan = evaluation.plan.ok().filter(|_| subject.phase == Phase::Active && !subject.parent.marks.paused);
             if let Some(write) = plan.unwrap_or_default().children.first() {
@@ -220,10 +228,14 @@ impl<'a> Run<'a> {
     fn make_ready(&mut self) -> bool {
         let Harness { environment, controllers, scripted, .. } = &mut self.harness;
         let mut cluster = environment.cluster_mut();
+        // Expected results rest on a namesake staying as it is. Under faults it must be as the one that it replaces.
+        let is_same = |then: &Object, now: &Object| {
+            then.generation == now.generation && (self.seeds.is_none() || then.uid == now.uid)
+        };
         let is_ours_to_set = |(id, object): &(&Id, &Arc<Object>)| {
             self.case.settings.auto_ready != Some(false)
                 && !object.terminating
-                && scripted.get(&object.uid) != Some(&object.generation)
+                && !scripted.get(id).is_some_and(|then| is_same(then, object))
                 && controllers.iter().all(|controller| {
                     object.label(PLUGIN_LABEL) == Some(&controller.identity.plugin)
                         && (controller.parent.name != id.0 || controller.spec.status_owner() == StatusOwner::None)
@@ -236,7 +248,7 @@ impl<'a> Run<'a> {
         for (id, object, status) in cluster.all().filter(is_ours_to_set).filter_map(status).collect::<Vec<_>>() {
             // Built-in kinds have no schema here that could refuse it.
             let _ = cluster.merge(&id, "kube-controller-manager", &serde_json::json!({"status": status}));
-            scripted.insert(object.uid.clone(), object.generation);
+            scripted.insert(id, object);
         }
         cluster.revision() != before
     }

@@ -3,6 +3,7 @@
 use super::stage::{content_of, diff};
 use crate::yaml;
 use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,8 +14,14 @@ use windlass_core::{
     simulation::cluster::{Id, describe},
 };
 
+/// A shorter value could be found in another by chance.
+const SHORTEST_RANDOM: usize = 6;
+
+/// An object's name, and a JSON pointer into it.
+pub type Field = (String, String);
+
 /// By name. Objects with generated names go by their prefix, so one name may stand for several.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Snapshot(BTreeMap<String, Vec<Value>>);
 
 fn scrub(value: &mut Value, stand_ins: &[(String, String)]) {
@@ -72,6 +79,65 @@ impl Snapshot {
         self.0.retain(|name, _| other.0.contains_key(name));
         self.0.values_mut().flatten().for_each(|object| drop(json::take(object, "status")));
         self
+    }
+
+    /// By object and JSON pointer. A Secret's values are decoded.
+    fn leaves(&self) -> BTreeMap<Field, String> {
+        fn walk(name: &str, pointer: String, value: &Value, leaves: &mut BTreeMap<Field, String>) {
+            json::members(value)
+                .for_each(|(key, member)| walk(name, format!("{pointer}/{}", json::escape(key)), member, leaves));
+            (json::items(value).iter().enumerate())
+                .for_each(|(index, item)| walk(name, format!("{pointer}/{index}"), item, leaves));
+            if !value.is_object() && !value.is_array() {
+                let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+                let decoded = BASE64_STANDARD
+                    .decode(&text)
+                    .ok()
+                    .filter(|_| name.starts_with("Secret ") && pointer.starts_with("/data/"));
+                leaves.insert(
+                    (name.into(), pointer),
+                    decoded.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or(text),
+                );
+            }
+        }
+        let mut leaves = BTreeMap::new();
+        self.0.iter().for_each(|(name, objects)| {
+            objects.iter().take(1).for_each(|one| walk(name, String::new(), one, &mut leaves))
+        });
+        leaves
+    }
+
+    /// The fields that both have, with different values.
+    pub fn fields_that_differ(&self, other: &Self) -> Vec<Field> {
+        let theirs = other.leaves();
+        let differs = |(field, ours): &(Field, String)| theirs.get(field).is_some_and(|theirs| theirs != ours);
+        self.leaves().into_iter().filter(differs).map(|(field, _)| field).collect()
+    }
+
+    pub fn without(mut self, fields: &[Field]) -> Self {
+        for (name, pointer) in fields {
+            let objects = self.0.get_mut(name).into_iter().flatten();
+            objects.filter_map(|object| object.pointer_mut(pointer)).for_each(|value| *value = "(not compared)".into());
+        }
+        self
+    }
+
+    /// Of each status, only the conditions stay.
+    pub fn without_status_fields(mut self) -> Self {
+        let statuses = self.0.values_mut().flatten().filter_map(|object| object.get_mut("status")?.as_object_mut());
+        statuses.for_each(|status| status.retain(|key, _| key == "conditions"));
+        self
+    }
+
+    /// Two of these fields, of which one holds the other here and does not in `faulted`.
+    pub fn parted_copy<'a>(&self, faulted: &Self, random: &'a [Field]) -> Option<[&'a Field; 2]> {
+        let sides = [self.leaves(), faulted.leaves()];
+        let holds = |side: usize, [value, copy]: [&Field; 2]| {
+            let (value, copy) = sides[side].get(value).zip(sides[side].get(copy))?;
+            Some(value.len() >= SHORTEST_RANDOM && copy.contains(value))
+        };
+        let pairs = random.iter().flat_map(|value| random.iter().map(move |copy| [value, copy]));
+        pairs.into_iter().find(|pair| holds(0, *pair) == Some(true) && holds(1, *pair) == Some(false))
     }
 
     /// `None` if there is none.

@@ -89,6 +89,29 @@ fn a_status_that_takes_a_write_for_granted_is_caught_in_its_step() {
 }
 
 #[test]
+fn two_copies_of_a_password_that_can_come_apart_are_caught() {
+    let once = |object: Value| json!({"object": object, "update": "create-only"});
+    let copy = config_map("url", json!({"url": "db://me:${/results/random}@host"}));
+    let report = failure(json!({"children": [once(secret("${/results/random}")), once(copy)]}));
+    assert_has(&report, &["data.password of Secret default/db and data.url of ConfigMap default/url no longer agree"]);
+}
+
+#[test]
+fn a_name_from_the_time_that_only_the_status_remembers_is_caught() {
+    let name = json!({"$if": "/parent/status/name", "then": "${/parent/status/name}", "else": "m${/nowMs}"});
+    let child = with(config_maps(), json!({"metadata": {"name": name}}));
+    assert_has(&failure(json!({"children": [child], "status": {"name": name}})), &["one delete more"]);
+}
+
+#[test]
+fn a_status_may_tell_of_a_childs_version_and_age() {
+    let of_child = |field: &str| json!({"$get": format!("/reads/mine/0/metadata/{field}")});
+    let status = json!({"version": of_child("resourceVersion"), "created": of_child("creationTimestamp")});
+    let script = json!({"children": [secret("fixed"), config_map("other", json!({}))], "status": status});
+    with_faults(script, json!({"steps": [{"wait": "1h"}]})).success();
+}
+
+#[test]
 fn a_case_that_stops_short_of_rest_says_that_it_met_no_fault() {
     assert_has(&with_faults(json!({}), json!({"passes": 1})).success(), &["no faults, since spec.passes"]);
 }

@@ -68,6 +68,7 @@ pub struct Cluster {
     /// The UIDs of deleted objects. An owner that was never here is taken to exist.
     gone: HashSet<Box<str>>,
     generated: u64,
+    uid_salt: &'static str,
 }
 
 impl Cluster {
@@ -106,7 +107,7 @@ impl Cluster {
     /// The same for the same history, and different for a namesake of a deleted object.
     pub fn uid_for(&self, id: &Id) -> String {
         let uid = |life: usize| {
-            let seed = format!("{}/{}/{life}", id.0.group(), describe(id));
+            let seed = format!("{}/{}/{life}{}", id.0.group(), describe(id), self.uid_salt);
             let hex = json::short_hash(&seed) + &json::short_hash(seed + "+");
             [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-")
         };
@@ -182,6 +183,12 @@ impl Cluster {
             // It was stored once, so it can be stored again.
             let _ = self.put(id, self.terminating(live));
         }
+    }
+
+    /// From here on, UIDs and versions are other than they would have been.
+    pub fn perturb(&mut self) {
+        self.uid_salt = "+";
+        self.revision += 1_000;
     }
 
     /// Gives an object another UID, as when it is deleted and made again from a copy.
