@@ -11,7 +11,7 @@ use std::time::Duration;
 const CHANNEL: &str = "https://conda.anaconda.org/conda-forge/linux-64";
 const PINNED_FOR_THIS_PLATFORM: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 
-/// The programs are statically linked, so the packages' own dependencies are not needed.
+/// The programs link only to the C runtime, so the packages' own dependencies are not needed.
 struct Package {
     archive: &'static str,
     sha256: &'static str,
@@ -48,6 +48,21 @@ const PACKAGES: &[Package] = &[
         archive: "cosign-3.0.4-ha1ccbab_0.conda",
         sha256: "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
         programs: &["cosign"],
+    },
+    Package {
+        archive: "actionlint-1.7.12-h8bc977c_0.conda",
+        sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+        programs: &["actionlint"],
+    },
+    Package {
+        archive: "cargo-deny-0.19.0-hb17b654_0.conda",
+        sha256: "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",
+        programs: &["cargo-deny"],
+    },
+    Package {
+        archive: "syft-1.44.0-hfc2019e_0.conda",
+        sha256: "52dd0df33a38f6c4d226431bba6da36e6af9a7ed85d1f30c6909bb307bca5f90",
+        programs: &["syft"],
     },
 ];
 
