@@ -1,5 +1,5 @@
 image:
-  # Where you pushed the image built from deploy/Containerfile. Required.
+  # Where you pushed the image from `make image`. Required.
   repository: ""
   # Defaults to the chart's appVersion. A digest takes precedence.
   tag: ""
@@ -42,9 +42,22 @@ monitoring:
   # For the selectors of your Prometheus.
   labels: {}
 
+# The request covers the host and one compile of a large guest, which takes up to 700 MiB. A lower limit lowers it too.
 # There is no memory limit, since the need grows with the objects that the plugins watch.
 resources:
-  requests: {cpu: 100m, memory: 256Mi}
+  requests: {cpu: 100m, memory: 1Gi}
+
+# On OpenShift the Pod names no user or group, since the cluster assigns them. `auto` asks the cluster, which
+# `helm template` cannot do: give that true.
+openShift: auto
+
+# Has the API server queue the host's lease requests apart from its writes.
+flowSchema:
+  enabled: false
+  # An existing PriorityLevelConfiguration.
+  priorityLevel: leader-election
+  # The lowest that matches wins, and Kubernetes' own schema for service accounts has 9000.
+  matchingPrecedence: 1000
 
 serviceAccountAnnotations: {}
 podAnnotations: {}

@@ -37,3 +37,27 @@ subjects:
     name: {{ .root.Release.Name | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}
+
+{{/* Not empty where the cluster gives each namespace its own user and group, and refuses any other. */}}
+{{- define "windlass.isOpenShift" -}}
+{{- $detected := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- if kindIs "bool" .Values.openShift | ternary .Values.openShift $detected }}true{{ end }}
+{{- end }}
+
+{{/* A quantity of memory in bytes, or 0 if it is not one. */}}
+{{- define "windlass.bytes" -}}
+{{- $units := dict "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "P" 1e15 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 "Pi" 1125899906842624 "m" 1e-3 }}
+{{- $unit := regexFind "[A-Za-z]*$" (toString .) }}
+{{- mulf (toString . | trimSuffix $unit) (get $units $unit | default 1) | int64 }}
+{{- end }}
+
+{{/* Kubernetes refuses a request above the limit, and values that set only a limit may be below the default request. */}}
+{{- define "windlass.resources" -}}
+{{- $resources := .Values.resources | default dict | deepCopy }}
+{{- $limit := get ($resources.limits | default dict) "memory" }}
+{{- $request := get ($resources.requests | default dict) "memory" }}
+{{- if and $limit (gt (include "windlass.bytes" $request | int64) (include "windlass.bytes" $limit | int64)) }}
+{{- $_ := set $resources.requests "memory" $limit }}
+{{- end }}
+{{- toJson $resources }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- $repository := required "set image.repository to the image built from deploy/Containerfile" .Values.image.repository -}}
+{{- $repository := required "set image.repository to where you pushed the image from `make image`" .Values.image.repository -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -25,9 +25,11 @@ spec:
       serviceAccountName: {{ .Release.Name | quote }}
       securityContext:
         runAsNonRoot: true
+        {{- if not (include "windlass.isOpenShift" .) }}
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: windlass
@@ -77,7 +79,7 @@ spec:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{ toJson .Values.resources }}
+          resources: {{ include "windlass.resources" . }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
