@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     api::request::Method,
-    k8s::{json, key::Key, kind::KindName},
+    k8s::{json, key::Key, kind::KindName, object::Object},
     pass::{desired::fold_string_data, subject::Subject, write::Action},
     simulation::{
         cluster::{Id, Record},
@@ -135,11 +135,13 @@ struct Referee {
     world: World,
     /// By the child's UID.
     deeds: HashMap<Box<str>, Deed>,
+    /// Every name that each actor has ever had a child under.
+    made: HashSet<(usize, Id)>,
 }
 
 impl Referee {
     fn after(namespaced: bool, history: &[Happening]) -> Self {
-        let mut referee = Self { world: World::new(namespaced), deeds: HashMap::new() };
+        let mut referee = Self { world: World::new(namespaced), deeds: HashMap::new(), made: HashSet::new() };
         history.iter().for_each(|happening| referee.play(happening));
         referee
     }
@@ -247,8 +249,13 @@ impl Referee {
         Written { write, record: Record { id, before, after, .. } }: &Written,
     ) {
         let deed = before.as_ref().and_then(|before| self.deeds.remove(&before.uid));
+        let is_orphan_of_actor = |object: &Object| {
+            let is_left = deed.as_ref().map_or(object.controller.is_none(), |deed| deed.actor == actor);
+            is_left && object.marks.has_made_for && self.made.contains(&(actor, id.clone()))
+        };
         let allowed = match (before, &deed) {
             (None, _) => true,
+            (Some(before), _) if write.action == Action::Adopt && is_orphan_of_actor(before) => true,
             (Some(_), Some(deed)) if deed.actor == actor && *deed.parent_uid == *parent_uid => true,
             (Some(_), Some(deed)) => deed.actor == actor && deed.retained && write.method == Method::MergePatch,
             (Some(before), None) => {
@@ -260,6 +267,7 @@ impl Referee {
         if let Some(after) = after.as_ref().filter(|_| write.action != Action::Release) {
             let retained = deed.is_some_and(|deed| deed.retained);
             self.deeds.insert(after.uid.clone(), Deed { actor, parent_uid: parent_uid.into(), retained });
+            self.made.insert((actor, id.clone()));
         }
     }
 
