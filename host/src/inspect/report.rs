@@ -109,7 +109,7 @@ fn tree(reconciler: &Reconciler, parent: &Object, all: &[Arc<Reconciler>], ances
     for (kind, children) in reconciler.controller.children.iter().zip(reconciler.observed(parent, &Probed::default())) {
         let name = &kind.kind.name;
         for child in children {
-            let (health, why) = match Health::of(name, &child) {
+            let (health, why) = match Health::at(name, &child, reconciler.runtime.unix_ms()) {
                 Health::Healthy => ("Healthy", None),
                 Health::Progressing(why) => ("Progressing", Some(why)),
                 Health::Failed(why) => ("Failed", Some(why)),

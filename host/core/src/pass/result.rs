@@ -38,12 +38,12 @@ impl WriteResult {
     }
 
     /// The child, if the write leaves it unhealthy.
-    pub fn lagging(&self) -> Option<Lagging> {
+    pub fn lagging(&self, now_ms: u64) -> Option<Lagging> {
         let Write { action, kind, key, .. } = &self.write;
         let health = match (action, &self.effect) {
             (Action::Recreate, _) => Health::Progressing("being replaced".into()),
             (Action::Mark, _) => Health::Progressing("being updated".into()),
-            (_, Effect::Stored(child)) => Health::of(&kind.name, child),
+            (_, Effect::Stored(child)) => Health::at(&kind.name, child, now_ms),
             _ => Health::Healthy,
         };
         (health != Health::Healthy).then(|| (format!("{} {}", kind.name.kind, key.name), health))

@@ -7,21 +7,21 @@ use serde_json::{Value, json};
 pub fn healthy_status(kind: &KindName, object: &Object, now: &str) -> Option<Value> {
     let holds = |name: &str| json!([{"type": name, "status": "True", "lastTransitionTime": now}]);
     let (replicas, generation) = (object.value()["spec"]["replicas"].as_i64().unwrap_or(1), object.generation);
-    let mut running = json!({
-        "observedGeneration": generation, "replicas": replicas, "readyReplicas": replicas, "availableReplicas": replicas,
-    });
+    let running = |more: &[&str]| {
+        let counts = ["replicas", "readyReplicas", "availableReplicas"].iter().chain(more);
+        counts.map(|count| (*count, json!(replicas))).chain([("observedGeneration", json!(generation))]).collect()
+    };
     Some(match (kind.group(), &*kind.kind) {
-        ("apps", "ReplicaSet") => running,
-        ("apps", "Deployment" | "StatefulSet") => {
-            running["updatedReplicas"] = replicas.into();
-            running
-        }
+        ("apps", "ReplicaSet") => running(&["fullyLabeledReplicas"]),
+        ("apps", "Deployment") => running(&["updatedReplicas"]),
+        ("apps", "StatefulSet") => running(&["updatedReplicas", "currentReplicas"]),
         ("apps", "DaemonSet") => json!({
             "observedGeneration": generation, "desiredNumberScheduled": 1, "currentNumberScheduled": 1,
             "updatedNumberScheduled": 1, "numberReady": 1, "numberAvailable": 1, "numberMisscheduled": 0,
         }),
         ("batch", "Job") => json!({"succeeded": 1, "conditions": holds("Complete")}),
         ("", "Pod") => json!({"phase": "Running", "conditions": holds("Ready")}),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => json!({"conditions": holds("Established")}),
         _ => return None,
     })
 }

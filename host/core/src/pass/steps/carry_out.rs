@@ -49,7 +49,7 @@ impl Pass<'_> {
         let written: Vec<_> = self.done[first..]
             .iter()
             .filter(|done| managed && !done.write.is_to(&self.parent))
-            .filter_map(WriteResult::lagging)
+            .filter_map(|done| done.lagging(self.runtime().unix_ms()))
             .collect();
 
         let pruned = self.braked(&brake).in_any_order(plan.take_prune(&self.failures)).await;

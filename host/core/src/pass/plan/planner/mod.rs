@@ -197,10 +197,12 @@ impl<'a, O: Observed> Planner<'a, O> {
     }
 
     fn note_health(&mut self, kind: &Kind, child: &Object) -> bool {
-        let health = Health::of(&kind.name, child);
+        let health = Health::at(&kind.name, child, self.situation.now_ms);
         let healthy = health == Health::Healthy;
         if !healthy {
             self.plan.lagging.push((format!("{} {}", kind.name.kind, child.key.name), health));
+            let fails_in = Health::fails_in(&kind.name, child, self.situation.now_ms);
+            self.plan.requeue_after = self.plan.requeue_after.into_iter().chain(fails_in).min();
         }
         healthy
     }
