@@ -22,6 +22,12 @@ const TERMINAL: &[&str] = &[
     "ValidationError",
 ];
 
+/// Errors that contradict what the same pass has just read, as AWS's reads can be behind its writes.
+const LAGGING: &[&str] = &["AlreadyExistsException", "DeleteConflict", "EntityAlreadyExists", "NoSuchEntity"];
+
+/// IAM's and Backup's words for a policy that names a role or user who may be too new for them to know.
+const UNKNOWN_PRINCIPAL: &[&str] = &["Invalid principal in policy", "Provided principal is not valid"];
+
 pub struct Service {
     pub origin: String,
     name: &'static str,
@@ -155,6 +161,8 @@ fn error(status: StatusCode, code: Option<&str>, message: Option<&str>) -> ApiEr
     let is_reason =
         |code: &&str| code.starts_with(char::is_uppercase) && code.chars().all(|c| c.is_ascii_alphanumeric());
     match code.filter(is_reason) {
+        Some(code) if LAGGING.contains(&code) => ApiError::lagging(code, message),
+        Some(code) if UNKNOWN_PRINCIPAL.iter().any(|words| message.contains(words)) => ApiError::retry(code, message),
         Some(code) if TERMINAL.contains(&code) && status.is_client_error() => ApiError::terminal(code, message),
         Some(code) => ApiError::retry(code, message),
         None => ApiError::retry(format!("Http{}", status.as_u16()), message),

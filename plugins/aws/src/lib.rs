@@ -3,6 +3,7 @@
 mod api;
 mod lifecycle;
 mod policy;
+mod propagation;
 mod role;
 #[cfg(test)]
 mod tests;

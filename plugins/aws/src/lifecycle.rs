@@ -1,10 +1,12 @@
 //! What both kinds share: annotations, ownership and ACK's status.
 
 use crate::Config;
+use crate::propagation::{LastWrite, Memory};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use windlass_sdk::external::{Adoption, ApiError, ApiResult, Found, Manager, Progress, Remote, Report};
+use windlass_sdk::jiff::SignedDuration;
 use windlass_sdk::prelude::*;
 use windlass_sdk::{Condition, Outcome};
 
@@ -21,6 +23,8 @@ pub trait AwsKind: CustomResource<Status = Status<Self::Details>> + Serialize + 
     type Remote: Remote;
     /// The kind's own status fields.
     type Details: Default + Serialize;
+    /// For how long after a write a read can still miss it, though an earlier read has shown the resource.
+    const SETTLING: SignedDuration = SignedDuration::ZERO;
 
     fn manager(object: &Object<Self>, context: &Context<Config>) -> Manager<Self::Remote>;
     fn details(found: &Found) -> Self::Details;
@@ -32,11 +36,20 @@ pub struct Status<Details> {
     /// Where the resource is in AWS.
     #[serde(skip_serializing_if = "Option::is_none")]
     ack_resource_metadata: Option<ResourceMetadata>,
+    /// The latest write that AWS may need time to show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_write: Option<LastWrite>,
     #[serde(flatten)]
     details: Details,
     #[serde(default)]
     #[schemars(skip)]
     conditions: Vec<Condition>,
+}
+
+impl<Details> Status<Details> {
+    fn has(&self, condition: &str) -> bool {
+        self.conditions.iter().any(|one| one.type_ == condition)
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -76,18 +89,35 @@ pub fn columns(crd: Crd) -> Crd {
 fn reconcile<K: AwsKind>(object: &Object<K>, context: &Context<Config>) -> Result<Response> {
     // A mistyped deletion policy is better found now than when the object is deleted.
     let checked = check_region(object, context).and_then(|()| retains(object)).and_then(|_| adoption(object));
-    let report = checked.map_or_else(Report::failed, |adoption| K::manager(object, context).sync(adoption));
-    Ok(respond(object, &report))
+    let memory = memory(object, context);
+    let manager = K::manager(object, context).expecting(memory.expected());
+    let report = checked.map_or_else(Report::failed, |adoption| manager.sync(adoption));
+    Ok(respond(object, &report, &memory))
 }
 
 fn finalize<K: AwsKind>(object: &Object<K>, context: &Context<Config>) -> Result<Response> {
-    let manager = K::manager(object, context);
+    let memory = memory(object, context);
+    let manager = K::manager(object, context).expecting(memory.expected());
     let report = match (retains(object), check_region(object, context)) {
         (Ok(true), _) => manager.retain(),
         (Ok(false), Ok(())) => manager.delete(),
         (Err(error), _) | (_, Err(error)) => Report::failed(error),
     };
-    Ok(if report.result.is_ok() { report.response() } else { respond(object, &report) })
+    Ok(if report.result.is_ok() { report.response() } else { respond(object, &report, &memory) })
+}
+
+fn memory<K: AwsKind>(object: &Object<K>, context: &Context<Config>) -> Memory {
+    let (status, metadata) = (object.status.as_ref(), &object.metadata);
+    let has_end = |status: &Status<K::Details>| status.ack_resource_metadata.is_some() || status.has("ACK.Terminal");
+    let deleted_at = metadata.deletion_timestamp.as_ref().map(|time| time.0);
+    Memory {
+        last_write: status.and_then(|status| status.last_write.clone()),
+        generation: metadata.generation,
+        born_at: metadata.creation_timestamp.as_ref().map(|time| time.0),
+        interrupted_at: deleted_at.filter(|_| !status.is_some_and(has_end)),
+        settling: K::SETTLING,
+        now: context.now(),
+    }
 }
 
 /// The annotation's value, which must be one of `allowed`.
@@ -131,21 +161,32 @@ fn check_region<K: AwsKind>(object: &Object<K>, context: &Context<Config>) -> Ap
     }
 }
 
-fn respond<K: AwsKind>(object: &Object<K>, report: &Report) -> Response {
+fn respond<K: AwsKind>(object: &Object<K>, report: &Report, memory: &Memory) -> Response {
     let previous = object.status.as_ref();
     let mut status = match (&report.found, &report.result) {
         (Some(found), _) => {
             let ack_resource_metadata = Some(ResourceMetadata::of(&found.id));
-            json!(Status { ack_resource_metadata, details: K::details(found), conditions: Vec::new() })
+            json!(Status {
+                ack_resource_metadata,
+                last_write: None,
+                details: K::details(found),
+                conditions: Vec::new()
+            })
         }
         // A failed read says nothing new about the resource.
         (None, Err(error)) if error.code != "NotOwned" && previous.is_some() => json!(previous),
+        (None, Ok(Progress::Propagating)) if previous.is_some() => json!(previous),
         (None, _) => json!({}),
     };
-    let was_adopted = previous.is_some_and(|status| status.conditions.iter().any(|one| one.type_ == "ACK.Adopted"));
+    let was_adopted = previous.is_some_and(|status| status.has("ACK.Adopted"));
     status["conditions"] = json!(conditions(report, report.adopted || was_adopted));
+    let memory = memory.after(report);
+    status["lastWrite"] = json!(memory.last_write);
 
-    let response = report.response().status(status);
+    let mut response = report.response().status(status);
+    if let Some(delay) = memory.second_look(report) {
+        response = response.requeue_after(delay);
+    }
     match &report.result {
         Ok(Progress::Created) => response.event(Event::normal("Created", "created the resource in AWS")),
         Ok(Progress::Adopting(spec)) => {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use windlass_sdk::external::{ApiError, ApiResult, Found, Manager, Remote, SubResource};
+use windlass_sdk::jiff::SignedDuration;
 use windlass_sdk::prelude::*;
 use windlass_sdk::serde_json::Map;
 
@@ -50,6 +51,7 @@ impl CustomResource for Role {
 impl AwsKind for Role {
     type Remote = IamRole;
     type Details = Details;
+    const SETTLING: SignedDuration = SignedDuration::from_secs(10);
 
     fn manager(object: &Object<Self>, context: &Context<Config>) -> Manager<IamRole> {
         let role = IamRole { api: Service::iam(context.config()), name: object.spec.name.clone() };
@@ -66,7 +68,11 @@ fn inline_policies() -> SubResource<IamRole> {
     SubResource::<IamRole>::collection(
         "inlinePolicies",
         |role, at| {
-            let pages = role.api.read_pages("ListRolePolicies", &[("RoleName", at.key)])?;
+            let pages = match role.api.read_pages("ListRolePolicies", &[("RoleName", at.key)]) {
+                // It is the role that is missing here, which says nothing of its policies.
+                Err(error) if error.code == NOT_FOUND => return Err(ApiError::lagging("NoSuchRole", error.message)),
+                pages => pages?,
+            };
             Ok(pages.iter().flat_map(|page| page.members("PolicyNames")).map(|name| name.text.clone()).collect())
         },
         |role, at| {

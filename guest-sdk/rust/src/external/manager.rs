@@ -20,12 +20,25 @@ pub enum Adoption {
     AdoptOrCreate,
 }
 
+/// What was written so recently that an eventually consistent API may not show it yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Expected {
+    /// Every read is believed.
+    Nothing,
+    /// The parent resource and its owner. While a read lacks either, the manager waits.
+    Parent,
+    /// Those, and every sub-resource in the spec. One that a read lacks is not written again.
+    Spec,
+}
+
 /// How far a pass got.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Progress {
     /// The parent resource was created. Its sub-resources are written on the next pass.
     Created,
+    /// The API does not show an earlier write yet.
+    Propagating,
     /// Adoption waits until this merge patch is applied to the object's spec.
     Adopting(Value),
     /// Everything matches the spec.
@@ -43,6 +56,8 @@ pub struct Report {
     pub found: Option<Found>,
     /// This pass took it over.
     pub adopted: bool,
+    /// This pass changed a field or a sub-resource.
+    pub changed: bool,
     /// How the pass ended.
     pub result: ApiResult<Progress>,
 }
@@ -50,7 +65,7 @@ pub struct Report {
 impl Report {
     /// A pass that failed before it read anything.
     pub fn failed(error: ApiError) -> Self {
-        Self { found: None, adopted: false, result: Err(error) }
+        Self { found: None, adopted: false, changed: false, result: Err(error) }
     }
 
     /// The outcome that fits.
@@ -59,6 +74,7 @@ impl Report {
         match &self.result {
             Ok(Progress::Synced | Progress::Released) => Outcome::Done,
             Ok(Progress::Created) => waiting("Created", "the resource exists; its settings come next"),
+            Ok(Progress::Propagating) => waiting("Propagating", "the API does not show a recent change yet"),
             Ok(Progress::Adopting(_)) => waiting("Adopting", "copying the resource's settings into the spec"),
             Err(error) => Error::from(error.clone()).outcome,
         }
@@ -66,12 +82,13 @@ impl Report {
 
     /// A response with that outcome. Add the status to it, and the patch of [`Progress::Adopting`].
     pub fn response(&self) -> Response {
-        let requeue_after = (self.result == Ok(Progress::Created)).then_some(AFTER_CREATE);
+        let requeue_after =
+            matches!(self.result, Ok(Progress::Created | Progress::Propagating)).then_some(AFTER_CREATE);
         Response { outcome: self.outcome(), requeue_after, ..Response::leave_children() }
     }
 
     fn of(pass: impl FnOnce(&mut Self) -> ApiResult<Progress>) -> Self {
-        let mut report = Self { found: None, adopted: false, result: Ok(Progress::Synced) };
+        let mut report = Self { found: None, adopted: false, changed: false, result: Ok(Progress::Synced) };
         report.result = pass(&mut report);
         report
     }
@@ -83,13 +100,19 @@ pub struct Manager<R> {
     remote: R,
     owner: String,
     spec: Value,
+    expected: Expected,
     sub_resources: Vec<SubResource<R>>,
 }
 
 impl<R: Remote> Manager<R> {
     /// `owner` is the object's UID, and `spec` its spec as JSON.
     pub fn new(remote: R, owner: impl Into<String>, spec: Value) -> Self {
-        Self { remote, owner: owner.into(), spec, sub_resources: Vec::new() }
+        Self { remote, owner: owner.into(), spec, expected: Expected::Nothing, sub_resources: Vec::new() }
+    }
+
+    /// Says what to wait for. The caller records when it was written, and stops expecting it after a while.
+    pub fn expecting(self, expected: Expected) -> Self {
+        Self { expected, ..self }
     }
 
     /// Adds a sub-resource. They are written in this order and removed in reverse.
@@ -100,8 +123,8 @@ impl<R: Remote> Manager<R> {
 
     /// Creates or adopts the resource, or changes whatever differs from the spec.
     pub fn sync(&self, adoption: Adoption) -> Report {
-        Report::of(|report| {
-            let Some(found) = self.remote.get()? else { return self.create(adoption) };
+        self.pass(|report, found| {
+            let Some(found) = found else { return self.create(adoption) };
             if !self.owns(&found) {
                 if let Some(patch) = self.prepare_adoption(&found, adoption)? {
                     return Ok(Progress::Adopting(patch));
@@ -111,10 +134,12 @@ impl<R: Remote> Manager<R> {
             }
             let found = report.found.insert(found);
             let mut errors = Errors::default();
-            let changed =
-                self.update_parent(found, &mut errors)? | self.update_sub_resources(found, true, &mut errors)?;
-            if changed {
-                report.found = self.remote.get()?.filter(|found| report.adopted || self.owns(found));
+            report.changed =
+                self.update_parent(found, &mut errors)? | self.update_sub_resources(found, false, &mut errors)?;
+            if report.changed
+                && let Some(fresh) = self.remote.get()?.filter(|found| report.adopted || self.owns(found))
+            {
+                *found = fresh;
             }
             errors.finish().map(|()| Progress::Synced)
         })
@@ -127,7 +152,7 @@ impl<R: Remote> Manager<R> {
                 .and_then(|()| self.remove_sub_resources(found))
                 .and_then(|()| self.remote.delete(found));
             // Also after a refused check, since an earlier pass may have died halfway.
-            deleted.map_err(|refusal| match self.restore() {
+            deleted.map_err(|refusal| match self.restore_after(&refusal) {
                 Err(error) if error != refusal => ApiError {
                     message: format!("{}; its settings could not be confirmed: {error}", refusal.message),
                     terminal: refusal.terminal && error.terminal,
@@ -144,9 +169,23 @@ impl<R: Remote> Manager<R> {
     }
 
     fn release_with(&self, release: impl FnOnce(&Found) -> ApiResult<()>) -> Report {
-        Report::of(|report| {
-            report.found = self.remote.get()?.filter(|found| self.owns(found));
+        self.pass(|report, found| {
+            report.found = found.filter(|found| self.owns(found));
             report.found.as_ref().map_or(Ok(()), release).map(|()| Progress::Released)
+        })
+    }
+
+    /// Reads the parent resource and goes on with it, unless the API is behind.
+    fn pass(&self, go_on: impl FnOnce(&mut Report, Option<Found>) -> ApiResult<Progress>) -> Report {
+        Report::of(|report| {
+            let (found, is_expected) = (self.remote.get()?, self.expected >= Expected::Parent);
+            if is_expected && !found.as_ref().is_some_and(|found| self.owns(found)) {
+                return Ok(Progress::Propagating);
+            }
+            match go_on(report, found) {
+                Err(error) if error.lagging && is_expected => Ok(Progress::Propagating),
+                result => result,
+            }
         })
     }
 
@@ -158,7 +197,10 @@ impl<R: Remote> Manager<R> {
         if adoption == Adoption::Adopt {
             return Err(ApiError::terminal("NothingToAdopt", format!("{} does not exist", self.remote.name())));
         }
-        self.remote.create(&self.spec, &self.owner).map(|()| Progress::Created)
+        match self.remote.create(&self.spec, &self.owner) {
+            Err(error) if error.lagging => Ok(Progress::Propagating),
+            created => created.map(|()| Progress::Created),
+        }
     }
 
     /// The patch that the spec needs before the resource may be claimed, if any.
@@ -198,13 +240,18 @@ impl<R: Remote> Manager<R> {
     }
 
     /// Whether anything was changed.
-    fn update_sub_resources(&self, found: &Found, may_delete: bool, errors: &mut Errors) -> ApiResult<bool> {
+    fn update_sub_resources(&self, found: &Found, is_restoring: bool, errors: &mut Errors) -> ApiResult<bool> {
         let mut changed = false;
         for sub in &self.sub_resources {
             let mut update = || {
                 let (wanted, observed) = (sub.wanted(&self.spec)?, sub.read(&self.remote, found)?);
                 for (item, change) in sub.changes(&wanted, &observed) {
-                    if may_delete || change != Change::Delete {
+                    let is_due = match change {
+                        Change::Create(_) => is_restoring || self.expected < Expected::Spec,
+                        Change::Update(_) => true,
+                        Change::Delete => !is_restoring,
+                    };
+                    if is_due {
                         sub.write(&self.remote, found, item, change)?;
                         changed = true;
                     }
@@ -225,10 +272,14 @@ impl<R: Remote> Manager<R> {
         Ok(())
     }
 
-    fn restore(&self) -> ApiResult<()> {
+    fn restore_after(&self, refusal: &ApiError) -> ApiResult<()> {
+        // The API may still count the sub-resources that just went, and would again after each restoring.
+        if refusal.lagging {
+            return Ok(());
+        }
         let Some(found) = self.remote.get()?.filter(|found| self.owns(found)) else { return Ok(()) };
         let mut errors = Errors::default();
-        self.update_sub_resources(&found, false, &mut errors)?;
+        self.update_sub_resources(&found, true, &mut errors)?;
         errors.finish()
     }
 }

@@ -8,7 +8,7 @@ mod sub_resource;
 #[cfg(test)]
 mod tests;
 
-pub use manager::{Adoption, Manager, Progress, Report};
+pub use manager::{Adoption, Expected, Manager, Progress, Report};
 pub use sub_resource::{At, Change, Key, SubResource};
 
 use serde_json::{Map, Value};
@@ -71,12 +71,20 @@ pub struct ApiError {
     pub message: String,
     /// Trying again will not help.
     pub terminal: bool,
+    /// It comes of an API that has yet to catch up with a recent change.
+    pub lagging: bool,
 }
 
 impl ApiError {
     /// A passing failure, such as throttling.
     pub fn retry(code: impl Into<String>, message: impl Display) -> Self {
-        Self { code: code.into(), message: message.to_string(), terminal: false }
+        Self { code: code.into(), message: message.to_string(), terminal: false, lagging: false }
+    }
+
+    /// A failure of an eventually consistent API, such as "not found" for what was just read, or "exists" for what
+    /// was not.
+    pub fn lagging(code: impl Into<String>, message: impl Display) -> Self {
+        Self { lagging: true, ..Self::retry(code, message) }
     }
 
     /// A failure that only a person can fix, such as invalid input.
@@ -101,7 +109,7 @@ impl From<crate::http::Error> for ApiError {
 }
 
 impl From<ApiError> for crate::Error {
-    fn from(ApiError { code, message, terminal }: ApiError) -> Self {
+    fn from(ApiError { code, message, terminal, .. }: ApiError) -> Self {
         if terminal { Self::stalled(code, message) } else { Self::retry(code, message) }
     }
 }

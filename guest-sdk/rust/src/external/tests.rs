@@ -242,3 +242,33 @@ fn hooks_surround_a_change_and_can_refuse_it() {
     assert_eq!(hooked(json!({"size": 1})).unwrap_err().code, "Permanent");
     assert_eq!(api.calls(), ["put id/", "after true"]);
 }
+
+#[test]
+fn what_is_expected_is_waited_for_and_neither_made_again_nor_abandoned() {
+    let api = synced();
+    let ours = api.0.borrow().parent.clone().unwrap();
+    let owned_by = |owner: Option<&str>| Some(Found { owner: owner.map(Into::into), ..ours.clone() });
+    let expecting = |expected| manager(&api, "me", &full()).expecting(expected);
+    for stale in [None, owned_by(None), owned_by(Some("predecessor"))] {
+        api.0.borrow_mut().parent = stale;
+        let manager = expecting(Expected::Parent);
+        for report in [manager.sync(Adoption::Never), manager.sync(Adoption::Adopt), manager.delete(), manager.retain()]
+        {
+            assert_eq!(report.result, Ok(Progress::Propagating));
+            assert!(report.response().requeue_after.is_some());
+        }
+    }
+    api.0.borrow_mut().parent = Some(ours.clone());
+    api.0.borrow_mut().settings.clear();
+    assert_eq!(expecting(Expected::Spec).sync(Adoption::Never).result, Ok(Progress::Synced));
+    assert!(api.calls().is_empty());
+    assert!(expecting(Expected::Parent).sync(Adoption::Never).changed);
+}
+
+#[test]
+fn a_delete_that_the_api_is_not_ready_for_puts_nothing_back() {
+    let api = synced();
+    api.fail("delete", ApiError::lagging("Conflict", ""));
+    assert_eq!(manager(&api, "me", &full()).delete().result.unwrap_err().code, "Conflict");
+    assert_eq!(api.calls().last().unwrap(), "delete");
+}

@@ -154,3 +154,37 @@ fn a_vault_in_use_is_looked_at_again_without_a_change() {
     let output = finalize(vault(json!({})));
     assert_eq!((output.reason(), output.requeue_after), ("InUse", Some(std::time::Duration::from_secs(60))));
 }
+
+#[test]
+fn a_missing_role_is_made_again_only_once_it_has_had_time_to_show() {
+    let _server = answering(404, None, "<ErrorResponse><Error><Code>NoSuchEntity</Code></Error></ErrorResponse>");
+    let written = "2026-01-01T00:00:00Z";
+    for (generation, now, is_waited_for) in [
+        (None, "2026-01-01T00:01:59Z", true),
+        (None, "2026-01-01T00:02:00Z", false),
+        (None, "2025-01-01T00:00:00Z", false),
+        (Some(1), "2026-01-01T00:00:09Z", true),
+        (Some(1), "2026-01-01T00:00:10Z", false),
+    ] {
+        let role = json!({
+            "metadata": {"uid": "u", "generation": 1}, "spec": {"name": "r"},
+            "status": {"lastWrite": {"time": written, "generation": generation}},
+        });
+        let at = || fake().now(now.parse().unwrap());
+        // With no trust policy, a create stalls.
+        let reason = if is_waited_for { "Propagating" } else { "InvalidSpec" };
+        assert_eq!(at().run_plugin(plugin, "role", role.clone()).reason(), reason, "{now}");
+        let deleted = at().phase(Phase::Deleting).run_plugin(plugin, "role", role);
+        assert_eq!(deleted.outcome != Outcome::Done, is_waited_for, "{now}");
+    }
+}
+
+#[test]
+fn a_role_whose_create_may_have_gone_unrecorded_is_looked_for_before_its_object_goes() {
+    let _server = answering(404, None, "<ErrorResponse><Error><Code>NoSuchEntity</Code></Error></ErrorResponse>");
+    let role = json!({"metadata": {"uid": "u", "deletionTimestamp": "2026-01-01T00:00:00Z"}, "spec": {"name": "r"}});
+    let at =
+        |now: &str| fake().now(now.parse().unwrap()).phase(Phase::Deleting).run_plugin(plugin, "role", role.clone());
+    assert_eq!(at("2026-01-01T00:00:09Z").reason(), "Propagating");
+    assert_eq!(at("2026-01-01T00:00:10Z").outcome, Outcome::Done);
+}

@@ -53,6 +53,11 @@ impl Front {
         self.state.faults.lock().insert(0, (operation, fault));
     }
 
+    /// Replaces the other faults, with no call in between.
+    pub fn inject_only(&self, operation: &'static str, fault: Fault) {
+        *self.state.faults.lock() = vec![(operation, fault)];
+    }
+
     pub fn heal(&self) {
         self.state.faults.lock().clear();
     }
@@ -153,7 +158,7 @@ fn paged(whole: &Value, member: &str, start: usize, size: usize) -> Reply {
     Reply::ok(&json!({member: items, "NextToken": (start + size < total).then(|| format!("page/{}", start + size))}))
 }
 
-fn read_call(stream: &TcpStream) -> Option<Call> {
+pub fn read_call(stream: impl Read) -> Option<Call> {
     let (mut reader, mut head) = (BufReader::new(stream), Vec::new());
     while !head.ends_with(b"\r\n\r\n") {
         reader.read_until(b'\n', &mut head).ok().filter(|read| *read > 0)?;
