@@ -2,12 +2,13 @@
 
 use crate::api::Api;
 use bytes::BytesMut;
-use http_body_util::BodyExt;
+use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::{
     any::Any,
     collections::BTreeMap,
+    pin::pin,
     sync::{Arc, Weak, atomic::Ordering},
     time::Duration,
 };
@@ -20,7 +21,7 @@ use windlass_core::{
     api::{
         error::ApiError,
         rejection::Rejection,
-        reply::parse_item,
+        reply::{Page, parse_item},
         request::{Selection, escape},
     },
     cache::{
@@ -181,7 +182,7 @@ impl Feed {
         self.watch()?.store.write().begin_list();
         let (mut listed, mut bytes, mut token) = (BTreeMap::new(), 0, None);
         loop {
-            let page = self.api.list(&self.selection, token.as_deref()).await?;
+            let page = self.page(token.as_deref()).await?;
             let watch = self.watch()?;
             for object in page.objects {
                 bytes += object.json.len();
@@ -197,6 +198,19 @@ impl Feed {
                 return Ok(page.version);
             }
         }
+    }
+
+    /// Those who wait for a first list learn that it hangs, long before the request is given up.
+    async fn page(&self, token: Option<&str>) -> Result<Page, Interruption> {
+        let mut page = pin!(self.api.list(&self.selection, token));
+        if let Ok(page) = timeout(STALENESS, &mut page).await {
+            return Ok(page?);
+        }
+        if self.watch()?.state() == SyncState::Loading {
+            let silence = ApiError::NoAnswer(format!("a list has waited for {} s", STALENESS.as_secs()));
+            self.report(&silence.into(), HICCUPS + 1, true);
+        }
+        Ok(page.await?)
     }
 
     /// A server that was restored from a backup takes a watch from a version that it has yet to reach, and says nothing.
@@ -236,9 +250,8 @@ impl Feed {
         let mut body = body?;
         self.watch()?.is_failing.store(false, Ordering::Relaxed);
         let mut buffer = BytesMut::new();
-        while let Ok(Some(frame)) = timeout(self.idle_timeout, body.frame()).await {
-            let Ok(data) = frame.map_err(ApiError::no_answer)?.into_data() else { continue };
-            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+        while let Ok(Some(data)) = timeout(self.idle_timeout, body.next()).await {
+            for piece in data?.split_inclusive(|byte| *byte == b'\n') {
                 match (piece.ends_with(b"\n"), buffer.is_empty()) {
                     (true, true) => self.handle(piece, version)?,
                     (ends, _) => {

@@ -1,5 +1,6 @@
 //! Finding the cluster, as kubectl does.
 
+use super::client::Client;
 use anyhow::{Context, Result};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use std::path::PathBuf;
@@ -15,8 +16,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// The server's address, and a client with the credentials that are on disk now.
-    pub(super) async fn client(&self) -> Result<(http::Uri, kube::Client)> {
+    /// A client with the credentials that are on disk now.
+    pub(super) async fn client(&self) -> Result<Client> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => {
@@ -37,13 +38,6 @@ impl Connection {
         if matches!(config.cluster_url.host(), Some("127.0.0.1" | "[::1]" | "localhost")) {
             config.proxy_url.take_if(is_environments);
         }
-        // The client would repeat any verb, and a repeated create by generateName makes two objects.
-        config.default_retry = false;
-        // Each request and watch has its own deadline, and these would set a timer for every read and write.
-        (config.read_timeout, config.write_timeout) = (None, None);
-        let server = config.cluster_url.clone();
-        // This may run a credential plugin, and wait for it.
-        let client = tokio::task::spawn_blocking(move || config.try_into()).await?;
-        Ok((server, client.context("cannot set up the Kubernetes client")?))
+        Client::new(config).await.context("cannot set up the Kubernetes client")
     }
 }

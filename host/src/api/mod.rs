@@ -1,5 +1,6 @@
 //! Requests to the API server, on raw JSON.
 
+mod client;
 pub mod connect;
 pub mod discovery;
 mod fence;
@@ -8,10 +9,9 @@ pub mod traffic;
 
 use crate::runtime::System;
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http_body_util::BodyExt;
-use kube::client::Body;
+use client::{Body, IMPERSONATE_USER};
+use futures::{TryStreamExt, future::BoxFuture};
+use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use rejection::Rejection;
 use serde_json::Value;
 use std::{fmt::Write, sync::Arc, time::Duration};
@@ -30,6 +30,7 @@ use windlass_core::{
 
 /// A little over the server's own limit, after which a request can no longer take effect.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
+
 #[derive(Clone)]
 pub struct Api {
     session: Arc<session::Session>,
@@ -41,15 +42,14 @@ pub struct Api {
 
 impl connect::Connection {
     pub async fn open(&self) -> anyhow::Result<Api> {
-        let (server, client) = self.client().await?;
-        let session = session::Session::new(self.clone(), server, client).into();
+        let session = session::Session::new(self.clone(), self.client().await?).into();
         Ok(Api { session, impersonated: None, accept: None, fence: Default::default(), traffic: None })
     }
 }
 
 impl Api {
     pub fn default_namespace(&self) -> String {
-        self.session.client().default_namespace().into()
+        self.session.client().config.default_namespace.clone()
     }
 
     pub fn session(&self) -> &session::Session {
@@ -74,27 +74,32 @@ impl Api {
     }
 
     async fn start(&self, method: http::Method, path: &str, body: Option<(&str, Vec<u8>)>) -> Result<Body, ApiError> {
-        if method != http::Method::GET && !self.fence.is_open() {
-            return Err(ApiError::Fenced);
-        }
-        let mut request = http::Request::builder().method(method).uri(path);
-        request = request.header(USER_AGENT, concat!("windlass/", env!("CARGO_PKG_VERSION")));
-        if let Some(user) = &self.impersonated {
-            request = request.header("Impersonate-User", &**user);
-        }
-        if let Some(media_types) = self.accept {
-            request = request.header(ACCEPT, media_types);
-        }
-        let request = match body {
-            Some((content_type, bytes)) => request.header(CONTENT_TYPE, content_type).body(bytes.into()),
-            None => request.body(Body::empty()),
+        let check_fence =
+            || if method == http::Method::GET || self.fence.is_open() { Ok(()) } else { Err(ApiError::Fenced) };
+        check_fence()?;
+        let (client, body) = (self.session.client(), body.map(|(media_type, bytes)| (media_type, Bytes::from(bytes))));
+        let make = || {
+            check_fence()?;
+            let mut request = http::Request::builder().method(&method).uri(client.url(path));
+            request = request.header(USER_AGENT, concat!("windlass/", env!("CARGO_PKG_VERSION")));
+            if let Some(user) = &self.impersonated {
+                request = request.header(IMPERSONATE_USER, &**user);
+            }
+            if let Some(media_types) = self.accept {
+                request = request.header(ACCEPT, media_types);
+            }
+            let request = match &body {
+                Some((media_type, bytes)) => {
+                    request.header(CONTENT_TYPE, *media_type).header(CONTENT_LENGTH, bytes.len()).body(bytes.clone())
+                }
+                None => request.body(Bytes::new()),
+            };
+            request.map_err(ApiError::no_answer)
         };
-        let response = self.session.client().send(request.map_err(ApiError::no_answer)?).await;
-        let is_unauthorized = |response: &http::Response<Body>| response.status() == http::StatusCode::UNAUTHORIZED;
-        if response.as_ref().map_or_else(|error| matches!(error, kube::Error::Auth(_)), is_unauthorized) {
+        let response = client.send(&make).await?;
+        if response.status() == http::StatusCode::UNAUTHORIZED {
             self.session.note_refused();
         }
-        let response = response.map_err(ApiError::no_answer)?;
         if response.status().is_success() {
             self.session.note_accepted();
             return Ok(response.into_body());
@@ -102,9 +107,9 @@ impl Api {
         let (head, mut body) = response.into_parts();
         let mut text = vec![];
         while text.len() < rejection::MAX_BYTES
-            && let Some(Ok(frame)) = body.frame().await
+            && let Ok(Some(piece)) = body.try_next().await
         {
-            text.extend_from_slice(&frame.into_data().unwrap_or_default());
+            text.extend_from_slice(&piece);
         }
         let rejection = Rejection::parse(head.status.as_u16(), &text).with_retry_after(head.headers.get(RETRY_AFTER));
 
@@ -118,8 +123,11 @@ impl Api {
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<Bytes, ApiError> {
         let _in_flight = self.traffic.as_ref().map(|traffic| traffic.begin(&method, path));
-        let exchange =
-            async { self.start(method, path, body).await?.collect_bytes().await.map_err(ApiError::no_answer) };
+        let exchange = async {
+            let mut pieces: Vec<Bytes> = self.start(method, path, body).await?.try_collect().await?;
+            pieces.retain(|piece| !piece.is_empty());
+            Ok(if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() })
+        };
         tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(ApiError::no_answer)?
     }
 

@@ -1,10 +1,13 @@
 //! The client that requests go through, and whether the API server accepts its credentials.
 
-use super::connect::Connection;
+use super::{client::Client, connect::Connection};
 use parking_lot::Mutex;
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use tokio::{sync::watch, time::sleep};
-use windlass_core::runtime::Backoff;
+use windlass_core::{api::error::ApiError, runtime::Backoff};
 
 /// A token that is being rotated, or an API server that is starting, is refused for a moment.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -13,18 +16,17 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Session {
     connection: Connection,
-    server: http::Uri,
-    client: Mutex<kube::Client>,
+    client: Mutex<Arc<Client>>,
     /// Since when no request has been accepted, once one was refused for its credentials.
     refused_since: watch::Sender<Option<Instant>>,
 }
 
 impl Session {
-    pub(super) fn new(connection: Connection, server: http::Uri, client: kube::Client) -> Self {
-        Self { connection, server, client: client.into(), refused_since: watch::Sender::new(None) }
+    pub(super) fn new(connection: Connection, client: Client) -> Self {
+        Self { connection, client: Mutex::new(client.into()), refused_since: watch::Sender::new(None) }
     }
 
-    pub(super) fn client(&self) -> kube::Client {
+    pub(super) fn client(&self) -> Arc<Client> {
         self.client.lock().clone()
     }
 
@@ -65,11 +67,13 @@ impl Session {
 
     async fn try_again(&self) {
         // A kubeconfig that now names another cluster must not get writes that were planned for this one.
-        let reread = self.connection.client().await.ok().filter(|(server, _)| *server == self.server);
-        for client in reread.map(|(_, client)| client).into_iter().chain([self.client()]) {
+        let current = self.client();
+        let reread = self.connection.client().await.ok();
+        let reread = reread.filter(|client| client.config.cluster_url == current.config.cluster_url);
+        for client in reread.map(Arc::new).into_iter().chain([current]) {
             // Unlike `/version`, this is not open to anonymous users.
-            let Ok(probe) = http::Request::get("/api").body(kube::client::Body::empty()) else { return };
-            if client.send(probe).await.is_ok_and(|response| response.status().is_success()) {
+            let probe = || http::Request::get(client.url("/api")).body(Default::default()).map_err(ApiError::no_answer);
+            if client.send(&probe).await.is_ok_and(|response| response.status().is_success()) {
                 *self.client.lock() = client;
                 return self.note_accepted();
             }

@@ -20,6 +20,8 @@ pub struct HostBuilder {
     plugins: PathBuf,
     url: String,
     token: Option<String>,
+    cluster_fields: Value,
+    user_fields: Option<Value>,
     namespaces: Vec<String>,
     state_namespace: Option<String>,
     args: Vec<OsString>,
@@ -32,8 +34,8 @@ impl HostBuilder {
         let plugins = dir.path().join("plugins");
         fs::create_dir(&plugins).unwrap();
         let url = cluster.url().to_owned();
-        let (namespaces, args, env) = Default::default();
-        Self { cluster, dir, plugins, url, token: None, namespaces, state_namespace: None, args, env }
+        let (token, cluster_fields, user_fields, namespaces, state_namespace, args, env) = Default::default();
+        Self { cluster, dir, plugins, url, token, cluster_fields, user_fields, namespaces, state_namespace, args, env }
     }
 
     /// Adds the [`guest`](crate::guest) of this name, with its `plugin.yaml` if it has one.
@@ -89,6 +91,18 @@ impl HostBuilder {
         self
     }
 
+    /// Adds to the cluster in its kubeconfig, such as a `proxy-url`.
+    pub fn kubeconfig_cluster(mut self, fields: Value) -> Self {
+        self.cluster_fields = fields;
+        self
+    }
+
+    /// Replaces the user in its kubeconfig.
+    pub fn kubeconfig_user(mut self, fields: Value) -> Self {
+        self.user_fields = Some(fields);
+        self
+    }
+
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.args.push(arg.as_ref().to_owned());
         self
@@ -112,6 +126,14 @@ impl HostBuilder {
     pub fn spawn(mut self) -> Host {
         let (user, token) = self.cluster.new_user();
         let kubeconfig = self.cluster.kubeconfig_for(&self.url, self.token.as_ref().unwrap_or(&token));
+        let mut config: Value = serde_json::from_slice(&fs::read(&kubeconfig).unwrap()).unwrap();
+        for (key, value) in self.cluster_fields.as_object().into_iter().flatten() {
+            config["clusters"][0]["cluster"][key] = value.clone();
+        }
+        if let Some(user) = &self.user_fields {
+            config["users"][0]["user"] = user.clone();
+        }
+        fs::write(&kubeconfig, config.to_string()).unwrap();
         self.state_namespace.get_or_insert_with(|| self.cluster.namespace("state").name);
         let (process, admin_addr) = self.launch(&kubeconfig);
         let admin = crate::api::agent(Default::default());

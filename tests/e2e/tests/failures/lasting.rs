@@ -91,6 +91,19 @@ fn a_parent_is_not_ready_while_its_children_cannot_be_watched() {
 }
 
 #[test]
+fn a_first_list_that_hangs_is_reported() {
+    let (mut stage, proxy) = Stage::proxied("hung", &managing(&["Service"]));
+    stage.settle("a", json!({"children": [service("s", 80)]}));
+
+    let held = proxy.inject(Fault::HoldRequest, |request| request.resource == "services" && request.is_list());
+    stage.host.respawn();
+
+    wait_for_report(&stage, "a", "ServerUnreachable", &["Service", "a list has waited"]);
+    drop(held);
+    stage.wait_for_reason("a", "Reconciled");
+}
+
+#[test]
 fn a_long_pass_breaks_off_to_report_its_first_failure_and_then_goes_on() {
     let (stage, proxy) = Stage::proxied("long-pass", &managing(&["ConfigMap", "Service"]));
     let [slow, last] = ["slow", "last"].map(|name| proxy.inject(Fault::HoldRequest, writes_to(name)));
