@@ -1,9 +1,10 @@
-# Cargo is always called for one of these four groups. Any other selection would unify features
-# differently and compile the dependencies again.
+# Cargo is called for one of these four groups. Another selection can unify features differently
+# and compile the dependencies again.
 CORE := -p windlass-core
 HOST := -p windlass
 E2E := -p windlass-e2e
 GUESTS := --workspace --exclude windlass --exclude windlass-core --exclude windlass-e2e
+AS_GUEST := --profile guest --target wasm32-wasip2
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 WASM := $(TARGET)/wasm32-wasip2/guest
@@ -36,7 +37,7 @@ ifndef WINDLASS_BIN
 endif
 
 guests: wasm-target
-	cargo build --locked $(GUESTS) --profile guest --target wasm32-wasip2
+	cargo build --locked $(GUESTS) $(AS_GUEST)
 
 # MyApp and the conformance guest in TypeScript, Python and Go.
 sdk-guests: host
@@ -48,18 +49,18 @@ wasm-target:
 tools: host
 	@$(WINDLASS) tool etcd kube-apiserver kube-controller-manager kube-scheduler kubectl >/dev/null
 
-demo: guests tools
+demo: wasm-target tools
+	cargo build --locked -p myapp -p node-sim $(AS_GUEST)
 	$(call install-plugins,myapp,$(TARGET)/demo/plugins)
 	$(call install-plugins,node-sim,$(TARGET)/demo)
 	RUST_LOG=$${RUST_LOG:-warn} $(WINDLASS) dev --plugins $(TARGET)/demo/plugins --node-sim $(TARGET)/demo/node-sim.wasm \
 	  --admin-addr 127.0.0.1:0 -- plugins/myapp/demo.sh
 
-dist: guests
-	cargo build --locked --release $(HOST)
+dist: guests packed-host
 	rm -rf dist
 	$(call install-plugins,$(filter-out $(CONTROL_PLANE_PLUGINS),$(PLUGINS)),dist/plugins)
 	$(call install-plugins,$(CONTROL_PLANE_PLUGINS),dist/plugins/control-plane)
-	cp $(TARGET)/release/windlass dist/windlass
+	cp $(PACKED) dist/windlass
 
 test: test-unit test-histories test-e2e
 
@@ -105,3 +106,4 @@ lint-rust:
 include deploy/deploy.mk
 include tests/bench/bench.mk
 include tests/structure/structure.mk
+include tests/versions/versions.mk

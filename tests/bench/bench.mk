@@ -4,7 +4,7 @@
 BENCH := $(abspath $(TARGET))/bench
 # Not --locked: the lock file still pins every version, but follows the SDK and the test library.
 BENCH_CARGO := --manifest-path tests/bench/Cargo.toml --workspace --target-dir $(BENCH)
-BENCH_HOST := $(or $(WINDLASS_BIN),$(TARGET)/release/windlass)
+BENCH_HOST := $(or $(WINDLASS_BIN),$(TARGET)/shipped/windlass)
 BENCH_GUESTS := $(foreach language,ts python go,--guest $(language)=$(TARGET)/guests/myapp-$(language).wasm)
 GO_PEER := tests/bench/peers/controller-runtime
 KOPF_PEER := tests/bench/peers/kopf
@@ -16,7 +16,7 @@ bench: bench-build
 
 bench-build: guests $(BENCH)/venv/installed
 ifndef WINDLASS_BIN
-	cargo build --locked --release $(HOST)
+	cargo build --locked --profile shipped $(HOST)
 endif
 	$(MAKE) sdk-guests WINDLASS_BIN=$(BENCH_HOST)
 	cargo build --release $(BENCH_CARGO)

@@ -29,6 +29,12 @@ const PACKAGES: &[Package] = &[
         sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
         programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"],
     },
+    // The oldest that the host supports.
+    Package {
+        archive: "kubernetes-server-1.29.4-hca7a7c1_0.conda",
+        sha256: "5faca8d0481bde579f00d1fda0b4a97e0b33f36526a9ea1188a75a0fbfe381d3",
+        programs: &["kube-apiserver@1.29", "kube-controller-manager@1.29", "kube-scheduler@1.29"],
+    },
     Package {
         archive: "kubernetes-client-1.34.3-h6950dcc_0.conda",
         sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
@@ -93,7 +99,11 @@ pub async fn locate(program: &str) -> Result<PathBuf> {
     let folder = install(package, CHANNEL, &root).await.with_context(|| {
         format!("cannot fetch {program} (to use your own, set KUBEBUILDER_ASSETS to the folder that holds it)")
     })?;
-    Ok(folder.join(program))
+    Ok(folder.join(file_name(program)))
+}
+
+fn file_name(program: &str) -> &str {
+    program.split_once('@').map_or(program, |(name, _version)| name)
 }
 
 /// The folder appears by one rename, so it is either whole or absent. The lock only saves a second download.
@@ -117,12 +127,9 @@ async fn install(package: &'static Package, channel: &str, root: &Path) -> Resul
 
     eprintln!("Unpacking {}", package.archive);
     tokio::task::spawn_blocking(move || {
-        let (unpacked, wanted) = (scratch.path().join("unpacked"), scratch.path().join("wanted"));
-        rattler_package_streaming::fs::extract(&archive, &unpacked)?;
+        let wanted = scratch.path().join("wanted");
         fs::create_dir(&wanted)?;
-        for program in package.programs {
-            fs::rename(unpacked.join("bin").join(program), wanted.join(program))?;
-        }
+        super::conda::unpack(&archive, package.programs.iter().copied().map(file_name).collect(), &wanted)?;
         fs::rename(wanted, &folder)?;
         Ok(folder)
     })
