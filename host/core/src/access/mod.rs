@@ -2,6 +2,7 @@
 
 pub mod buckets;
 pub mod controller;
+pub mod dry_run;
 pub mod grants;
 pub mod lookup;
 pub mod ownership;

@@ -35,7 +35,7 @@ pub enum HttpMode {
     /// To the origins that the plugin is granted.
     #[default]
     Live,
-    /// The same, but only GET and HEAD.
+    /// The same, but only requests that read.
     ReadOnly,
     Recorded(Vec<Exchange>),
 }

@@ -4,7 +4,7 @@ use super::changes::{Change, Failed};
 use crate::{api::Api, runtime::System, show::without_query};
 use serde_json::{Value, json};
 use windlass_core::{
-    access::ownership::Identity,
+    access::{dry_run::aws_actions, ownership::Identity},
     api::{
         client::Client,
         failure::{Class, Failure},
@@ -20,7 +20,7 @@ use windlass_core::{
         status::Verdict,
         write::{Action, Write},
     },
-    spec::{document::ServiceAccount, manifest::StatusOwner},
+    spec::{document::ServiceAccount, manifest::StatusOwner, transcript::Exchange},
 };
 
 pub struct Preview {
@@ -75,7 +75,7 @@ impl Preview {
             );
             if is_to_child && controller.spec.status_owner() == StatusOwner::Managed {
                 let effect = stored.clone().map_or(Effect::Accepted, Effect::Stored);
-                lagging.extend(WriteResult { write: write.clone(), effect }.lagging());
+                lagging.extend(WriteResult { write: write.clone(), effect }.lagging(shadow.evaluation.request.now_ms));
             }
             let sides = match stored.filter(|_| write.before.is_some()) {
                 Some(stored) => [before, stored.value()],
@@ -100,9 +100,19 @@ impl Preview {
                 after,
             ));
         }
-        let skipped = shadow.skipped().map(|one| redactor.text(&format!("{} {}", one.method, without_query(&one.url))));
-        let skipped = skipped.collect();
+        let skipped = shadow.skipped().map(|one| redactor.text(&describe(one))).collect();
         Self { changes, failure: failure.map(|problem| Failed { parent, problem }), skipped, estimated }
+    }
+}
+
+/// Calls of AWS's query protocol share one method and URL, so the action is named too.
+fn describe(request: &Exchange) -> String {
+    let query = request.url.split_once('?').map_or("", |(_, query)| query);
+    let is_name = |action: &&String| action.len() <= 128 && action.chars().all(char::is_alphanumeric);
+    let line = format!("{} {}", request.method, without_query(&request.url));
+    match aws_actions(query, &request.request_body.0).iter().find(is_name) {
+        Some(action) => format!("{line} ({action})"),
+        None => line,
     }
 }
 

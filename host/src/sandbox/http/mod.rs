@@ -1,6 +1,7 @@
 //! `wasi:http` for guests. Requests and responses are whole and bounded, so each can be signed and recorded.
 
 mod body;
+mod credential_client;
 mod exchange;
 mod outbound;
 mod sigv4;
@@ -32,7 +33,7 @@ const MAX_REQUEST_TIME: Duration = Duration::from_secs(30);
 pub enum Http {
     Off,
     Live(Arc<Outbound>),
-    /// GET and HEAD only. Other requests fail in the guest, and are [`Exchange::skipped`] in the transcript.
+    /// Only requests that read. The others fail in the guest, and are [`Exchange::skipped`] in the transcript.
     ReadOnly(Arc<Outbound>),
     /// A request takes the first unused exchange with its method and URL.
     Recorded(Vec<Exchange>),
@@ -49,6 +50,7 @@ pub struct Session {
 
 enum Route {
     Send(Arc<Outbound>),
+    SendIfRead(Arc<Outbound>),
     Replay(Exchange),
     Refuse(Problem),
 }
@@ -64,10 +66,8 @@ impl Session {
     fn route(&mut self, method: &Method, url: &str) -> Route {
         match &mut self.http {
             Http::Off => Route::Refuse(Problem::new(NOT_GRANTED, "this call may not use HTTP")),
-            Http::ReadOnly(_) if !matches!(*method, Method::GET | Method::HEAD) => {
-                Route::Refuse(Problem::new(SKIPPED, "only GET and HEAD are sent in a dry run"))
-            }
-            Http::Live(outbound) | Http::ReadOnly(outbound) => Route::Send(outbound.clone()),
+            Http::ReadOnly(outbound) => Route::SendIfRead(outbound.clone()),
+            Http::Live(outbound) => Route::Send(outbound.clone()),
             Http::Recorded(unused) => match unused
                 .iter()
                 .position(|one| one.method == method.as_str() && one.url == url)
@@ -132,11 +132,15 @@ async fn carry_out(
     let (head, body) = request.into_parts();
     let body = read_body(body, total).await?;
     exchange.request_body = Body(body.clone());
+    let request = Request::from_parts(head, body.clone());
     match route {
         Route::Refuse(problem) => return Err(problem),
         Route::Replay(recorded) => *exchange = Exchange { request_body: Body(body), ..recorded },
-        Route::Send(outbound) => {
-            exchange::answer(exchange, outbound.send(Request::from_parts(head, body), total).await?)
+        Route::SendIfRead(outbound) if !outbound.only_reads(&request) => {
+            return Err(Problem::new(SKIPPED, "only reads are sent in a dry run"));
+        }
+        Route::Send(outbound) | Route::SendIfRead(outbound) => {
+            exchange::answer(exchange, outbound.send(request, total).await?)
         }
     }
     Ok(())

@@ -12,10 +12,13 @@ use http::{HeaderName, HeaderValue, Method, Request, Response, header};
 use std::sync::{Arc, atomic::AtomicUsize};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
-use windlass_core::spec::{
-    contract::Problem,
-    http_grant::{HttpGrant, SecretHeader, Signing},
-    limits,
+use windlass_core::{
+    access::dry_run,
+    spec::{
+        contract::Problem,
+        http_grant::{HttpGrant, SecretHeader, Signing},
+        limits,
+    },
 };
 
 const MAX_RESPONSE_HEADER_BYTES: usize = 16 << 10;
@@ -92,6 +95,14 @@ impl Outbound {
         Ok(Response::from_parts(head, body.into()))
     }
 
+    pub(super) fn only_reads(&self, request: &Request<Bytes>) -> bool {
+        let url = Url::parse(&request.uri().to_string()).ok();
+        let grant = url.and_then(|url| self.grant_for(request.method(), &url).ok());
+        let service = request.headers().get(sigv4::SERVICE).and_then(|name| name.to_str().ok()).unwrap_or_default();
+        let is_signed = grant.is_some_and(|grant| grant.sign == Some(Signing::AwsSigv4));
+        dry_run::only_reads(request, is_signed.then_some(service))
+    }
+
     fn grant_for(&self, method: &Method, url: &Url) -> Result<&HttpGrant, Problem> {
         let origin = url.origin().ascii_serialization();
         let refuse = |message: String| Problem::new(NOT_GRANTED, message);
@@ -112,13 +123,8 @@ impl Outbound {
                 .redirect(reqwest::redirect::Policy::none())
                 .pool_max_idle_per_host(8)
         };
-        let is_loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
         // Through a proxy, a loopback origin would be another machine's.
-        if is_loopback {
+        if is_loopback(url) {
             self.loopback_client.get_or_try_init(async || builder().no_proxy().build()).await
         } else {
             self.client.get_or_try_init(async || builder().build()).await
@@ -139,6 +145,14 @@ impl Outbound {
         value.set_sensitive(true);
         request.headers_mut().insert(HeaderName::try_from(&header.name).map_err(failed)?, value);
         Ok(secret.to_vec())
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
     }
 }
 

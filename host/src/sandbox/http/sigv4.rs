@@ -1,5 +1,6 @@
 //! Signs requests for AWS with the host's own credentials.
 
+use super::credential_client::CredentialClient;
 use anyhow::{Context, Result};
 use aws_config::{
     BehaviorVersion, default_provider::credentials::DefaultCredentialsChain, provider_config::ProviderConfig,
@@ -7,14 +8,13 @@ use aws_config::{
 use aws_config::{Region, meta::region::RegionProviderChain};
 use aws_credential_types::{Credentials, provider::ProvideCredentials};
 use aws_sigv4::http_request::{self as sigv4, SignableBody, SignableRequest, SigningSettings};
-use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use bytes::Bytes;
 use http::{HeaderName, Request, header::AUTHORIZATION};
 use std::time::{Duration, SystemTime};
 use tokio::sync::Mutex;
 
 /// The guest names the signature's scope, because one origin can serve many services and regions.
-const SERVICE: &str = "windlass-aws-service";
+pub const SERVICE: &str = "windlass-aws-service";
 const REGION: &str = "windlass-aws-region";
 /// Credentials are fetched again this long before they expire. Those with no expiry are read this often.
 const REFRESH: Duration = Duration::from_secs(300);
@@ -55,9 +55,8 @@ impl Signer {
 }
 
 async fn fetch(region: &str) -> Result<Credentials> {
-    let client = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
     let config = ProviderConfig::without_region()
-        .with_http_client(client)
+        .with_http_client(CredentialClient)
         .with_behavior_version(Some(BehaviorVersion::latest()));
     // Assuming a role needs a region for STS. The environment's wins; asking instance metadata for one would be slow.
     let region = RegionProviderChain::first_try(aws_config::environment::EnvironmentVariableRegionProvider::new())

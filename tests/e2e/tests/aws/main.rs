@@ -1,10 +1,13 @@
 //! The AWS plugin and granted HTTP, against moto on loopback.
 
+mod consistency;
+mod dry_run;
 mod faults;
 mod front;
 mod grants;
 mod moto;
 mod ownership;
+mod proxy;
 mod role;
 mod vault;
 mod vault_settings;
