@@ -215,7 +215,7 @@ impl Driver {
                 resolved => Answer::Resolved(resolved?),
             },
             Request::Discover(running) => {
-                Answer::Discovered(services.api.discover(running.wanted, &running.kinds).await?)
+                Answer::Discovered(services.api.discover(&running.wanted, &running.kinds).await?)
             }
             Request::Install { mut resolved, may_break_crds, finds_spent_kinds } => {
                 self.claim(&resolved.version).await?;

@@ -10,7 +10,7 @@ use windlass_core::{
         error::ApiError,
         request::{Method, Request, Selection, WriteRequest},
     },
-    k8s::{kind::Kinds, selector::LabelSelector},
+    k8s::selector::LabelSelector,
     lifecycle::traces::ControllerParents,
     runtime::Backoff,
     spec::document::ServiceAccount,
@@ -27,7 +27,7 @@ pub async fn remove(
     let identity = Identity::new(plugin, &parents.controller);
     let (finalizer, manager) = (&identity.finalizer, &identity.manager(Role::Finalizer));
     let context = || format!("cannot take the finalizer {finalizer} off each {}", parents.kind);
-    for kind in services.api.discover([parents.kind.clone()], &Kinds::new()).await.with_context(context)?.values() {
+    if let Some(kind) = &services.api.discover_one(&parents.kind).await.with_context(context)? {
         let mut held = vec![];
         for namespace in services.cache.scopes(kind) {
             let selection = Selection::new(kind, namespace, LabelSelector::default());

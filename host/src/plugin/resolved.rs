@@ -11,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 use windlass_core::{
     access::controller::{PluginAccess, ResolvedController},
-    k8s::kind::{KindName, Kinds},
+    k8s::kind::{Discovery, KindName, Kinds},
     lifecycle::{
         record::Record,
         resolved::{Resolved, confine},
@@ -36,8 +36,11 @@ pub async fn survey(
     let mut record = record.clone();
     record.declare(&version.manifest);
     let wanted: Vec<_> = version.manifest.kinds().into_iter().chain(record.retired_kinds()).collect();
-    let kinds =
-        services.api.discover(wanted.clone(), &Kinds::new()).await.context("cannot discover the cluster's kinds")?;
+    let Discovery { kinds, unanswered } =
+        services.api.discover(&wanted, &Kinds::new()).await.context("cannot discover the cluster's kinds")?;
+    for kind in &unanswered {
+        tracing::warn!("the API of {kind} is down, so it counts as not served");
+    }
 
     // A CRD that is yet to be installed cannot stand for a kind that something else already serves.
     let taken = |own: &KindName| kinds.keys().any(|served| served.same_objects(own));
@@ -51,7 +54,7 @@ pub async fn survey(
     };
 
     version.check_access(&access, &kinds)?;
-    Ok(Resolved { version: version.clone(), access, kinds, wanted, record, buckets: None })
+    Ok(Resolved { version: version.clone(), access, kinds, unanswered, wanted, record, buckets: None })
 }
 
 /// Installs the plugin's own CRDs and waits until they are served.
@@ -67,8 +70,9 @@ pub async fn install(services: &Services, resolved: &mut ResolvedPlugin, may_bre
         }
     }
     let deadline = Instant::now() + CRD_PATIENCE;
+    let wanted: Vec<_> = resolved.wanted.iter().filter(|name| !resolved.unanswered.contains(name)).cloned().collect();
     loop {
-        resolved.kinds = services.api.discover(resolved.wanted.clone(), &resolved.kinds).await?;
+        resolved.kinds = services.api.discover(&wanted, &resolved.kinds).await?.kinds;
         let Some(awaited) = resolved.awaited().first().copied() else { return Ok(()) };
         ensure!(Instant::now() < deadline, "{awaited} is not served; see the status of its CRD");
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -93,6 +97,7 @@ pub fn bind(services: &Services, resolved: &ResolvedPlugin) -> Result<Vec<Arc<Re
     });
     let bind = |mut controller: ResolvedController| {
         controller.buckets = resolved.buckets;
+        controller.unanswered.clone_from(&resolved.unanswered);
         Reconciler::new(controller, Some(program.clone()), &services.cache, Arc::new(System))
     };
     Ok(controllers.map(bind).collect())

@@ -2,7 +2,7 @@
 
 use super::{finalizers, slot::Slot, traces, version::Version};
 use crate::{runtime::System, services::Services};
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 use windlass_core::{
@@ -27,13 +27,24 @@ pub async fn run(
 ) -> Result<Answer<Version>> {
     let traces = traces::search(services, plugin, record).await?;
     let mut reconcilers: Vec<_> = slot.controllers().iter().map(|controller| controller.reconciler()).collect();
+    let mut unserved = vec![];
     for spec in record.controllers.values().cloned().chain(traces.controllers()).collect::<Vec<_>>() {
         let parents = ControllerParents::of(&spec);
         if !reconcilers.iter().any(|reconciler| parents.are_served_by(&reconciler.controller.spec)) {
-            reconcilers.extend(stand_in(services, plugin, record, spec).await?);
+            match stand_in(services, plugin, record, spec).await? {
+                Some(reconciler) => reconcilers.push(reconciler),
+                None => unserved.push(parents),
+            }
         }
     }
-    if reconcilers.is_empty() {
+    // Parents behind an API that is down may still be held, so the record must stay.
+    let mut outage = Ok(Answer::Done);
+    for parents in unserved {
+        if let Err(error) = services.api.discover_one(&parents.kind).await {
+            outage = Err(anyhow!("the plugin is stopped, but {error}. Then uninstall again"));
+        }
+    }
+    if reconcilers.is_empty() && outage.is_ok() {
         return Ok(Answer::NothingFound);
     }
     slot.swap(services, reconcilers).await;
@@ -44,7 +55,7 @@ pub async fn run(
         for parents in &traces.held {
             finalizers::remove(services, plugin, parents, None).await?;
         }
-        Ok(Answer::Done)
+        outage
     };
     Ok(release.await.unwrap_or_else(Answer::Refused))
 }
@@ -65,7 +76,7 @@ async fn stand_in(
     let access =
         PluginAccess { plugin: plugin.into(), grants: confine(grants, services.cache.namespaces()), own_kinds: vec![] };
     let names: Vec<_> = spec.kinds().chain(record.retired_kinds()).collect();
-    let kinds = services.api.discover(names, &Kinds::new()).await?;
+    let kinds = services.api.discover(&names, &Kinds::new()).await?.kinds;
     spec.status = Some(StatusOwner::None);
     // An earlier version may have set a finalizer, so parents that opted out must be seen too.
     spec.finalizer = true;

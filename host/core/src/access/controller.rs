@@ -46,6 +46,8 @@ pub struct ResolvedController {
     pub spec: ControllerSpec,
     pub access: PluginAccess,
     pub kinds: Kinds,
+    /// Kinds that count as not served only because their API is down.
+    pub unanswered: Vec<KindName>,
     pub parent: Arc<Kind>,
     /// The child kinds that are served.
     pub children: Vec<ChildKind>,
@@ -62,6 +64,7 @@ impl ResolvedController {
             spec: spec.clone(),
             access: access.clone(),
             kinds: spec.kinds().filter_map(|name| kinds.get(&name).map(|kind| (name, kind.clone()))).collect(),
+            unanswered: vec![],
             parent: kinds.get(&spec.parent.kind_name())?.clone(),
             children: vec![],
             buckets: None,

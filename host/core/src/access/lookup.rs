@@ -46,6 +46,7 @@ pub struct Lookup {
 }
 
 pub struct Read {
+    pub kind: KindName,
     /// `None` when the answer is empty whatever the cluster holds.
     pub lookup: Option<Lookup>,
     pub watch: bool,
@@ -111,7 +112,7 @@ impl ResolvedController {
         if !declared.verbs.contains(&verb) {
             return Err(not_granted(format!("the manifest's reads do not ask to {verb:?} {name}")));
         }
-        let nothing = Read { lookup: None, watch: false };
+        let nothing = Read { kind: name.clone(), lookup: None, watch: false };
         let Some(kind) = self.kinds.get(&name) else {
             return if declared.optional || tearing_down { Ok(nothing) } else { Err(not_served(&name)) };
         };
@@ -130,6 +131,6 @@ impl ResolvedController {
         }
         let projection = Projection::new(declared.fields.as_deref());
         let lookup = Lookup { name: query.name, labels, fields, projection, ..Lookup::new(kind, scope) };
-        Ok(Read { lookup: Some(lookup), watch: query.watch.unwrap_or(true) })
+        Ok(Read { kind: name, lookup: Some(lookup), watch: query.watch.unwrap_or(true) })
     }
 }

@@ -56,6 +56,14 @@ pub struct Kind {
 /// The kinds that are served; a name that is missing is not.
 pub type Kinds = BTreeMap<KindName, Arc<Kind>>;
 
+/// What a cluster said of some kinds.
+#[derive(Default)]
+pub struct Discovery {
+    pub kinds: Kinds,
+    /// Those of an aggregated API that is down, which may or may not exist.
+    pub unanswered: Vec<KindName>,
+}
+
 impl Kind {
     /// The best answer with no cluster to ask: a CRD if one defines the kind, else convention.
     pub fn assume(name: &KindName, crds: &[Value]) -> Self {

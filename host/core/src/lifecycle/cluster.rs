@@ -6,6 +6,7 @@ use super::{
     protocol::{Action, Answer, Handover, Request},
     version::PluginVersion,
 };
+use crate::k8s::kind::Discovery;
 
 impl<V: PluginVersion> Lifecycle<V> {
     /// Binds the running version afresh when one of its kinds appears, changes or vanishes.
@@ -19,7 +20,9 @@ impl<V: PluginVersion> Lifecycle<V> {
     pub(super) fn continue_kinds(&mut self, step: KindsStep<V>, answer: Answer<V>) {
         let Some(running) = self.state.running_mut() else { return };
         match (step, answer) {
-            (KindsStep::Discovering(_), Answer::Discovered(kinds)) if kinds == running.kinds => {
+            (KindsStep::Discovering(_), Answer::Discovered(Discovery { kinds, unanswered }))
+                if kinds == running.kinds && unanswered == running.unanswered =>
+            {
                 if !running.awaited().is_empty() {
                     let resolved = running.clone();
                     let request = Request::Install { resolved, may_break_crds: false, finds_spent_kinds: false };
@@ -28,7 +31,7 @@ impl<V: PluginVersion> Lifecycle<V> {
             }
             // The next review binds it.
             (KindsStep::Reinstalling, Answer::Installed { .. }) => {}
-            (KindsStep::Discovering(doubtful), Answer::Discovered(kinds)) => {
+            (KindsStep::Discovering(doubtful), Answer::Discovered(Discovery { kinds, .. })) => {
                 // A restarting API server can briefly deny a kind, and an optional kind would then read as empty.
                 if running.kinds.keys().any(|name| !kinds.contains_key(name)) && doubtful.as_ref() != Some(&kinds) {
                     self.doubtful_kinds = Some(kinds);

@@ -10,7 +10,7 @@ use super::{
     version::PluginVersion,
 };
 use crate::{
-    k8s::kind::{KindName, Kinds},
+    k8s::kind::{Discovery, KindName, Kinds},
     spec::{
         contract::Problem,
         document::{PluginSpec, ServiceAccount},
@@ -114,7 +114,7 @@ pub enum Answer<V> {
     Loaded(Arc<V>),
     Recorded(Record),
     Resolved(Resolved<V>),
-    Discovered(Kinds),
+    Discovered(Discovery),
     /// What the cluster now serves, and the retired kinds of which no object is left.
     Installed {
         kinds: Kinds,

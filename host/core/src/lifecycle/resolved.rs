@@ -18,6 +18,8 @@ pub struct Resolved<V> {
     pub access: PluginAccess,
     /// What the cluster serves of the manifest's kinds and the retired ones.
     pub kinds: Kinds,
+    /// Those that are not in `kinds` because their API is down.
+    pub unanswered: Vec<KindName>,
     /// What was asked about, served or not.
     pub wanted: Vec<KindName>,
     /// With the plugin's retired kinds as they are under this version.

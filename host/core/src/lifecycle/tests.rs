@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     access::controller::PluginAccess,
-    k8s::kind::Kinds,
+    k8s::kind::{Discovery, Kinds},
     spec::{
         contract::Problem,
         document::{InvalidDocument, PluginSpec},
@@ -136,10 +136,10 @@ impl Host {
                 Answer::Recorded(self.record.clone())
             }
             Request::Resolve(version, record) => {
-                let (access, kinds, wanted, buckets) = Default::default();
-                Answer::Resolved(Resolved { version, access, kinds, wanted, record, buckets })
+                let (access, kinds, unanswered, wanted, buckets) = Default::default();
+                Answer::Resolved(Resolved { version, access, kinds, unanswered, wanted, record, buckets })
             }
-            Request::Discover(running) => Answer::Discovered(running.kinds),
+            Request::Discover(running) => Answer::Discovered(Discovery { kinds: running.kinds, unanswered: vec![] }),
             Request::Install { resolved, .. } => Answer::Installed { kinds: resolved.kinds, spent: vec![] },
             Request::Serve(resolved, handover) => {
                 let how = if matches!(handover, Handover::Gradual { .. }) { " gradually" } else { "" };

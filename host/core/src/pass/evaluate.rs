@@ -101,13 +101,18 @@ impl Subject {
             let response = called.result.as_ref().map_err(Clone::clone)?;
             let seen = Seen { subject: self, targets: fetch_targets(&reader, response).await? };
             let failed_read = reader.reads.lock().failure.clone();
+            let doubt = reader.doubt();
             let observed = self.observed.iter().flatten().chain(seen.targets.values());
             let bytes = observed.map(|object| object.json.len()).sum::<usize>() + response.json_bytes();
             let make_plan = |rewrites: &Rewrites| {
                 let (parent, failed_read) = (&self.parent, failed_read.clone());
                 let (phase, orphaning, departed) = (self.phase, self.is_orphaning, &departed);
                 let situation = Situation { parent, phase, orphaning, failed_read, rewrites, departed, now_ms };
-                planner::plan(controller, &situation, response, &seen)
+                let plan = planner::plan(controller, &situation, response, &seen)?;
+                if doubt.is_none() || !plan.is_irreversible() {
+                    return Ok(plan);
+                }
+                planner::plan(controller, &Situation { failed_read: doubt.clone(), ..situation }, response, &seen)
             };
             let mut plan = runtime.run_cpu_bound(bytes, || make_plan(&rewrites)).await?;
             if let Some(verifier) = verifier {

@@ -34,6 +34,8 @@ pub struct ReadSet {
     watched_lists: HashSet<Arc<Lookup>>,
     pub saw_rejected_writes: bool,
     pub failure: Option<Problem>,
+    /// A kind that read as empty only because its API is down.
+    pub unanswered: Option<KindName>,
     /// A watch was still loading, so the response rests on nothing.
     pub premature: Option<Problem>,
     pub subscriptions: Vec<Subscription>,
@@ -47,6 +49,26 @@ pub struct Reader {
 }
 
 impl Reader {
+    fn nothing(&self, kind: KindName) -> Vec<Arc<str>> {
+        if self.subject.reconciler.controller.unanswered.contains(&kind) {
+            self.reads.lock().unanswered = Some(kind);
+        }
+        vec![]
+    }
+
+    /// Why the pass may neither delete nor let the parent go, though the guest's reads succeeded.
+    pub fn doubt(&self) -> Option<Problem> {
+        let controller = &self.subject.reconciler.controller;
+        let mut child_kinds = controller.spec.children.iter().map(|child| child.kind_name());
+        let kind = match self.subject.phase {
+            Phase::Active => self.reads.lock().unanswered.clone(),
+            Phase::Deleting => child_kinds.find(|kind| controller.unanswered.contains(kind)),
+            Phase::Detached | Phase::Uninstalling => None,
+        }?;
+        let message = format!("the API of {kind} is down, so deletes wait; mend or delete its APIService");
+        Some(Problem::new("ReadFailed", message))
+    }
+
     fn children(&self, name: KindName) -> Answer {
         let controller = &self.subject.reconciler.controller;
         let Some(spec) = controller.spec.children.iter().find(|spec| spec.kind_name() == name) else {
@@ -54,7 +76,7 @@ impl Reader {
         };
         let Some(index) = controller.children.iter().position(|kind| kind.kind.name == name) else {
             return if spec.optional || self.subject.phase != Phase::Active {
-                Ok(vec![])
+                Ok(self.nothing(name))
             } else {
                 Err(not_served(&name))
             };
@@ -69,7 +91,7 @@ impl Reader {
             query,
             self.subject.phase != Phase::Active,
         )?;
-        let Some(lookup) = read.lookup.map(Arc::new) else { return Ok(vec![]) };
+        let Some(lookup) = read.lookup.map(Arc::new) else { return Ok(self.nothing(read.kind)) };
         if read.watch {
             let is_list = lookup.name.is_none() || !lookup.labels.is_empty() || lookup.fields != Default::default();
             let mut reads = self.reads.lock();

@@ -18,7 +18,11 @@ use windlass_core::{
     access::controller::{PluginAccess, ResolvedController},
     api::client::Server,
     cache::{view::View, watches::Cache},
-    k8s::{kind::KindName, marks::PLUGIN_LABEL, selector::LabelSelector},
+    k8s::{
+        kind::{Discovery, KindName},
+        marks::PLUGIN_LABEL,
+        selector::LabelSelector,
+    },
     lifecycle::{
         Lifecycle, Settings,
         gate::{Assessment, Gate},
@@ -198,12 +202,13 @@ impl Host {
                     version,
                     access: access(),
                     kinds: KINDS.clone(),
+                    unanswered: vec![],
                     wanted,
                     record,
                     buckets: None,
                 })
             }
-            Request::Discover(running) => Answer::Discovered(running.kinds),
+            Request::Discover(running) => Answer::Discovered(Discovery { kinds: running.kinds, unanswered: vec![] }),
             Request::Install { resolved, finds_spent_kinds, .. } => {
                 let is_spent =
                     |kind: &KindName| finds_spent_kinds && outside.environment.cluster().of_kind(kind).next().is_none();

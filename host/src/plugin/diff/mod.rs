@@ -40,6 +40,8 @@ impl Diff {
         for definition in crds::survey(&services.api, plugin, &version.manifest.crds).await? {
             diff.crds.extend(definition.is_due().then(|| crd::name(definition.wanted).to_owned()));
         }
+        let down = candidate.unanswered.iter();
+        diff.notes.extend(down.map(|kind| format!("The API of {kind} is down, so it counts as not served")));
         let unserved = candidate.unserved_parents();
         diff.notes
             .extend(unserved.iter().map(|kind| format!("The cluster does not serve {kind} yet, so it was not run")));

@@ -5,6 +5,7 @@
 mod adoption;
 mod children;
 mod crds;
+mod dead_api;
 mod decorators;
 mod drift;
 mod fights;

@@ -2,7 +2,10 @@
 
 use super::Plan;
 use crate::{
-    api::failure::{Class, Failure},
+    api::{
+        failure::{Class, Failure},
+        request::Method,
+    },
     k8s::{
         quirks,
         quota::{Balance, Usage},
@@ -42,6 +45,12 @@ impl Unsettled {
 }
 
 impl Plan {
+    /// Whether it deletes or releases anything, the parent included.
+    pub fn is_irreversible(&self) -> bool {
+        let mut writes = self.children.iter().chain(&self.writes).chain(&self.deferred);
+        self.finished || !self.prune.is_empty() || writes.any(|write| write.method == Method::Delete)
+    }
+
     /// The deletes and releases that may follow the writes to children, given those that failed.
     pub fn take_prune(&mut self, failures: &[Failure]) -> Vec<Write> {
         let mut unsettled = Unsettled::default();
