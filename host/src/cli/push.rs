@@ -21,6 +21,6 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let title = args.plugin.file_name().unwrap_or_default().to_string_lossy();
     let pushed = oci::push::push(wasm, &title, &reference, &args.transport).await;
     let digest = pushed.with_context(|| format!("cannot push to {reference}"))?;
-    println!("{}", reference.clone_with_digest(digest.to_string()));
+    println!("{}", reference.pinned(digest));
     Ok(ExitCode::SUCCESS)
 }

@@ -1,12 +1,14 @@
 //! Publishes a component. The same file always gives the same digest.
 
 use super::{
-    Digest, Transport, WASM_LAYER, credentials,
-    registry::{Repository, explain},
+    Digest, Reference, Transport,
+    connection::Access,
+    login,
+    manifest::{IMAGE_MANIFEST, WASM_LAYER},
+    registry::Repository,
 };
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use oci_client::{Reference, RegistryOperation, manifest::OCI_IMAGE_MEDIA_TYPE};
 use serde_json::{Value, json};
 
 /// Returns the manifest's digest. `title` is the file name that `oras pull` gives the component.
@@ -18,23 +20,21 @@ pub async fn push(wasm: Bytes, title: &str, reference: &Reference, transport: &T
     layer["annotations"] = json!({"org.opencontainers.image.title": title});
     let manifest = json!({
         "schemaVersion": 2,
-        "mediaType": OCI_IMAGE_MEDIA_TYPE,
+        "mediaType": IMAGE_MANIFEST,
         "config": describe("application/vnd.wasm.config.v0+json", &config),
         "layers": [layer],
-    })
-    .to_string();
-    let digest = Digest::of(manifest.as_bytes());
+    });
+    let manifest = Bytes::from(manifest.to_string());
 
-    let Repository { client, auth, .. } =
-        Repository::open(reference, credentials::of_user(reference.registry())?, transport).await?;
-    client.auth(reference, &auth, RegistryOperation::Push).await.map_err(explain)?;
-    for blob in [wasm, config] {
-        let digest = Digest::of(&blob).to_string();
-        client.push_blob(reference, blob, &digest).await.map_err(explain)?;
-    }
-    let media_type = http::HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE);
-    client.push_manifest_raw(reference, manifest, media_type).await.map_err(explain)?;
-    Ok(digest)
+    let client = transport.client(&reference.registry).await?;
+    login::try_each(vec![], reference, |login| async {
+        let mut repository = Repository::open(&client, reference, login, Access::Push).await?;
+        repository.put_blob(wasm.clone()).await?;
+        repository.put_blob(config.clone()).await?;
+        repository.put_manifest(&reference.target, manifest.clone()).await
+    })
+    .await?;
+    Ok(Digest::of(&manifest))
 }
 
 fn config(wasm: &[u8]) -> Result<Value> {

@@ -1,103 +1,104 @@
-//! One repository of one registry. Whatever it returns has been checked against its digest.
+//! The distribution API of one repository. Whatever is asked for by digest has been checked against it.
 
-use super::{Digest, Transport};
-use anyhow::{Context, Result, anyhow, ensure};
-use bytes::Bytes;
-use futures::TryStreamExt;
-use oci_client::{
-    Client, Reference,
-    client::{ClientConfig, ClientProtocol},
-    errors::{OciDistributionError, OciErrorCode},
-    manifest::{OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciDescriptor},
-    secrets::RegistryAuth,
+use super::{
+    Digest, Reference,
+    connection::{Access, Connection},
+    login::{Denied, Login},
+    manifest::{self, Descriptor, IMAGE_INDEX, IMAGE_MANIFEST},
+    reference::Target,
+    transport::{self, Client, Request},
 };
-use std::time::Duration;
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use reqwest::{Method, Response, StatusCode, header::LINK};
+use url::Url;
 
-const MAX_MANIFEST_BYTES: usize = 4 << 20;
+const MAX_MANIFEST_BYTES: u64 = 4 << 20;
+const MAX_REFERRER_PAGES: usize = 8;
+const BINARY: &str = "application/octet-stream";
 
-pub struct Repository {
-    pub client: Client,
-    pub reference: Reference,
-    pub auth: RegistryAuth,
-}
+pub struct Repository<'a>(Connection<'a>);
 
-/// The client's messages carry a registry's whole answer, or nothing but a URL.
-pub fn explain(error: OciDistributionError) -> anyhow::Error {
-    match error {
-        OciDistributionError::UnauthorizedError { .. }
-        | OciDistributionError::AuthenticationFailure(_)
-        | OciDistributionError::ServerError { code: 401 | 403, .. } => {
-            anyhow!("the registry refused the credentials, or wants some")
-        }
-        OciDistributionError::RequestError(error) => {
-            anyhow!("no answer from the registry: {}", anyhow::Error::new(error).root_cause())
-        }
-        error => anyhow!("{:.512}", error.to_string()),
-    }
-}
-
-impl Repository {
-    pub async fn open(reference: &Reference, auth: RegistryAuth, transport: &Transport) -> Result<Self> {
-        let client = Client::try_from(ClientConfig {
-            protocol: if transport.is_plain(reference.registry()) {
-                ClientProtocol::Http
-            } else {
-                ClientProtocol::Https
-            },
-            connect_timeout: Some(Duration::from_secs(10)),
-            read_timeout: Some(Duration::from_secs(60)),
-            use_monolithic_push: true,
-            user_agent: concat!("windlass/", env!("CARGO_PKG_VERSION")),
-            ..ClientConfig::default()
-        })
-        .map_err(explain)?;
-        client.store_auth_if_needed(reference.resolve_registry(), &auth).await;
-        Ok(Self { client, reference: reference.clone(), auth })
-    }
-
-    pub fn at(&self, digest: &Digest) -> Reference {
-        self.reference.clone_with_digest(digest.to_string())
-    }
-
-    pub fn tagged(&self, tag: String) -> Reference {
-        Reference::with_tag(self.reference.registry().into(), self.reference.repository().into(), tag)
+impl<'a> Repository<'a> {
+    pub async fn open(client: &'a Client, reference: &'a Reference, login: Login, access: Access) -> Result<Self> {
+        Connection::open(client, reference, login, access).await.map(Self)
     }
 
     /// `None` if the repository has no such manifest.
-    pub async fn manifest(&self, reference: &Reference) -> Result<Option<Bytes>> {
-        let accepted = [OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE];
-        let is_absence = |code: &OciErrorCode| {
-            matches!(code, OciErrorCode::ManifestUnknown | OciErrorCode::NameUnknown | OciErrorCode::NotFound)
-        };
-        let bytes = match self.client.pull_manifest_raw(reference, &self.auth, &accepted).await {
-            Ok((bytes, _)) => bytes,
-            Err(OciDistributionError::RegistryError { envelope, .. })
-                if envelope.errors.iter().any(|error| is_absence(&error.code)) =>
-            {
-                return Ok(None);
-            }
-            Err(error) => return Err(explain(error)),
-        };
-        ensure!(bytes.len() <= MAX_MANIFEST_BYTES, "the manifest is larger than {} MiB", MAX_MANIFEST_BYTES >> 20);
-        let is_wanted = reference.digest().is_none_or(|digest| digest == Digest::of(&bytes).to_string());
-        ensure!(is_wanted, "the manifest does not match its digest");
+    pub async fn manifest(&mut self, target: &Target) -> Result<Option<Bytes>> {
+        let (url, accept) = (self.0.url(&format!("manifests/{target}"))?, format!("{IMAGE_MANIFEST}, {IMAGE_INDEX}"));
+        let response = self.0.send(&Request { accept, ..Request::new(Method::GET, url) }).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        let bytes = read_manifest(succeeded(response).await?).await?;
+        if let Target::Digest(digest) = target {
+            ensure!(Digest::of(&bytes) == *digest, "the manifest does not match its digest");
+        }
         Ok(Some(bytes))
     }
 
     /// Fetched from this repository by digest alone: a descriptor's own URLs could point anywhere.
-    pub async fn blob(&self, descriptor: &OciDescriptor, max_bytes: u64) -> Result<Bytes> {
+    pub async fn blob(&mut self, descriptor: &Descriptor, max_bytes: u64) -> Result<Bytes> {
         let digest = Digest::parse(&descriptor.digest)?;
-        let size = u64::try_from(descriptor.size).ok().filter(|size| *size <= max_bytes);
-        let size = size.with_context(|| format!("the layer is larger than {} MiB", max_bytes >> 20))?;
-        let mut stream = self.client.pull_blob_stream(&self.reference, &*descriptor.digest).await.map_err(explain)?;
-        let mut bytes = vec![];
-        while let Some(chunk) =
-            stream.try_next().await.context("the layer is cut short or does not match its digest")?
-        {
-            bytes.extend_from_slice(&chunk);
-            ensure!(bytes.len() as u64 <= size, "the layer is larger than its manifest says");
-        }
+        ensure!(descriptor.size <= max_bytes, "the layer is larger than {} MiB", max_bytes >> 20);
+        let request = Request::new(Method::GET, self.0.url(&format!("blobs/{digest}"))?);
+        let bytes = transport::read_body(succeeded(self.0.send(&request).await?).await?, descriptor.size).await?;
+        let bytes = bytes.context("the layer is larger than its manifest says")?;
         ensure!(Digest::of(&bytes) == digest, "the layer does not match its digest");
-        Ok(bytes.into())
+        Ok(bytes)
     }
+
+    /// Empty if the registry has no referrers API. It should say so with 404, but any refusal or a web page may come.
+    pub async fn referrers(&mut self, digest: &Digest) -> Result<Vec<Descriptor>> {
+        let (mut entries, mut next) = (vec![], Some(self.0.url(&format!("referrers/{digest}"))?));
+        for _ in 0..MAX_REFERRER_PAGES {
+            let Some(url) = next else { break };
+            let request = Request { accept: IMAGE_INDEX.into(), ..Request::new(Method::GET, url) };
+            let response = self.0.send(&request).await?;
+            if matches!(response.status().as_u16(), 400..=428 | 501) {
+                break;
+            }
+            next = next_page(&response);
+            entries.extend(manifest::entries(&read_manifest(succeeded(response).await?).await?));
+        }
+        Ok(entries)
+    }
+
+    pub async fn put_blob(&mut self, blob: Bytes) -> Result<()> {
+        let url = self.0.url("blobs/uploads/")?;
+        let start = Request { body: Some((BINARY, Bytes::new())), ..Request::new(Method::POST, url) };
+        let started = succeeded(self.0.send(&start).await?).await?;
+        let mut url = transport::location(&started).context("the registry did not say where to upload")?;
+        url.query_pairs_mut().append_pair("digest", &Digest::of(&blob).to_string());
+        self.put(url, BINARY, blob).await
+    }
+
+    pub async fn put_manifest(&mut self, target: &Target, manifest: Bytes) -> Result<()> {
+        self.put(self.0.url(&format!("manifests/{target}"))?, IMAGE_MANIFEST, manifest).await
+    }
+
+    async fn put(&mut self, url: Url, media_type: &'static str, body: Bytes) -> Result<()> {
+        let request = Request { body: Some((media_type, body)), ..Request::new(Method::PUT, url) };
+        succeeded(self.0.send(&request).await?).await.map(drop)
+    }
+}
+
+async fn succeeded(response: Response) -> Result<Response> {
+    match response.status().as_u16() {
+        200..=299 => Ok(response),
+        401 | 403 => Err(transport::complaint("it", response).await.context(Denied::Credentials)),
+        _ => Err(transport::complaint("the registry", response).await),
+    }
+}
+
+async fn read_manifest(response: Response) -> Result<Bytes> {
+    let bytes = transport::read_body(response, MAX_MANIFEST_BYTES).await?;
+    bytes.with_context(|| format!("the manifest is larger than {} MiB", MAX_MANIFEST_BYTES >> 20))
+}
+
+/// From `Link: <URL>; rel="next"`, the only link that the specification has.
+fn next_page(response: &Response) -> Option<Url> {
+    let (target, parameters) = response.headers().get(LINK)?.to_str().ok()?.strip_prefix('<')?.split_once('>')?;
+    response.url().join(target).ok().filter(|_| parameters.contains("next"))
 }

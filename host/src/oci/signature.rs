@@ -1,9 +1,14 @@
 //! Cosign signatures made with a key pair. Certificates and the transparency log play no part.
 
-use super::{Digest, registry::Repository};
+use super::{
+    Digest,
+    manifest::{self, Descriptor},
+    reference::Target,
+    registry::Repository,
+};
+use crate::yaml;
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use oci_client::manifest::OciImageManifest;
 use p256::{
     ecdsa::{Signature, VerifyingKey, signature::Verifier},
     pkcs8::DecodePublicKey,
@@ -72,22 +77,18 @@ impl TrustedKeys {
         }
     }
 
-    /// `bundle` is what `cosign sign-blob --bundle` wrote.
+    /// `bundle` is what `cosign sign-blob --bundle` wrote: a Sigstore bundle, or cosign 2's own format.
     pub fn check_blob(&self, blob: &[u8], bundle: &[u8]) -> Result<()> {
-        let bundle: Value = serde_json::from_slice(bundle).context("the signature is not a Sigstore bundle")?;
-        ensure!(self.signed(blob, json::text(&bundle["messageSignature"]["signature"])), "no trusted key signed it");
+        let bundle: Value = serde_json::from_str(&yaml::decode(bundle).unwrap_or_default()).unwrap_or_default();
+        let signature = bundle["messageSignature"]["signature"].as_str().or(bundle["base64Signature"].as_str());
+        let signature = signature.context("the signature is not a bundle from `cosign sign-blob --bundle`")?;
+        ensure!(self.signed(blob, signature), "no trusted key signed it");
         Ok(())
     }
 
-    pub(super) async fn find_proof(&self, repository: &Repository, digest: &Digest) -> Result<Proof> {
-        let referrers = repository.client.pull_referrers(&repository.at(digest), None).await;
-        // Not filtered by artifact type: where the registry has no referrers API, cosign files the wrong one.
-        let entries = referrers.iter().flat_map(|index| &index.manifests).take(MAX_SIGNATURES);
-        let mut places: Vec<_> =
-            entries.filter_map(|entry| Digest::parse(&entry.digest).ok()).map(|entry| repository.at(&entry)).collect();
-        places.push(repository.tagged(format!("sha256-{}.sig", digest.hex())));
-
-        let (mut signatures, mut trouble) = (0, referrers.err().map(super::registry::explain));
+    pub(super) async fn find_proof(&self, repository: &mut Repository<'_>, digest: &Digest) -> Result<Proof> {
+        let (places, mut trouble) = places_of_proofs(repository, digest).await;
+        let mut signatures = 0;
         for place in places {
             match proofs_at(repository, &place).await {
                 Ok(proofs) => {
@@ -107,13 +108,30 @@ impl TrustedKeys {
     }
 }
 
-async fn proofs_at(repository: &Repository, place: &oci_client::Reference) -> Result<Vec<Proof>> {
-    let manifest = repository.manifest(place).await?.unwrap_or_default();
-    let layers = serde_json::from_slice(&manifest).map_or(vec![], |manifest: OciImageManifest| manifest.layers);
+/// With the reason, if some may be missing.
+async fn places_of_proofs(repository: &mut Repository<'_>, digest: &Digest) -> (Vec<Target>, Option<anyhow::Error>) {
+    let tag = format!("sha256-{}", digest.hex());
+    // The tag stands in for the referrers API. It is read in any case, since the signer may have met no API.
+    let tagged = repository.manifest(&Target::Tag(tag.clone())).await;
+    let tagged = tagged.map(|index| manifest::entries(&index.unwrap_or_default()));
+    let (mut entries, mut trouble) = (vec![], None);
+    for listed in [tagged, repository.referrers(digest).await] {
+        match listed {
+            Ok(listed) => entries.extend(listed),
+            Err(error) => trouble = Some(error),
+        }
+    }
+    // Ordered by artifact type and not filtered by it: under the tag, cosign files the wrong one.
+    entries.sort_by_key(|entry: &Descriptor| !entry.artifact_type.as_ref().is_some_and(|name| name.contains("sig")));
+    let digests = entries.iter().filter_map(|entry| Digest::parse(&entry.digest).ok()).take(MAX_SIGNATURES);
+    (digests.map(Target::Digest).chain([Target::Tag(format!("{tag}.sig"))]).collect(), trouble)
+}
+
+async fn proofs_at(repository: &mut Repository<'_>, place: &Target) -> Result<Vec<Proof>> {
+    let layers = manifest::layers(&repository.manifest(place).await?.unwrap_or_default());
     let mut proofs = vec![];
     for layer in layers.iter().take(MAX_SIGNATURES) {
-        let attached = layer.annotations.as_ref().and_then(|notes| notes.get("dev.cosignproject.cosign/signature"));
-        if let Some(signature) = attached.cloned() {
+        if let Some(signature) = layer.annotations["dev.cosignproject.cosign/signature"].as_str().map(String::from) {
             let payload = STANDARD.encode(repository.blob(layer, MAX_SIGNATURE_BYTES).await?);
             proofs.push(Proof::SimpleSigning { payload, signature });
         } else if layer.media_type.starts_with("application/vnd.dev.sigstore.bundle") {
@@ -165,6 +183,23 @@ mod tests {
         }
         assert!(!proofs(key(2)).iter().any(|proof| keys.accept(proof, &digest)));
         assert!(!keys.accept(&statement(&key(1), &digest, "https://spdx.dev/Document"), &digest));
+    }
+
+    /// From `cosign sign-blob --bundle` 2.5.0, for a file that reads `component`.
+    const COSIGN_2_BUNDLE: &str = r#"{"base64Signature":"MEYCIQCLj//m1np6sjLhf+BKKT1MmFYGnhoLVpDK9qLkBODhNgIhAPbINdnv98BK9+Z75NEfnbjQSoDQd4/GwyT438IhrwLu"}"#;
+    const COSIGN_2_KEY: &str = "-----BEGIN PUBLIC KEY-----
+MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAEO8PV5QStHK/s6K9oDl6k2zcLKTSc
+FdaeEm7FdgoUWK5j/MJ+WaMpUZT6Ewe9U1yHZLmA4c7hUh3Ywjj1EpPFFg==
+-----END PUBLIC KEY-----";
+
+    #[test]
+    fn a_bundle_from_cosign_2_holds_for_its_own_file() {
+        let keys = TrustedKeys(vec![TrustedKeys::parse(COSIGN_2_KEY).unwrap()]);
+        for bundle in [COSIGN_2_BUNDLE.into(), format!("\u{feff}{COSIGN_2_BUNDLE}\r\n")] {
+            keys.check_blob(b"component", bundle.as_bytes()).unwrap();
+            assert!(keys.check_blob(b"another", bundle.as_bytes()).is_err());
+        }
+        assert!(keys.check_blob(b"component", b"MEYC").unwrap_err().to_string().contains("not a bundle"));
     }
 
     #[test]

@@ -11,10 +11,11 @@ use std::{
 
 const PROOF: &str = ".signature";
 const BUNDLE: &str = ".bundle";
+const PACKED: &str = ".gz";
 /// A file this new may belong to a pull that is under way, here or in a replica that shares the folder.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Each file's name begins with the digest of what it is, or of what it signs.
+/// Each file's name begins with the digest of what it is, signs or unpacks to.
 pub struct Store(pub PathBuf);
 
 pub struct Entry {
@@ -44,20 +45,29 @@ impl Store {
     }
 
     pub async fn proof(&self, digest: &Digest) -> Option<Proof> {
-        serde_json::from_slice(&tokio::fs::read(self.0.join(proof_name(digest))).await.ok()?).ok()
+        serde_json::from_slice(&tokio::fs::read(self.0.join(file_name(digest, PROOF))).await.ok()?).ok()
     }
 
     pub async fn keep_proof(&self, digest: &Digest, proof: &Proof) {
-        self.keep(proof_name(digest), serde_json::json!(proof).to_string().into()).await;
+        self.keep(file_name(digest, PROOF), serde_json::json!(proof).to_string().into()).await;
     }
 
     /// The Sigstore bundle that came with a component from a ConfigMap.
     pub async fn bundle(&self, digest: &Digest) -> Option<Vec<u8>> {
-        tokio::fs::read(self.0.join(bundle_name(digest))).await.ok()
+        tokio::fs::read(self.0.join(file_name(digest, BUNDLE))).await.ok()
     }
 
     pub async fn keep_bundle(&self, digest: &Digest, bundle: Bytes) {
-        self.keep(bundle_name(digest), bundle).await;
+        self.keep(file_name(digest, BUNDLE), bundle).await;
+    }
+
+    /// The gzip file that a component came in, if that is what its bundle signs.
+    pub async fn packed(&self, digest: &Digest) -> Option<Vec<u8>> {
+        tokio::fs::read(self.0.join(file_name(digest, PACKED))).await.ok()
+    }
+
+    pub async fn keep_packed(&self, digest: &Digest, file: Bytes) {
+        self.keep(file_name(digest, PACKED), file).await;
     }
 
     /// Oldest first.
@@ -103,10 +113,6 @@ impl Store {
     }
 }
 
-fn proof_name(digest: &Digest) -> String {
-    format!("{}{PROOF}", digest.hex())
-}
-
-fn bundle_name(digest: &Digest) -> String {
-    format!("{}{BUNDLE}", digest.hex())
+fn file_name(digest: &Digest, suffix: &str) -> String {
+    format!("{}{suffix}", digest.hex())
 }

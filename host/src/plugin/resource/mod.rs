@@ -77,7 +77,7 @@ impl Options {
         let class = Requirement { key: CLASS_LABEL.into(), operator, values: self.plugin_class.into_iter().collect() };
         Ok(Some(Resources {
             selector: LabelSelector { match_expressions: vec![class], ..LabelSelector::default() },
-            puller: Puller::new(self.transport, TrustedKeys::read(&self.trusted_key)?, &paths::cache_dir()?).into(),
+            puller: Puller::new(self.transport, TrustedKeys::read(&self.trusted_key)?, &paths::cache_dir()?)?.into(),
             oci_cache_size: self.oci_cache_size,
         }))
     }

@@ -37,7 +37,7 @@ async fn needed(context: &Context) -> Result<BTreeSet<Digest>> {
     let (services, mut digests) = (&context.plugins.services, vec![]);
     for wanted in context.view.all().iter().filter_map(|plugin| Wanted::read(plugin).ok()) {
         let reference = wanted.source.oci.and_then(|text| oci::parse_reference(&text).ok());
-        digests.extend(reference.and_then(|reference| reference.digest().map(String::from)));
+        digests.extend(reference.and_then(|reference| reference.digest().map(Digest::to_string)));
         digests.extend(wanted.resolved.map(|resolved| resolved.digest));
     }
     for name in installed::names(services).await? {

@@ -2,13 +2,15 @@
 
 use super::context::Context;
 use crate::{
-    oci::{self, credentials},
+    oci::{
+        self, Digest, Reference, gzip,
+        login::{self, Logins},
+    },
     plugin::document,
 };
 use anyhow::{Context as _, Result, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use oci_client::secrets::RegistryAuth;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
@@ -19,7 +21,6 @@ use windlass_core::{
         view::{Subscription, View},
     },
     k8s::{
-        json,
         key::Key,
         kind::{Kind, KindName},
         object::Object,
@@ -99,30 +100,36 @@ pub async fn fetch(context: &Context, wanted: &Wanted, map: Option<&Followed>) -
 async fn pull(context: &Context, text: &str, wanted: &Wanted) -> Result<(Bytes, Option<Resolved>)> {
     let mut reference = oci::parse_reference(text)?;
     if let (None, Some(resolved)) = (reference.digest(), &wanted.resolved) {
-        reference = reference.clone_with_digest(resolved.digest.clone());
+        reference = reference.pinned(Digest::parse(&resolved.digest)?);
     }
-    let artifact = context.puller.pull(&reference, || login(context, &wanted.source, reference.registry())).await?;
+    let artifact = context.puller.pull(&reference, logins(context, &wanted.source, &reference)).await?;
     Ok((artifact.wasm, Some(Resolved { reference: text.into(), digest: artifact.digest.to_string() })))
 }
 
-async fn login(context: &Context, source: &Source, registry: &str) -> Result<RegistryAuth> {
-    let Some(name) = &source.pull_secret else { return Ok(RegistryAuth::Anonymous) };
+async fn logins(context: &Context, source: &Source, reference: &Reference) -> Result<Logins> {
+    let Some(name) = &source.pull_secret else { return Ok(vec![]) };
     let (kind, key) = in_state_namespace(context, "Secret", name);
     let read = async {
         let secret = context.plugins.services.api.get(&kind, &key).await?.context("it does not exist")?;
-        credentials::in_secret(&secret.value(), registry)
+        login::in_secret(&secret.value(), reference)
     };
-    read.await.with_context(|| format!("cannot use the pull secret {key}"))
+    let blame = || format!("cannot use the pull secret {key}");
+    Ok(read.await.with_context(blame)?.into_iter().map(|login| login.with_context(blame)).collect())
 }
 
 async fn unpack(context: &Context, map: &Value, key: &str) -> Result<Bytes> {
-    let wasm = STANDARD.decode(map["binaryData"][key].as_str().context("binaryData has no such key")?)?;
+    let file = Bytes::from(STANDARD.decode(map["binaryData"][key].as_str().context("binaryData has no such key")?)?);
+    let wasm = gzip::unpack(file.clone()).await?;
     if context.puller.keys.are_required() {
-        let key = format!("{key}.sigstore.json");
-        let bundle = map["data"].get(&key).with_context(|| {
-            format!("it is not signed, and the host runs only signed plugins; add its bundle as {key}")
+        let names = [key, key.strip_suffix(".gz").unwrap_or(key)].map(|name| format!("{name}.sigstore.json"));
+        let bundle = names.iter().find_map(|name| file_in(map, name)).with_context(|| {
+            format!("it is not signed, and the host runs only signed plugins; add its bundle as {}", names[0])
         })?;
-        context.puller.check_bundle(&wasm, json::text(bundle).as_bytes()).await?;
+        context.puller.check_bundle(&wasm, &file, &bundle).await?;
     }
-    Ok(wasm.into())
+    Ok(wasm)
+}
+
+fn file_in(map: &Value, key: &str) -> Option<Vec<u8>> {
+    map["data"][key].as_str().map(Vec::from).or_else(|| STANDARD.decode(map["binaryData"][key].as_str()?).ok())
 }
