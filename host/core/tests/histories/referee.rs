@@ -186,6 +186,11 @@ impl Referee {
         let wrong = |why: &str| format!("no wrong delete: {} {why}", describe(id));
         check(self.made[&child.uid] == intent.uid, || wrong("was made for another parent"))?;
         check(!child.marks.retain, || wrong("is retained"))?;
+        // An uninstall with no code calls nobody, and still does the garbage collector's work beyond the namespace.
+        let is_parent_going = cluster.all().any(|(_, parent)| parent.uid == intent.uid && parent.terminating);
+        if is_parent_going && child.controller.is_none() && !self.orphaned.contains(&child.uid) {
+            return Ok(());
+        }
         let Some(wishes) = &intent.wishes else {
             check(!self.orphaned.contains(&child.uid), || wrong("was orphaned"))?;
             return check(intent.phase == Phase::Deleting && child.controller.is_none(), || wrong("was to be kept"));

@@ -9,9 +9,9 @@ use crate::{
     k8s::selector::LabelSelector,
     pass::{
         execute::anchor,
-        plan::Plan,
         subject::Subject,
         triggers::{DeletionListener, FOREGROUND_DELETION, ReadListener},
+        write::Write,
     },
     spec::contract::Problem,
 };
@@ -25,11 +25,11 @@ fn has_remote_children(subject: &Subject) -> bool {
 }
 
 impl Pass<'_> {
-    /// Comes before the first such child, and again whenever someone removes it.
-    pub(super) async fn anchor(&mut self, subject: &Subject, plan: &Plan) -> Result<(), Problem> {
+    /// Comes before the first such child is made or taken back, and again whenever someone removes it.
+    pub(super) async fn anchor(&mut self, subject: &Subject, writes: &[Write]) -> Result<(), Problem> {
         let (cache, owner) = (&self.reconciler.cache, self.reconciler.controller.owner(&self.parent));
         let is_first = !has_remote_children(subject);
-        if self.parent.terminating || (is_first && plan.children.iter().all(|write| owner.can_reference(&write.key))) {
+        if self.parent.terminating || (is_first && writes.iter().all(|write| owner.can_reference(&write.key))) {
             return Ok(());
         }
         let (kind, key) = anchor::locate(owner);

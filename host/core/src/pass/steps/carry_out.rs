@@ -18,7 +18,7 @@ use crate::{
 
 impl Pass<'_> {
     pub(super) async fn carry_out(&mut self, subject: &Subject, mut plan: Plan) -> Result<PassOutcome, Stop> {
-        self.anchor(subject, &plan).await?;
+        self.anchor(subject, &plan.children).await?;
         let blocked = plan.failures.iter_mut().map(|failure| (failure, None)).collect();
         self.mask_secrets(blocked).await;
         self.record.blocked = plan.failures.iter().map(ToString::to_string).collect();

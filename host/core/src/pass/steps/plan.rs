@@ -69,7 +69,7 @@ impl Pass<'_> {
             }
             writes = subject.take_back_missing(plan, &probed);
         }
-        if self.send_claims(writes).await? {
+        if self.send_claims(subject, writes).await? {
             return Err(Stop::Passing(None));
         }
         let Some(left) = subject.awaits_restore(self.moment.now_ms) else { return Ok(()) };

@@ -118,7 +118,7 @@ impl Pass<'_> {
         let listener = self.listener();
         let writes = subject
             .claims(|view, lookup| self.reads.subscriptions.push(view.subscribe(Some(lookup.clone()), &listener)));
-        self.send_claims(writes).await
+        self.send_claims(subject, writes).await
     }
 
     /// A courtesy for the day of a restore: a refusal fails nothing, and the next resync tries again.
@@ -135,7 +135,7 @@ impl Pass<'_> {
     }
 
     /// Returns whether there were any.
-    pub(super) async fn send_claims(&mut self, writes: Vec<Write>) -> Result<bool, Stop> {
+    pub(super) async fn send_claims(&mut self, subject: &Subject, writes: Vec<Write>) -> Result<bool, Stop> {
         let (reconciler, controller) = (self.reconciler, &self.reconciler.controller);
         if writes.is_empty() {
             return Ok(false);
@@ -148,6 +148,7 @@ impl Pass<'_> {
                 live.uid == self.parent.uid && live.generation == self.parent.generation && !live.terminating
             })
             .ok_or_else(|| Class::Stale.problem("the parent changes before it can adopt"))?;
+            self.anchor(subject, &writes).await?;
         }
         let done = self
             .braked(&ParentBrake::new(reconciler, self.parent.clone(), !self.state.rejected.is_empty()))
