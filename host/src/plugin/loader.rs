@@ -5,7 +5,7 @@ use super::{
     slot::Slot,
     version::{Offer, Version, is_machine_fault},
 };
-use crate::services::Services;
+use crate::{sandbox::OutOfMemory, services::Services};
 use anyhow::{Error, Result};
 use bytes::Bytes;
 use std::{future::pending, sync::Arc};
@@ -113,5 +113,7 @@ impl Loader {
 
 /// A machine that is starved of time makes `describe` overrun too.
 fn may_pass(error: &Error) -> bool {
-    is_machine_fault(error) || error.downcast_ref().is_some_and(|problem: &Problem| problem.reason == "GuestTimeout")
+    is_machine_fault(error)
+        || error.is::<OutOfMemory>()
+        || error.downcast_ref().is_some_and(|problem: &Problem| problem.reason == "GuestTimeout")
 }

@@ -1,31 +1,25 @@
-//! Compiles guests in a child process, so that the compiler's memory and crashes are not the host's, and keeps the
-//! results on disk.
+//! Keeps compiled guests on disk.
 
+use super::compiler::{Compiler, MAX_COMPILE_TIME};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use rustix::process::{Resource, Rlimit, Signal};
 use sha2::{Digest, Sha256};
 use std::{
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, BufRead, BufReader, Read, Write},
-    os::unix::{fs::DirBuilderExt, process::ExitStatusExt},
+    io::{self, BufRead, BufReader, Read},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    process::Stdio,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 use tempfile::NamedTempFile;
-use tokio::{io::AsyncWriteExt, sync::Semaphore, task::spawn_blocking};
+use tokio::task::spawn_blocking;
 use wasmtime::{Engine, component::Component};
 use windlass_core::spec::limits::MAX_WASM_BYTES;
 
-const MAX_COMPILES: usize = 2;
-const MAX_COMPILE_TIME: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(100);
-const MAX_COMPILE_MEMORY: u64 = 4 << 30;
 const MAX_CACHE_BYTES: u64 = 1 << 30;
-const CANNOT_WRITE: &str = "cannot write to the compile cache";
 /// An entry ends with the SHA-256 of what comes before, because Wasmtime would run damaged machine code.
 const CHECKSUM_BYTES: u64 = 32;
 
@@ -33,7 +27,7 @@ pub struct CompileCache {
     dir: PathBuf,
     engine: Engine,
     compatibility: u64,
-    compiles: Semaphore,
+    compiler: Compiler,
 }
 
 impl CompileCache {
@@ -41,8 +35,12 @@ impl CompileCache {
         create_folder(dir).with_context(|| format!("cannot create {}; set WINDLASS_CACHE_DIR", dir.display()))?;
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        let compiles = Semaphore::new(MAX_COMPILES);
-        Ok(Self { dir: dir.to_owned(), engine: engine.clone(), compatibility: hasher.finish(), compiles })
+        Ok(Self {
+            dir: dir.to_owned(),
+            engine: engine.clone(),
+            compatibility: hasher.finish(),
+            compiler: Compiler::new(),
+        })
     }
 
     /// The digest of `wasm`, and its machine code mapped from the cache. A failure that is the machine's and not
@@ -65,10 +63,8 @@ impl CompileCache {
         if let Some(component) = self.map(&path).await? {
             return Ok((digest, component));
         }
-        let _turn = self.compiles.acquire().await?;
         tracing::info!(digest, "compiling");
-        let entry = NamedTempFile::new_in(&self.dir).with_context(cannot_write)?;
-        compile_in_child(wasm, entry.reopen()?).await?;
+        let entry = self.compiler.compile(wasm, || NamedTempFile::new_in(&self.dir).with_context(cannot_write)).await?;
         entry.persist(&path).with_context(cannot_write)?;
         let damaged = || io::Error::other("the compiled guest did not reach the cache intact");
         let component = self.map(&path).await?.ok_or_else(damaged)?;
@@ -174,74 +170,6 @@ pub fn evict(dir: &Path, max_bytes: u64) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-async fn compile_in_child(wasm: Bytes, entry: File) -> Result<()> {
-    if cfg!(test) {
-        // A test binary has no subcommands.
-        return spawn_blocking(move || compile(&wasm, entry)).await?;
-    }
-    // The link still leads to this build after an upgrade has replaced the file.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut child = tokio::process::Command::new(program)
-        .arg0("windlass")
-        .arg("compile-guest")
-        .stdin(Stdio::piped())
-        .stdout(entry)
-        .stderr(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .context("cannot start the compiler")?;
-    let mut stdin = child.stdin.take().context("the compiler has no input")?;
-    let compiled = async move {
-        // If the child stops reading, its exit status says why.
-        let _ = stdin.write_all(&wasm).await;
-        drop(stdin);
-        child.wait_with_output().await
-    };
-    let output = tokio::time::timeout(MAX_COMPILE_TIME, compiled)
-        .await
-        .with_context(|| format!("compiling took more than {}", humantime::format_duration(MAX_COMPILE_TIME)))??;
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    let stderr = super::journal::clip(stderr.trim(), 1024);
-    match stderr.strip_prefix("error: ") {
-        _ if output.status.success() => Ok(()),
-        Some(error) if error.starts_with(CANNOT_WRITE) => Err(io::Error::other(error).into()),
-        Some(error) => bail!("{error}"),
-        None => {
-            let ending = format!("the compiler ended with {}: {stderr}", output.status);
-            // These come from the machine: it ran out of memory, or limits the size of a file.
-            let is_passing =
-                [Signal::KILL, Signal::XFSZ].iter().any(|signal| output.status.signal() == Some(signal.as_raw()));
-            if is_passing { Err(io::Error::other(ending).into()) } else { bail!(ending) }
-        }
-    }
-}
-
-/// The child process: a component on standard input, its cache entry on standard output.
-pub fn compile_stdin() -> Result<()> {
-    // Both fail only where the process is already held to less.
-    let _ = rustix::process::nice(super::scheduler::NICENESS);
-    let memory = Some(MAX_COMPILE_MEMORY);
-    let _ = rustix::process::setrlimit(Resource::Data, Rlimit { current: memory, maximum: memory });
-    // A host that was killed cannot stop this process, and nobody would use its result.
-    let host = rustix::process::getppid();
-    std::thread::spawn(move || {
-        while rustix::process::getppid() == host {
-            std::thread::sleep(POLL);
-        }
-        std::process::exit(2)
-    });
-    let mut wasm = Vec::new();
-    io::stdin().read_to_end(&mut wasm)?;
-    compile(&wasm, io::stdout())
-}
-
-fn compile(wasm: &[u8], mut entry: impl Write) -> Result<()> {
-    let code = super::engine::for_compiling()?.precompile_component(wasm);
-    let code = code.map_err(anyhow::Error::from).context("the component is truncated or invalid")?;
-    let written = entry.write_all(&code).and_then(|()| entry.write_all(&Sha256::digest(&code)));
-    written.and_then(|()| entry.flush()).context(CANNOT_WRITE)
 }
 
 pub fn digest(wasm: &[u8]) -> String {

@@ -1,6 +1,8 @@
 //! Runs guests: a fresh instance for each call, with no files, environment or sockets, and limits on the rest.
 
+mod cgroup;
 mod compile;
+mod compiler;
 mod engine;
 mod failure;
 mod http;
@@ -12,7 +14,8 @@ mod tests;
 mod v1;
 
 pub use self::http::{Http, Outbound, Secrets};
-pub use compile::{compile_stdin, digest, evict};
+pub use compile::{digest, evict};
+pub use compiler::{OutOfMemory, compile_stdin};
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
