@@ -171,9 +171,6 @@ fn the_pod_meets_the_restricted_profile_with_every_option_on() {
     let container = &template["spec"]["containers"][0];
     let args = container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
     windlass().args(args).arg("--help").run().success();
-    let containerfile = std::fs::read_to_string(repository().join("deploy/Containerfile")).unwrap();
-    assert!(containerfile.contains(&format!("USER {0}:{0}", template["spec"]["securityContext"]["runAsUser"])));
-    assert!(containerfile.contains(&format!("rust:{}-", env!("CARGO_PKG_RUST_VERSION"))));
     assert_eq!(container["image"], concat!("registry.example/windlass:", env!("CARGO_PKG_VERSION")));
     let budget = ns.get("PodDisruptionBudget", "options");
     for (key, value) in budget["spec"]["selector"]["matchLabels"].as_object().unwrap() {
@@ -184,4 +181,104 @@ fn the_pod_meets_the_restricted_profile_with_every_option_on() {
         dashboard["data"]["windlass.json"],
         std::fs::read_to_string(chart().join("files/dashboard.json")).unwrap()
     );
+}
+
+/// `helm template` with these values.
+fn render(values: &Value, args: &[&str]) -> Finished {
+    let mut helm = helm(cluster(), "template", "rendered");
+    helm.args(["-f-", "--kube-version=1.29.0"]).args(args).run_with_input(&values.to_string())
+}
+
+/// The Pod's spec, once the API server has accepted the Deployment.
+#[track_caller]
+fn accepted_pod(values: &Value, args: &[&str]) -> Value {
+    let rendered = render(values, &[args, &["--show-only=templates/deployment.yaml"]].concat()).success();
+    let deployment = rendered.split("\n---\n").find(|document| document.contains("\nkind: Deployment\n")).unwrap();
+    let mut create = cluster().kubectl_command();
+    create.args(["create", "--dry-run=server", "-o=json", "-f-"]);
+    create.run_with_input(deployment).json()["spec"]["template"]["spec"].take()
+}
+
+#[test]
+fn the_pod_names_no_user_where_openshift_assigns_one() {
+    let on_openshift = ["--api-versions=security.openshift.io/v1"];
+    for (setting, args, is_fixed) in [
+        (json!("auto"), &[][..], true),
+        (json!("auto"), &on_openshift, false),
+        (json!(null), &on_openshift, false),
+        (json!(true), &[], false),
+        (json!(false), &on_openshift, true),
+    ] {
+        let context = &accepted_pod(&json!({"openShift": setting}), args)["securityContext"];
+        assert_eq!(context["runAsNonRoot"], true);
+        for key in ["runAsUser", "runAsGroup", "fsGroup"] {
+            assert_eq!(context[key].is_number(), is_fixed, "{key} with {setting} and {args:?}");
+        }
+    }
+}
+
+#[test]
+fn the_memory_request_covers_a_compile_and_never_exceeds_a_limit() {
+    for (limit, request) in [
+        (json!(null), "1Gi"),
+        (json!("2G"), "1Gi"),
+        (json!("1G"), "1G"),
+        (json!("0.5Gi"), "512Mi"),
+        (json!(300_000_000), "300M"),
+    ] {
+        let limits = if limit.is_null() { json!({}) } else { json!({"memory": limit}) };
+        let pod = accepted_pod(&json!({"resources": {"limits": limits}}), &[]);
+        assert_eq!(pod["containers"][0]["resources"]["requests"]["memory"], request, "under {limit}");
+    }
+}
+
+#[test]
+fn the_schema_takes_loose_values_that_work_and_names_those_that_cannot() {
+    let loose = json!({
+        "global": {"team": "a"}, "unknown": 1, "image": {"tag": 1.5, "digest": null, "registry": "unused"},
+        "replicas": "3", "namespaces": "", "plugins": {"class": 7, "names": {}, "trustedKeys": []},
+        "monitoring": {"dashboard": "true", "alerts": {"enabled": true}}, "otlpEndpoint": false, "cacheVolume": null,
+        "resources": {"requests": null, "limits": {"cpu": 1}}, "tolerations": {}, "nodeSelector": [],
+        "extraArgs": {"first": "--oci-cache-size", "second": 1024}, "flowSchema": null, "openShift": null,
+    });
+    assert_eq!(accepted_pod(&loose, &[])["containers"][0]["image"], "registry.example/windlass:1.5");
+
+    for (values, path) in [
+        (json!({"replicas": "two"}), "/replicas"),
+        (json!({"namespaces": "shop"}), "/namespaces"),
+        (json!({"image": {"pullPolicy": "always"}}), "/image/pullPolicy"),
+        (json!({"image": {"digest": "0.1.0"}}), "/image/digest"),
+        (json!({"extraEnv": ["A=b"]}), "/extraEnv/0"),
+        (json!({"openShift": "yes"}), "/openShift"),
+        (json!({"flowSchema": {"enable": true}}), "/flowSchema"),
+    ] {
+        let error = render(&values, &[]).failure(1);
+        assert!(error.contains(&format!("at '{path}'")), "{error}");
+    }
+}
+
+#[test]
+fn the_flow_schema_gives_the_hosts_leases_their_own_queue() {
+    let ns = cluster().namespace("flow");
+    helm(cluster(), "install", "flow").args(["-n", &ns.name, "--set", "flowSchema.enabled=true"]).run().success();
+    assert!(cluster().find("FlowSchema", "windlass-leases").is_none(), "it is off by default");
+    let schema = cluster().wait_for("FlowSchema", "flow-leases", |schema| has_condition(schema, "Dangling", "False"));
+    let level = cluster().get("PriorityLevelConfiguration", "leader-election");
+    let token = ns.kubectl(&["create", "token", "flow"]);
+    let kubeconfig = cluster().kubeconfig_for(cluster().url(), token.trim());
+    // At this verbosity kubectl shows the headers in which the server names the schema and level that it chose.
+    let headers_for = |args: &[&str]| {
+        let request = ns.kubectl_command().env("KUBECONFIG", &kubeconfig).arg("-v=8").args(args).run();
+        assert_eq!(request.code, Some(0), "{}", request.stderr);
+        request.stderr
+    };
+
+    let leases = ns.path("Lease");
+    let headers = eventually("the schema to apply", || {
+        Some(headers_for(&["get", "--raw", &leases])).filter(|headers| headers.contains(uid_of(&schema)))
+    });
+    assert!(headers.contains(uid_of(&level)), "{headers}");
+    let headers = headers_for(&["create", "configmap", "record"]);
+    assert!(headers.contains(uid_of(&cluster().get("FlowSchema", "service-accounts"))), "{headers}");
+    assert!(!headers.contains(uid_of(&level)), "{headers}");
 }

@@ -143,3 +143,39 @@ pub fn other_puppet() -> &'static Path {
 pub fn digest_of(file: &Path) -> String {
     format!("sha256:{:.64}", Command::new("sha256sum").arg(file).run().success())
 }
+
+/// The processes whose parent is `parent`.
+pub fn children_of(parent: u32) -> Vec<u32> {
+    let line = format!("PPid:\t{parent}\n");
+    let ids = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    ids.filter(|id| std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|status| status.contains(&line)))
+        .collect()
+}
+
+/// Does nothing if the process has ended.
+pub fn signal(process: u32, signal: Signal) {
+    let _ = rustix::process::kill_process(rustix::process::Pid::from_raw(process as i32).unwrap(), signal);
+}
+
+/// A `windlass run --log-format=json` under bubblewrap.
+pub struct WrappedHost {
+    pub bwrap: Process,
+    /// The host's own process.
+    pub id: u32,
+    admin_addr: String,
+}
+
+impl WrappedHost {
+    #[track_caller]
+    pub fn spawn(bwrap: &mut Command) -> Self {
+        let bwrap = Process::spawn(bwrap);
+        let line: Value = serde_json::from_str(&bwrap.wait_for_line("admin server listening")).unwrap();
+        Self { id: children_of(bwrap.id())[0], admin_addr: line["addr"].as_str().unwrap().to_owned(), bwrap }
+    }
+
+    /// The error is any answer but a success.
+    pub fn admin_get(&self, path: &str) -> Result<String, ureq::Error> {
+        let agent = ureq::Agent::config_builder().proxy(None).timeout_global(Some(DEADLINE)).build().new_agent();
+        agent.get(format!("http://{}{path}", self.admin_addr)).call()?.body_mut().read_to_string()
+    }
+}
