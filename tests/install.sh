@@ -36,9 +36,14 @@ check() (
   cd "$scratch/$1"
   mkdir plugins
   cp "$guests/myapp.wasm" plugins/
+  cp "$guests/node_sim.wasm" node-sim.wasm
+  cp "$checkout/plugins/node-sim/plugin.yaml" node-sim.yaml
   cp "$checkout/plugins/myapp/example.yaml" .
-  RUST_LOG=warn "$windlass" dev --plugins plugins --admin-addr 127.0.0.1:0 -- sh -ec \
-    'kubectl apply -f example.yaml; kubectl wait --for=create deployment/my-awesome-app-deployment --timeout=120s'
+  RUST_LOG=warn "$windlass" dev --plugins plugins --node-sim node-sim.wasm --admin-addr 127.0.0.1:0 -- sh -ec '
+    kubectl apply -f example.yaml
+    kubectl wait --for=condition=Ready myapp/my-awesome-app --timeout=120s
+    kubectl wait --for=jsonpath={.status.readyReplicas}=3 myapp/my-awesome-app --timeout=120s
+    kubectl get service/my-awesome-app-service'
   # The SDKs and templates reach the binary through symbolic links, which packaging could drop.
   scaffold "$windlass" projects
   diff -r "$scratch/expected" projects
