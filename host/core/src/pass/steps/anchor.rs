@@ -6,12 +6,11 @@ use crate::{
     access::lookup::Lookup,
     api::error::ApiError,
     cache::subscribers::Listener,
-    k8s::selector::LabelSelector,
+    k8s::{key::Key, selector::LabelSelector},
     pass::{
         execute::anchor,
         subject::Subject,
         triggers::{DeletionListener, FOREGROUND_DELETION, ReadListener},
-        write::Write,
     },
     spec::contract::Problem,
 };
@@ -26,10 +25,10 @@ fn has_remote_children(subject: &Subject) -> bool {
 
 impl Pass<'_> {
     /// Comes before the first such child is made or taken back, and again whenever someone removes it.
-    pub(super) async fn anchor(&mut self, subject: &Subject, writes: &[Write]) -> Result<(), Problem> {
+    pub(super) async fn anchor(&mut self, subject: &Subject, wanted: Vec<&Key>) -> Result<(), Problem> {
         let (cache, owner) = (&self.reconciler.cache, self.reconciler.controller.owner(&self.parent));
         let is_first = !has_remote_children(subject);
-        if self.parent.terminating || (is_first && writes.iter().all(|write| owner.can_reference(&write.key))) {
+        if self.parent.terminating || (is_first && wanted.iter().all(|key| owner.can_reference(key))) {
             return Ok(());
         }
         let (kind, key) = anchor::locate(owner);

@@ -18,7 +18,9 @@ use crate::{
 
 impl Pass<'_> {
     pub(super) async fn carry_out(&mut self, subject: &Subject, mut plan: Plan) -> Result<PassOutcome, Stop> {
-        self.anchor(subject, &plan.children).await?;
+        // Names that are taken count too, since a host that has just started would try to create them.
+        let taken = plan.failures.iter().filter(|failure| failure.class == Class::Conflict).map(|failure| &failure.key);
+        self.anchor(subject, plan.children.iter().map(|write| &write.key).chain(taken).collect()).await?;
         let blocked = plan.failures.iter_mut().map(|failure| (failure, None)).collect();
         self.mask_secrets(blocked).await;
         self.record.blocked = plan.failures.iter().map(ToString::to_string).collect();

@@ -148,7 +148,7 @@ impl Pass<'_> {
                 live.uid == self.parent.uid && live.generation == self.parent.generation && !live.terminating
             })
             .ok_or_else(|| Class::Stale.problem("the parent changes before it can adopt"))?;
-            self.anchor(subject, &writes).await?;
+            self.anchor(subject, writes.iter().map(|write| &write.key).collect()).await?;
         }
         let done = self
             .braked(&ParentBrake::new(reconciler, self.parent.clone(), !self.state.rejected.is_empty()))
