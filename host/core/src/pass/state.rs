@@ -2,7 +2,7 @@
 
 use super::{loops::Loops, rewrites::Rewrites, transient::TransientFailures};
 use crate::{
-    api::failure::Failure,
+    api::failure::{Class, Failure},
     cache::view::Subscription,
     k8s::{json, key::Key, kind::KindName, object::Object},
     runtime::Instant,
@@ -14,8 +14,9 @@ use std::{collections::HashMap, sync::Arc};
 pub struct ParentState {
     /// The parent that this belongs to; a namesake starts afresh.
     pub uid: Box<str>,
-    /// Passes in a row that asked for a retry.
-    pub failures: u32,
+    /// Passes in a row that asked for a retry. Each class backs off by itself, so that one lost reply after a long
+    /// conflict is soon made good.
+    pub failures: HashMap<Class, u32>,
     pub rejected: Vec<Failure>,
     pub subscriptions: Vec<Subscription>,
     pub events: Vec<Event>,
@@ -61,7 +62,7 @@ impl UnstoredStatus {
 impl ParentState {
     /// Most parents at rest need no entry at all.
     pub fn is_empty(&self, now: Instant) -> bool {
-        self.failures == 0
+        self.failures.is_empty()
             && self.rejected.is_empty()
             && self.subscriptions.is_empty()
             && self.events.is_empty()

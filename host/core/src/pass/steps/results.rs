@@ -68,7 +68,7 @@ impl Pass<'_> {
                 Effect::Failed(failure) => match failure.class {
                     class if class.may_have_happened() => self.refresh(&write, true),
                     // The first time, the watch is about to deliver the newer object anyway.
-                    Class::Stale if self.state.failures > 0 => self.refresh(&write, false),
+                    Class::Stale if !self.state.failures.is_empty() => self.refresh(&write, false),
                     _ => {}
                 },
             }

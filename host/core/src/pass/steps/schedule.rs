@@ -62,16 +62,16 @@ impl Pass<'_> {
             return Some(*until - now);
         }
         let Some(class) = self.api.retry_after().map(|_| Class::Throttled).or(class) else {
-            self.state.failures = 0;
+            self.state.failures.clear();
             return None;
         };
         // What was in the way is gone, and the quota that it held will follow in a moment.
         let was_in_the_way = self.state.rejected.iter().any(|failure| failure.class == Class::InTheWay);
         if was_in_the_way && class == Class::Quota {
-            self.state.failures = 0;
+            self.state.failures.clear();
         }
-        let delay = backoff(class).delay(self.state.failures);
-        self.state.failures = self.state.failures.saturating_add(1);
+        let earlier = self.state.failures.entry(class).or_default();
+        let delay = backoff(class).delay(std::mem::replace(earlier, earlier.saturating_add(1)));
         let pause = self.api.retry_after().map(|asked| self.runtime().jitter(asked.max(delay), 1.0..1.2));
         let problem = || {
             let refused = self.failures.iter().find(|failure| failure.class >= Class::ServerError);
