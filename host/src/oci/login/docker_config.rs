@@ -1,6 +1,6 @@
 //! This process's own logins: what `docker login` or `oras login` left, or what an operator mounted.
 
-use super::{Logins, helper, keyring};
+use super::{credential::Logins, helper, keyring};
 use crate::oci::reference::{DOCKER_HUB, Reference};
 use anyhow::{Context, Result};
 use std::{

@@ -1,6 +1,6 @@
 //! Docker's credential helpers, which give short-lived logins such as ECR's.
 
-use super::Login;
+use super::credential::Login;
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use std::{

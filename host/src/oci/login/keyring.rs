@@ -1,6 +1,6 @@
 //! Picks logins from the `auths` of a Docker configuration, as the kubelet does.
 
-use super::{Login, Logins};
+use super::credential::{Login, Logins};
 use crate::{
     oci::reference::{DOCKER_HUB, DOCKER_HUB_INDEX, Reference, split_off},
     yaml,
