@@ -19,7 +19,7 @@ fn oras_reads_what_windlass_pushes_and_the_host_runs_what_oras_pushes() {
     registry.oras(&["pull", &pinned]).success();
     assert_eq!(digest_of(&registry.dir.path().join("puppet.wasm")), digest_of(&guest("puppet")));
 
-    let _host = site.host().env("WINDLASS_CACHE_DIR", cache.path()).start();
+    let _host = pulling_host(&site, &cache).start();
     registry.oras(&["push", &registry.reference("untyped"), "puppet.wasm"]).success();
     site.apply(&json!({"oci": registry.reference("untyped")}), "1.0");
     site.wait_for_problem("SourceFailed", "one layer of type application/wasm");
@@ -35,7 +35,7 @@ fn a_tag_stays_resolved_and_an_outage_stops_nothing() {
     let pinned = registry.push(&guest("puppet"), "v1");
     let source = json!({"oci": registry.reference("v1")});
     site.apply(&source, "1.0");
-    let mut host = site.host().env("WINDLASS_CACHE_DIR", cache.path()).start();
+    let mut host = pulling_host(&site, &cache).start();
     assert!(pinned.ends_with(site.wait_until_ready()["status"]["artifact"]["digest"].as_str().unwrap()));
 
     // A damaged cache is fetched again, by the digest and not by the tag, which has moved.
@@ -62,7 +62,7 @@ fn a_private_registry_takes_a_login_and_a_pull_secret() {
     registry.oras(&["login", &registry.address, "-u", USER, "-p", PASSWORD]).success();
     let pinned = registry.push(&guest("puppet"), "v1");
 
-    let host = site.host().env("WINDLASS_CACHE_DIR", cache.path()).start();
+    let host = pulling_host(&site, &cache).start();
     site.apply(&json!({"oci": pinned}), "1.0");
     site.wait_for_problem("SourceFailed", "credentials");
     site.apply(&json!({"oci": pinned, "pullSecret": "login"}), "1.0");
@@ -82,7 +82,7 @@ fn altered_and_oversized_content_is_refused() {
     let mut wasm = fs::read(guest("puppet")).unwrap();
     *wasm.last_mut().unwrap() ^= 1;
     fs::write(registry.file_of(&digest_of(&guest("puppet"))), wasm).unwrap();
-    let _host = site.host().env("WINDLASS_CACHE_DIR", cache.path()).start();
+    let _host = pulling_host(&site, &cache).start();
     site.apply(&json!({"oci": pinned}), "1.0");
     site.wait_for_problem("SourceFailed", "does not match its digest");
 
@@ -97,7 +97,7 @@ fn altered_and_oversized_content_is_refused() {
 
     fs::write(registry.file_of(&pinned), manifest.to_string()).unwrap();
     site.apply(&json!({"oci": pinned}), "1.0");
-    assert!(site.wait_for_problem("SourceFailed", "Invalid digest")["status"]["digest"].is_null());
+    assert!(site.wait_for_problem("SourceFailed", "the manifest does not match")["status"]["digest"].is_null());
 }
 
 #[test]

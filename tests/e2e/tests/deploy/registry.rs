@@ -1,6 +1,6 @@
 //! A real registry on loopback.
 
-use crate::fixtures::debian_tool;
+use crate::fixtures::{Site, debian_tool};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
@@ -20,24 +20,28 @@ pub struct Registry {
 
 impl Registry {
     pub fn open() -> Self {
-        Self::start(false)
+        Self::start(&Value::Null, &Value::Null, &[])
     }
 
     pub fn with_login() -> Self {
-        Self::start(true)
+        let users = format!("{USER}:{PASSWORD_BCRYPT}\n");
+        Self::start(&json!({"htpasswd": {"realm": "test", "path": "users"}}), &Value::Null, &[("users", &users)])
     }
 
-    fn start(login: bool) -> Self {
+    /// `auth` and `tls` are those parts of its configuration, or null, and `files` what they name.
+    pub fn start(auth: &Value, tls: &Value, files: &[(&str, &str)]) -> Self {
         let dir = TempDir::with_prefix("windlass-registry-").unwrap();
-        let mut config = json!({"version": "0.1", "storage": {"filesystem": {"rootdirectory": "data"}}, "http": {"addr": "127.0.0.1:0"}});
-        if login {
-            std::fs::write(dir.path().join("users"), format!("{USER}:{PASSWORD_BCRYPT}\n")).unwrap();
-            config["auth"] = json!({"htpasswd": {"realm": "test", "path": "users"}});
+        let config = json!({
+            "version": "0.1", "storage": {"filesystem": {"rootdirectory": "data"}},
+            "http": {"addr": "127.0.0.1:0", "tls": tls}, "auth": auth,
+        });
+        for (name, text) in files {
+            std::fs::write(dir.path().join(name), text).unwrap();
         }
         std::fs::write(dir.path().join("config.yml"), config.to_string()).unwrap();
         let process = Process::spawn(debian_tool("docker-registry").args(["serve", "config.yml"]).current_dir(&dir));
         let line = process.wait_for_line("listening on 127.0.0.1:");
-        let port = line.split_once("listening on 127.0.0.1:").unwrap().1.split('"').next().unwrap();
+        let port = line.split_once("listening on 127.0.0.1:").unwrap().1.split(['"', ',']).next().unwrap();
         Self { address: format!("localhost:{port}"), process, dir }
     }
 
@@ -55,8 +59,14 @@ impl Registry {
         self.client(tool("oras")).env("HOME", self.dir.path()).args(args).run()
     }
 
+    pub fn push_command(&self, wasm: &Path, tag: &str) -> Command {
+        let mut command = self.client(windlass());
+        command.arg("push").arg(wasm).arg(self.reference(tag));
+        command
+    }
+
     pub fn try_push(&self, wasm: &Path, tag: &str) -> Finished {
-        self.client(windlass()).arg("push").arg(wasm).arg(self.reference(tag)).run()
+        self.push_command(wasm, tag).run()
     }
 
     /// Returns the pinned reference.
@@ -84,4 +94,17 @@ pub fn empty_cache() -> TempDir {
     std::fs::create_dir_all(&compiled).unwrap();
     std::os::unix::fs::symlink(compiled, dir.path().join("compiled")).unwrap();
     dir
+}
+
+/// A host with this cache folder, which is also where it looks for its Docker configuration.
+pub fn pulling_host(site: &Site, cache: &TempDir) -> HostBuilder {
+    site.host().env("WINDLASS_CACHE_DIR", cache.path()).env("DOCKER_CONFIG", cache.path())
+}
+
+/// The next pull needs the registry.
+pub fn forget_pulls(cache: &TempDir) {
+    let pulls = cache.path().join("oci");
+    if pulls.exists() {
+        std::fs::remove_dir_all(pulls).unwrap();
+    }
 }

@@ -8,7 +8,7 @@ const OFFLINE: [&str; 3] = ["--yes", "--use-signing-config=false", "--tlog-uploa
 
 /// Fails if cosign tries to reach anything but loopback.
 #[track_caller]
-fn cosign(registry: &Registry, args: &[&str]) {
+pub fn cosign(registry: &Registry, args: &[&str]) {
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     proxy.set_nonblocking(true).unwrap();
     let mut command = registry.client(tool("cosign"));
@@ -20,7 +20,7 @@ fn cosign(registry: &Registry, args: &[&str]) {
     assert!(proxy.accept().is_err(), "cosign used the network");
 }
 
-fn sign(registry: &Registry, args: &[&str]) {
+pub fn sign(registry: &Registry, args: &[&str]) {
     cosign(registry, &[args, &OFFLINE].concat());
 }
 
@@ -32,7 +32,7 @@ fn with_trusted_keys_only_signed_code_runs() {
     }
     let trusting = |key: &str| {
         let key = registry.dir.path().join(key);
-        site.host().env("WINDLASS_CACHE_DIR", cache.path()).arg("--trusted-key").arg(key).start()
+        pulling_host(&site, &cache).arg("--trusted-key").arg(key).start()
     };
     let mut host = trusting("trusted.pub");
     // Each step has a config of its own, so that the host tries at once.
@@ -80,7 +80,7 @@ fn with_trusted_keys_only_signed_code_runs() {
 fn a_small_cache_is_pruned_of_all_but_what_runs_and_what_a_rollback_needs() {
     let (site, registry, cache) = (Site::new("pruned"), Registry::open(), empty_cache());
     cosign(&registry, &["generate-key-pair", "--output-key-prefix", "trusted"]);
-    let host = site.host().env("WINDLASS_CACHE_DIR", cache.path()).arg("--oci-cache-size=1Ki");
+    let host = pulling_host(&site, &cache).arg("--oci-cache-size=1Ki");
     let mut host = host.arg("--trusted-key").arg(registry.dir.path().join("trusted.pub")).start();
     let (puppet, oci) = (guest("puppet"), cache.path().join("oci"));
     let file_of = |wasm| oci.join(&digest_of(wasm)["sha256:".len()..]);
