@@ -21,7 +21,6 @@ pub fn healthy_status(kind: &KindName, object: &Object, now: &str) -> Option<Val
         }),
         ("batch", "Job") => json!({"succeeded": 1, "conditions": holds("Complete")}),
         ("", "Pod") => json!({"phase": "Running", "conditions": holds("Ready")}),
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => json!({"conditions": holds("Established")}),
         _ => return None,
     })
 }

@@ -31,6 +31,7 @@ fn a_dead_api_spoils_only_its_own_kinds() {
         json!({"children": [kind("ConfigMap")], "reads": reads, "finalizer": true}),
         json!({"name": "of-metrics", "parent": metrics}),
     ]);
+    let spec = granted(spec, json!({"rules": [rule("metrics.k8s.io", "*", &["*"])]}));
     let mut stage = Stage::custom(cluster.namespace("dead-api"), &spec, |host| host.proxy(&proxy));
     let script = |children: &[&str]| {
         let children: Vec<_> = children.iter().map(|name| config_map(name, "1")).collect();
@@ -67,7 +68,7 @@ fn a_dead_api_spoils_only_its_own_kinds() {
 
     register_with_no_backend(&cluster);
     let hang = proxy.inject(Fault::HoldResponse, |request| request.uri == DEAD);
-    let refusal = stage.host.command(&["uninstall", "puppet"]).run().failure(1);
+    let refusal = stage.host.command(&["uninstall", "puppet"]).run().failure(2);
     assert!(refusal.contains("APIService"), "{refusal}");
     assert!(!is_marked(&stage.get("Show", "a")));
     drop(hang);
