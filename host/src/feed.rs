@@ -1,6 +1,6 @@
 //! Keeps one watch current: a paged list, then events, and a new list whenever they cannot be resumed.
 
-use crate::api::Api;
+use crate::{api::Api, stalls};
 use bytes::BytesMut;
 use futures::StreamExt;
 use serde::Deserialize;
@@ -43,6 +43,8 @@ const BACKOFF: Backoff = Backoff::from_millis(50, 3_200);
 const HICCUPS: u32 = 3;
 /// How long a store goes on serving while the server answers other requests and not its lists.
 const STALENESS: Duration = Duration::from_secs(10);
+/// A connection that fails after this much silence may have been dead for all of it.
+const LONG_SILENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct LiveFeeds {
@@ -218,13 +220,17 @@ impl Feed {
         if *is_cut_off {
             self.check(version).await?;
         }
-        let (lifetime, began) = (rand::random_range(300..600), Instant::now());
-        let result = self.follow(version, lifetime).await;
+        let (lifetime, began, stalls) = (rand::random_range(300..600), Instant::now(), stalls::count());
+        let mut last_heard = began;
+        let result = self.follow(version, lifetime, &mut last_heard).await;
         let is_refused =
             matches!(&result, Err(Interruption::Api(error)) if matches!(error.code(), Some(401 | 403 | 429)));
         *is_cut_off = !is_refused && (result.is_err() || began.elapsed().as_secs().abs_diff(lifetime) > 1);
         self.watch()?.set_checked(!*is_cut_off);
-        result
+        // If the host learns late that it was cut off, a restored cluster has had time to pass its old version.
+        let is_late = last_heard.elapsed() >= LONG_SILENCE || stalls::count() != stalls;
+        let is_resumable = matches!(result, Ok(()) | Err(Interruption::Api(ApiError::NoAnswer(_))));
+        if *is_cut_off && is_late && is_resumable { Err(Interruption::Restarted) } else { result }
     }
 
     async fn check(&self, version: &str) -> Result<(), Interruption> {
@@ -239,7 +245,7 @@ impl Feed {
     }
 
     /// Returns when the stream ends or falls silent, with `version` at the last event.
-    async fn follow(&self, version: &mut String, lifetime: u64) -> Result<(), Interruption> {
+    async fn follow(&self, version: &mut String, lifetime: u64, last_heard: &mut Instant) -> Result<(), Interruption> {
         let parameters = format!(
             "watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={}",
             escape(version)
@@ -250,8 +256,11 @@ impl Feed {
         let mut body = body?;
         self.watch()?.is_failing.store(false, Ordering::Relaxed);
         let mut buffer = BytesMut::new();
-        while let Ok(Some(data)) = timeout(self.idle_timeout, body.next()).await {
-            for piece in data?.split_inclusive(|byte| *byte == b'\n') {
+        while let Ok(data) = timeout(self.idle_timeout, body.next()).await {
+            let data = data.transpose()?;
+            *last_heard = Instant::now();
+            let Some(data) = data else { break };
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 match (piece.ends_with(b"\n"), buffer.is_empty()) {
                     (true, true) => self.handle(piece, version)?,
                     (ends, _) => {

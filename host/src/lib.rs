@@ -21,6 +21,7 @@ mod runtime;
 mod sandbox;
 mod services;
 mod show;
+mod stalls;
 mod traces;
 mod yaml;
 

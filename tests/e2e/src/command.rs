@@ -31,6 +31,7 @@ fn isolated(mut command: Command) -> Command {
     for key in ["KUBECONFIG", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"] {
         command.env(key, "/dev/null");
     }
+    command.env("DOCKER_CONFIG", "/nonexistent");
     command.env("AWS_EC2_METADATA_DISABLED", "true").env("NO_COLOR", "1").stdin(Stdio::null());
     command
 }

@@ -15,6 +15,9 @@ use crate::k8s::{
 use serde_json::{Value, json};
 use std::sync::Arc;
 
+/// Those of the five that the API server adds to a `generateName`.
+const GENERATED_LETTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
+
 /// Removes the host's bookkeeping from something a guest returned.
 pub fn strip_marks(metadata: &mut Value) {
     if let Some(labels) = metadata.get_mut("labels") {
@@ -83,6 +86,21 @@ pub fn claimed_maker(object: &Object) -> Option<&Key> {
     object.marks.made_for.as_deref().map(|(parent, _)| parent)
 }
 
+/// What stands for a generated name, which is not known when the marks are written. Velero restores no `generateName`.
+pub fn generated_prefix(object: &Object) -> Option<Key> {
+    let (given, name) = (json::raw::tree_at(&object.json, "metadata.generateName"), &object.key.name);
+    let inferred = || {
+        let (prefix, suffix) = name.split_at_checked(name.len().checked_sub(5)?)?;
+        suffix.chars().all(|letter| GENERATED_LETTERS.contains(letter)).then_some(prefix)
+    };
+    Some(sealed_prefix(&object.key.namespace, given.as_str().or_else(inferred)?))
+}
+
+/// The API server keeps no more of a prefix than this.
+pub fn sealed_prefix(namespace: &str, prefix: &str) -> Key {
+    Key::new(namespace, prefix.get(..58).unwrap_or(prefix))
+}
+
 /// One controller of one plugin, and the names it goes by on cluster objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
@@ -127,6 +145,11 @@ impl Identity {
     pub fn is_manager(&self, manager: &str) -> bool {
         let role = manager.strip_prefix("windlass/").and_then(|rest| rest.strip_prefix(&self.path));
         role.is_some_and(|role| role.is_empty() || role.starts_with('/'))
+    }
+
+    /// Whether it is this controller's or that of another in its plugin.
+    pub fn is_plugins_manager(&self, manager: &str) -> bool {
+        manager.strip_prefix("windlass/").and_then(|path| path.split('/').next()) == Some(&self.plugin)
     }
 
     pub fn has_marked(&self, object: &Object) -> bool {
@@ -178,12 +201,6 @@ impl Owner<'_> {
         ))
     }
 
-    /// A generated name is not known when the marks are written, so its prefix stands for it.
-    fn sealed_key(child: &Object) -> Key {
-        let prefix = json::raw::tree_at(&child.json, "metadata.generateName");
-        prefix.as_str().map_or_else(|| child.key.clone(), |prefix| Key::new(&child.key.namespace, prefix))
-    }
-
     fn made_for(&self, kind: &KindName, child: &Key) -> String {
         format!("{}/{}/{}", self.parent.key.namespace, self.parent.key.name, self.makers_seal(kind, child))
     }
@@ -191,7 +208,10 @@ impl Owner<'_> {
     /// Whether an object with no controller says that it was made for this parent, or for an earlier one of its name.
     pub fn made(&self, kind: &KindName, object: &Object) -> bool {
         object.marks.made_for.as_deref().is_some_and(|(_, seal)| {
-            [object.key.clone(), Self::sealed_key(object)].iter().any(|key| *seal == self.makers_seal(kind, key))
+            [Some(object.key.clone()), generated_prefix(object)]
+                .iter()
+                .flatten()
+                .any(|key| *seal == self.makers_seal(kind, key))
         })
     }
 

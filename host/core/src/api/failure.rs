@@ -1,6 +1,7 @@
 //! Why a write was not made, and whose doing that is.
 
 use crate::{
+    access::ownership::sealed_parent,
     k8s::{json, key::Key, kind::KindName, object::Object},
     spec::contract::{Problem, Verb},
 };
@@ -143,12 +144,13 @@ pub struct Failure {
 
 impl Failure {
     pub fn conflict(kind: &KindName, holder: &Object) -> Self {
-        let whose = match &holder.controller {
-            Some(owner) => format!("belongs to {} {}", owner.kind, owner.name),
-            None if holder.marks.hash.is_some() => {
+        let whose = match (&holder.controller, sealed_parent(kind, holder)) {
+            (Some(owner), _) => format!("belongs to {} {}", owner.kind, owner.name),
+            (None, Some(parent)) => format!("is marked as a child of {parent}"),
+            _ if holder.marks.hash.is_some() => {
                 "is not this parent's: it has a child's marks, but no owner reference".into()
             }
-            None => "is not this parent's".into(),
+            _ => "is not this parent's".into(),
         };
         Self {
             class: Class::Conflict,

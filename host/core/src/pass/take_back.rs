@@ -7,7 +7,10 @@ use super::{
     write::{Action, Write},
 };
 use crate::{
-    access::controller::ChildKind,
+    access::{
+        controller::ChildKind,
+        ownership::{generated_prefix, sealed_prefix},
+    },
     api::request::Method,
     cache::view::View,
     k8s::{json, key::Key, object::Object},
@@ -70,9 +73,9 @@ impl Subject {
             let holder = |key: &&Key| {
                 probed.get(&(kind.kind.name.clone(), (*key).clone())).cloned().unwrap_or_else(|| view.get(key))
             };
+            let prefixes: BTreeSet<_> = missing.iter().map(|key| sealed_prefix(&key.namespace, &key.name)).collect();
             let has_missing_prefix = |object: &Arc<Object>| {
-                let prefix = json::raw::tree_at(&object.json, "metadata.generateName");
-                object.marks.has_made_for && missing.contains(&Key::new(&object.key.namespace, json::text(&prefix)))
+                object.marks.has_made_for && generated_prefix(object).is_some_and(|prefix| prefixes.contains(&prefix))
             };
             let generated = view.naming(&self.parent.key).into_iter().filter(has_missing_prefix);
             writes.extend(

@@ -32,7 +32,7 @@ impl Connection {
         let mut pings = connection.ping_pong().ok_or_else(|| anyhow::anyhow!("cannot send pings"))?;
         // The server's limit on streams arrives before its first answer.
         tokio::select! {
-            pong = pings.ping(Ping::opaque()) => drop(pong?),
+            pong = pings.ping(Ping::opaque()) => pong.map(|_| ())?,
             ended = &mut connection => anyhow::bail!(ended.map_or_else(|error| error.to_string(), |()| "closed".into())),
         }
         tokio::spawn(async move {

@@ -51,7 +51,7 @@ fn reinstall(stage: &Stage) {
 
 /// As Velero would create it again.
 fn backed_up(mut object: Value) -> Value {
-    for field in ["uid", "resourceVersion", "ownerReferences", "creationTimestamp", "managedFields"] {
+    for field in ["uid", "resourceVersion", "ownerReferences", "creationTimestamp", "managedFields", "generateName"] {
         object["metadata"].as_object_mut().unwrap().remove(field);
     }
     object.as_object_mut().unwrap().remove("status");
@@ -64,6 +64,15 @@ fn back_up_and_lose(stage: &Stage) -> (Value, Vec<Value>) {
     stage.delete("Show", "a");
     eventually("the children to go", || children(stage).is_empty());
     backup
+}
+
+fn manuals_command(beginning: &str) -> String {
+    let manual = std::fs::read_to_string(repository().join("docs/recovery.md")).unwrap();
+    manual.lines().find(|line| line.starts_with(beginning)).unwrap().to_owned()
+}
+
+fn run(stage: &Stage, kubectl: &str) {
+    stage.kubectl(&kubectl.split(' ').skip(1).collect::<Vec<_>>());
 }
 
 #[test]
@@ -165,13 +174,32 @@ fn another_parent_that_asks_for_their_names_does_not_get_them() {
 fn the_manuals_command_keeps_an_object_from_being_taken_back() {
     let (stage, _) = started("disowned");
     stage.kubectl(&["delete", "shows.puppet.example.com", "a", "--cascade=orphan"]);
-    let manual = std::fs::read_to_string(repository().join("docs/recovery.md")).unwrap();
-    let command = manual.lines().find(|line| line.starts_with("kubectl annotate secret db")).unwrap();
-    stage.kubectl(&command.split(' ').skip(1).collect::<Vec<_>>());
+    run(&stage, &manuals_command("kubectl annotate secret db"));
     let secret = stage.get("Secret", "db");
     stage.show("a", database("db"));
     stage.wait_for_reason("a", "ChildConflict");
     assert_eq!(stage.get("Secret", "db"), secret);
+}
+
+#[test]
+fn the_manuals_command_disowns_a_retained_child_too_and_its_other_one_hands_it_to_any_parent() {
+    let stage = Stage::start("handed", &managing(&KINDS));
+    let script = json!({"children": [{"object": object("Secret", "db", json!({})), "retain": true}]});
+    stage.settle("a", script.clone());
+    let secret = stage.get("Secret", "db");
+    let other = stage.show("b", script.clone());
+    assert!(stage.wait_for_reason("b", "ChildConflict").contains(&format!("a child of {}/a", stage.name)));
+
+    stage.kubectl(&["delete", "shows.puppet.example.com", "a"]);
+    run(&stage, &manuals_command("kubectl annotate secret db"));
+    stage.show("a", script);
+    stage.wait_for_reason("a", "ChildConflict");
+
+    let owner = format!("puppet/main/{}", uid_of(&other));
+    let command = manuals_command("kubectl annotate KIND/NAME");
+    run(&stage, &command.replace("KIND/NAME", "secret/db").replace("PLUGIN/CONTROLLER/UID", &owner));
+    stage.wait_for_reason("b", "Reconciled");
+    assert_eq!(uid_of(&stage.get("Secret", "db")), uid_of(&secret));
 }
 
 #[test]

@@ -23,8 +23,8 @@ fn the_host_lists_afresh_before_it_writes_with_or_without_a_revision_bump() {
         // A host that saw the server go would need no other sign.
         stage.host.freeze();
         cluster.with_etcd_stopped(|etcd| replace_folder(&backup, etcd));
-        (0..bump).for_each(|round| drop(stage.apply(&config_map("busy", &round.to_string()))));
         stage.show(new_parent, json!({"children": [config_map(new_parent, "1")]}));
+        (0..bump).for_each(|round| drop(stage.apply(&config_map("busy", &round.to_string()))));
         stage.host.thaw();
 
         stage.wait_for_reason(new_parent, "Reconciled");

@@ -68,6 +68,23 @@ fn a_held_version_is_held_again_after_the_record_is_lost() {
 }
 
 #[test]
+fn with_no_record_a_renamed_controller_is_held() {
+    let shop = Shop::new("renamed");
+    let mut host = shop.open();
+    let before = shop.contents();
+    let mut renamed = shop.version("Till");
+    renamed["config"]["manifest"]["controllers"][0]["name"] = "other".into();
+
+    host.kill();
+    shop.lose_record();
+    host.put_document(shop.name(), &renamed);
+    host.respawn();
+
+    shop.wait_for_hold(&host, "NewFailures");
+    assert_eq!(shop.contents(), before);
+}
+
+#[test]
 fn with_no_record_harm_is_held_and_the_version_that_ran_starts_by_itself() {
     let shop = Shop::new("harmless");
     let mut host = shop.open();

@@ -53,10 +53,10 @@ async fn has_no_parents(reconciler: &Reconciler) -> bool {
     reconciler.parents.synced().await.is_ok() && reconciler.parents.all().is_empty()
 }
 
-/// Whether it has children, would take some over, or shows that the controller has served it.
+/// Whether it has children, would take some over, or shows that the plugin has served it.
 fn has_something_to_lose(reconciler: &Arc<Reconciler>, parent: &Arc<Object>) -> bool {
     Subject::of(reconciler, parent.clone()).is_some_and(|subject| {
-        parent.managed.iter().any(|entry| reconciler.controller.identity.is_manager(&entry.manager))
+        parent.managed.iter().any(|entry| reconciler.controller.identity.is_plugins_manager(&entry.manager))
             || subject.observed.iter().any(|children| !children.is_empty())
             || !subject.claims(|_, _| {}).is_empty()
     })

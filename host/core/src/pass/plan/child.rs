@@ -1,7 +1,7 @@
 //! The one write, if any, that brings a child to its desired state.
 
 use crate::{
-    access::ownership::{Owner, Role, keep_host_finalizers},
+    access::ownership::{Owner, Role, keep_host_finalizers, sealed_prefix},
     api::{
         failure::{Class, Failure},
         request::Method,
@@ -253,7 +253,8 @@ impl Existing<'_> {
 fn manifest(owner: Owner, desired: &Desired, mut content: Value, hash: &str) -> Value {
     let Desired { key, wave, retain, .. } = desired;
     let kind = &desired.kind.kind.name;
-    let mut metadata = owner.marks(kind, key, *wave, *retain);
+    let prefix = desired.generated.then(|| sealed_prefix(&key.namespace, &key.name));
+    let mut metadata = owner.marks(kind, prefix.as_ref().unwrap_or(key), *wave, *retain);
     metadata["annotations"][HASH] = hash.into();
     metadata[if desired.generated { "generateName" } else { "name" }] = json!(key.name);
     if !key.namespace.is_empty() {

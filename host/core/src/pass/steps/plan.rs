@@ -74,8 +74,10 @@ impl Pass<'_> {
         }
         let Some(left) = subject.awaits_restore(self.moment.now_ms) else { return Ok(()) };
         let (kind, key) = &plan.missing[0];
-        let message =
-            format!("{} {key} is missing, and is not made anew while a restore may still bring it", kind.name.kind);
+        let message = format!(
+            "{} {key} is not back yet, and is not made anew while a restore may still bring it",
+            kind.name.kind
+        );
         self.remainder.requeue_after = Some(left);
         Err(Stop::Waiting(Problem::new("WaitingForRestore", message)))
     }
