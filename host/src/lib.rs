@@ -10,6 +10,7 @@ mod feed;
 mod host;
 mod inspect;
 mod logging;
+mod loopback;
 mod metrics;
 mod oci;
 mod offline;

@@ -155,7 +155,7 @@ spec:
                 description: Where the code of a Plugin resource is. A document beside a `.wasm` needs none.
                 properties:
                   configMap:
-                    description: A ConfigMap in the host's state namespace, with the component in `binaryData`.
+                    description: A ConfigMap in the host's state namespace, with the component in `binaryData`, gzipped or not.
                     properties:
                       key:
                         type: string
@@ -170,7 +170,7 @@ spec:
                     description: "`REGISTRY/REPOSITORY[:TAG][@sha256:DIGEST]`. A tag is resolved once."
                     type: string
                   pullSecret:
-                    description: A `kubernetes.io/dockerconfigjson` Secret in the host's state namespace.
+                    description: A Secret with a `.dockerconfigjson` or `.dockercfg`, in the host's state namespace.
                     type: string
                 type: object
                 x-kubernetes-validations:

@@ -1,6 +1,7 @@
 //! Finding the cluster, as kubectl does.
 
 use super::client::Client;
+use crate::loopback::is_loopback;
 use anyhow::{Context, Result};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use std::path::PathBuf;
@@ -35,7 +36,7 @@ impl Connection {
                 .iter()
                 .any(|key| std::env::var(key).is_ok_and(|url| url.parse().ok().as_ref() == Some(&*proxy)))
         };
-        if matches!(config.cluster_url.host(), Some("127.0.0.1" | "[::1]" | "localhost")) {
+        if config.cluster_url.to_string().parse().is_ok_and(|url| is_loopback(&url)) {
             config.proxy_url.take_if(is_environments);
         }
         Client::new(config).await.context("cannot set up the Kubernetes client")

@@ -1,6 +1,7 @@
 //! HTTP towards registries: whom to trust, where a login may go, and how much is read.
 
 use super::reference::DOCKER_HUB;
+use crate::loopback::is_loopback;
 use crate::yaml;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
@@ -14,7 +15,7 @@ use std::{
     time::Duration,
 };
 use tokio::time::timeout;
-use url::{Host, Origin, Position, Url};
+use url::{Origin, Position, Url};
 use windlass_core::k8s::json;
 
 const MAX_REDIRECTS: usize = 10;
@@ -75,14 +76,6 @@ impl Transport {
 fn api_root(scheme: &str, registry: &str) -> Result<Url> {
     let host = if registry == DOCKER_HUB { "registry-1.docker.io" } else { registry };
     Ok(format!("{scheme}://{host}/v2/").parse()?)
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }
 
 pub(super) struct Request {

@@ -32,10 +32,10 @@ pub struct Source {
     /// `REGISTRY/REPOSITORY[:TAG][@sha256:DIGEST]`. A tag is resolved once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub oci: Option<String>,
-    /// A `kubernetes.io/dockerconfigjson` Secret in the host's state namespace.
+    /// A Secret with a `.dockerconfigjson` or `.dockercfg`, in the host's state namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_secret: Option<String>,
-    /// A ConfigMap in the host's state namespace, with the component in `binaryData`.
+    /// A ConfigMap in the host's state namespace, with the component in `binaryData`, gzipped or not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map: Option<ConfigMapSource>,
 }

@@ -1,6 +1,7 @@
 //! How AWS's credential chain reaches STS and the other sources: through the same proxy as a guest's requests.
 
-use super::{body::read_body, outbound::is_loopback};
+use super::body::read_body;
+use crate::loopback::is_loopback;
 use aws_smithy_runtime_api::{
     box_error::BoxError,
     client::{

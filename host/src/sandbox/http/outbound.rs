@@ -5,13 +5,14 @@ use super::{
     exchange::{NOT_GRANTED, failed},
     sigv4,
 };
+use crate::loopback::is_loopback;
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderName, HeaderValue, Method, Request, Response, header};
 use std::sync::{Arc, atomic::AtomicUsize};
 use tokio::sync::OnceCell;
-use url::{Host, Url};
+use url::Url;
 use windlass_core::{
     access::dry_run,
     spec::{
@@ -145,14 +146,6 @@ impl Outbound {
         value.set_sensitive(true);
         request.headers_mut().insert(HeaderName::try_from(&header.name).map_err(failed)?, value);
         Ok(secret.to_vec())
-    }
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
     }
 }
 
