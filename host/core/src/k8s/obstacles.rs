@@ -107,8 +107,14 @@ impl<'a> Merged<'a> {
                 && after.pointer(&pointer(parent)).is_some_and(|parent| parent[value] == "")
         };
         let mut unwanted: Paths = unasked.extract_if(.., overrides).collect();
-        let stale = |field| json::tokens(field).into_iter().map(Step::Key).collect();
+        let stale = |field: &str| -> Path { json::tokens(field).into_iter().map(Step::Key).collect() };
         unwanted.extend(quirks::stale_defaults(kind, body, &before, &ownership.owners()).map(stale));
+        for (list, name) in quirks::stale_empty_dirs(kind, body, &before, &ownership.owners()) {
+            let index =
+                after.pointer(&list).and_then(|list| json::items(list).iter().position(|one| one["name"] == name));
+            unwanted
+                .extend(index.map(|at| [stale(&list), vec![Step::Index(at), Step::Key("emptyDir".into())]].concat()));
+        }
         let is_ours = |entry: &Arc<Entry>| entry.applied && *entry.manager == *manager && entry.subresource.is_none();
         let entry = live.managed.iter().position(is_ours).unwrap_or_default();
         let release = |node| json!({"op": "remove", "path": format!("/metadata/managedFields/{entry}/fieldsV1{node}")});

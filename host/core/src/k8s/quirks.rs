@@ -129,6 +129,28 @@ pub fn stale_defaults(
     })
 }
 
+/// The volumes, by list and name, that got `emptyDir` for want of a source and now have one. Older servers, such as 1.29,
+/// accept a StatefulSet with both, whose Pods they then refuse.
+pub fn stale_empty_dirs(kind: &KindName, desired: &Value, live: &Value, owners: &Owners) -> Vec<(String, Value)> {
+    let mut stale = vec![];
+    for quirk in of(kind) {
+        let PodTemplate(spec) = quirk else { continue };
+        let list = format!("{spec}/volumes");
+        let [asked, volumes] = [desired, live].map(|object| object.pointer(&list).map_or(&[][..], json::items));
+        for (volume, owners) in volumes.iter().zip(at(owners, &list).items(volumes).1) {
+            let has_other_source = |asked: &Value| {
+                asked["name"] == volume["name"] && asked["emptyDir"].is_null() && json::members(asked).count() > 1
+            };
+            let owners = owners.member("emptyDir");
+            let is_default = volume["emptyDir"].is_object() && !owners.is_ours() && owners.rival().is_none();
+            if is_default && asked.iter().any(has_other_source) {
+                stale.push((list.clone(), volume["name"].clone()));
+            }
+        }
+    }
+    stale
+}
+
 fn at<'a>(owners: &Owners<'a>, pointer: &str) -> Owners<'a> {
     json::tokens(pointer).iter().fold(owners.clone(), |owners, key| owners.member(key))
 }

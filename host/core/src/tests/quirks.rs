@@ -120,3 +120,15 @@ fn a_default_goes_when_what_it_came_from_changes() {
         assert_eq!([stale, fresh].map(count), [1, 0], "{name}");
     }
 }
+
+#[test]
+fn a_defaulted_empty_dir_goes_when_the_volume_gets_a_source() {
+    let template = |prefix, volumes| at("/spec/template/spec/volumes", prefix, volumes);
+    let live = template("", json!([{"name": "a", "emptyDir": {}}]));
+    let ownership = ownership(template("f:", json!({r#"k:{"name":"a"}"#: {".": {}, "f:name": {}}})), json!({}));
+    let count = |volume| {
+        stale_empty_dirs(&kind("apps/v1/StatefulSet"), &template("", json!([volume])), &live, &ownership.owners()).len()
+    };
+    let volumes = [json!({"name": "a", "secret": {}}), json!({"name": "a"}), json!({"name": "b", "secret": {}})];
+    assert_eq!(volumes.map(count), [1, 0, 0]);
+}

@@ -188,6 +188,7 @@ impl Existing<'_> {
         quirks::reset_derived(&kind.name, &mut content, current, &owners);
         let needs_patch = obstacles::empties_a_collection(&content, current, &owners, kind.name.is_built_in())
             || quirks::stale_defaults(&kind.name, &content, current, &owners).next().is_some()
+            || !quirks::stale_empty_dirs(&kind.name, &content, current, &owners).is_empty()
             || self.is_overridden(&content);
         let mut body = manifest(self.owner, desired, content, hash);
         let preparation = if live.managed.is_empty() {
