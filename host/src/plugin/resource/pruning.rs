@@ -16,6 +16,7 @@ const SELDOM: Duration = Duration::from_secs(300);
 /// Never ends.
 pub async fn keep_within(context: &Context, max_bytes: u64) {
     let mut last_pruned: Option<(u64, Instant)> = None;
+    let mut last_size = 0;
     loop {
         sleep(INTERVAL).await;
         let bytes = context.puller.cached_bytes().await;
@@ -28,7 +29,8 @@ pub async fn keep_within(context: &Context, max_bytes: u64) {
                 tracing::warn!("the pulled plugins are not pruned, since it is not known which are needed: {error:#}")
             }
         }
-        last_pruned = Some((bytes, Instant::now()));
+        // A file that has just been written was spared, so it takes a second look to know that nothing can go.
+        last_pruned = (std::mem::replace(&mut last_size, bytes) == bytes).then(|| (bytes, Instant::now()));
     }
 }
 
