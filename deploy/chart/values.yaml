@@ -1,7 +1,7 @@
 image:
   # Where you pushed the image from `make image`. Required.
   repository: ""
-  # Defaults to the chart's appVersion. A digest takes precedence.
+  # Defaults to the chart's appVersion. A digest takes precedence. Quote a tag such as "1.10", which YAML reads as 1.1.
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
@@ -61,6 +61,7 @@ flowSchema:
 
 serviceAccountAnnotations: {}
 podAnnotations: {}
+podLabels: {}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

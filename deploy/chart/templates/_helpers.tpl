@@ -44,20 +44,31 @@ subjects:
 {{- if kindIs "bool" .Values.openShift | ternary .Values.openShift $detected }}true{{ end }}
 {{- end }}
 
-{{/* A quantity of memory in bytes, or 0 if it is not one. */}}
-{{- define "windlass.bytes" -}}
+{{/* Not empty unless the switch is unset or false, which some tools pass as text. */}}
+{{- define "windlass.isOn" -}}
+{{- if and . (ne (toString .) "false") }}true{{ end }}
+{{- end }}
+
+{{/* A value as text. Helm would print a long number, such as a date, with an exponent. */}}
+{{- define "windlass.text" -}}
+{{- kindIs "float64" . | ternary (toJson .) (toString .) }}
+{{- end }}
+
+{{/* A quantity in thousandths, or 0 if it is not one. */}}
+{{- define "windlass.millis" -}}
 {{- $units := dict "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "P" 1e15 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 "Pi" 1125899906842624 "m" 1e-3 }}
 {{- $unit := regexFind "[A-Za-z]*$" (toString .) }}
-{{- mulf (toString . | trimSuffix $unit) (get $units $unit | default 1) | int64 }}
+{{- mulf (toString . | trimSuffix $unit) (get $units $unit | default 1) 1000 | int64 }}
 {{- end }}
 
 {{/* Kubernetes refuses a request above the limit, and values that set only a limit may be below the default request. */}}
 {{- define "windlass.resources" -}}
 {{- $resources := .Values.resources | default dict | deepCopy }}
-{{- $limit := get ($resources.limits | default dict) "memory" }}
-{{- $request := get ($resources.requests | default dict) "memory" }}
-{{- if and $limit (gt (include "windlass.bytes" $request | int64) (include "windlass.bytes" $limit | int64)) }}
-{{- $_ := set $resources.requests "memory" $limit }}
+{{- range $name, $limit := $resources.limits }}
+{{- $request := get ($resources.requests | default dict) $name }}
+{{- if and $limit (gt (include "windlass.millis" $request | int64) (include "windlass.millis" $limit | int64)) }}
+{{- $_ := set $resources.requests $name $limit }}
+{{- end }}
 {{- end }}
 {{- toJson $resources }}
 {{- end }}

@@ -14,7 +14,10 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "windlass.labels" . | nindent 8 }}
+        {{- $labels := include "windlass.labels" . | fromYaml }}
+        {{- range $key, $value := merge $labels (.Values.podLabels | default dict) }}
+        {{ quote $key }}: {{ include "windlass.text" $value | quote }}
+        {{- end }}
       annotations:
         # The keys are read at start-up.
         checksum/trusted-keys: {{ toJson .Values.plugins.trustedKeys | sha256sum | quote }}
@@ -36,7 +39,7 @@ spec:
           {{- if .Values.image.digest }}
           image: "{{ $repository }}@{{ .Values.image.digest }}"
           {{- else }}
-          image: "{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion | include "windlass.text" }}"
           {{- end }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
@@ -50,7 +53,7 @@ spec:
             - --namespaces={{ uniq . | join "," }}
             {{- end }}
             {{- with .Values.plugins.class }}
-            - --plugin-class={{ . }}
+            - --plugin-class={{ include "windlass.text" . }}
             {{- end }}
             {{- range $name, $_ := .Values.plugins.trustedKeys }}
             - --trusted-key=/etc/windlass/keys/{{ $name }}
@@ -62,7 +65,7 @@ spec:
             - {{ printf "--otlp-endpoint=%s" . | quote }}
             {{- end }}
             {{- range .Values.extraArgs }}
-            - {{ quote . }}
+            - {{ include "windlass.text" . | quote }}
             {{- end }}
           env:
             - {name: WINDLASS_CACHE_DIR, value: /var/cache/windlass}

@@ -10,7 +10,7 @@ spec:
     - {name: admin, port: 8080, targetPort: admin}
   selector:
     {{- include "windlass.selector" . | nindent 4 }}
-{{- if .Values.monitoring.serviceMonitor }}
+{{- if include "windlass.isOn" .Values.monitoring.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -26,7 +26,7 @@ spec:
   endpoints:
     - {port: admin, path: /metrics}
 {{- end }}
-{{- if .Values.monitoring.alerts }}
+{{- if include "windlass.isOn" .Values.monitoring.alerts }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -38,7 +38,7 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml" | replace `job="windlass"` (printf "job=%q" .Release.Name) | trim | nindent 2 }}
 {{- end }}
-{{- if .Values.monitoring.dashboard }}
+{{- if include "windlass.isOn" .Values.monitoring.dashboard }}
 ---
 apiVersion: v1
 kind: ConfigMap

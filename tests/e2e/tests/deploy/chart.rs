@@ -233,6 +233,22 @@ fn the_memory_request_covers_a_compile_and_never_exceeds_a_limit() {
 }
 
 #[test]
+fn values_keep_their_meaning_when_they_are_numbers_or_quoted() {
+    let values = json!({
+        "image": {"tag": 20261229}, "extraArgs": ["--oci-cache-size", 10485760], "resources": {"limits": {"cpu": "50m"}},
+        "podLabels": {"azure.workload.identity/use": true, "app.kubernetes.io/name": "other"},
+        "monitoring": {"dashboard": "false"},
+    });
+    let container = &accepted_pod(&values, &[])["containers"][0];
+    assert_eq!(container["image"], "registry.example/windlass:20261229");
+    assert_eq!(container["args"].as_array().unwrap().last().unwrap(), "10485760");
+    assert_eq!(container["resources"]["requests"]["cpu"], "50m");
+    let rendered = render(&values, &[]).success();
+    assert!(rendered.contains(r#""azure.workload.identity/use": "true""#), "{rendered}");
+    assert!(!rendered.contains(r#""other""#) && !rendered.contains("grafana_dashboard"), "{rendered}");
+}
+
+#[test]
 fn the_schema_takes_loose_values_that_work_and_names_those_that_cannot() {
     let loose = json!({
         "global": {"team": "a"}, "unknown": 1, "image": {"tag": 1.5, "digest": null, "registry": "unused"},
