@@ -96,9 +96,13 @@ fn policies_limits_and_quotas_are_not_taken_for_rbac_or_for_the_plugins_mistake(
         "matchConstraints": {"resourceRules": creates_of("configmaps"), "namespaceSelector": here},
         "validations": [{"expression": "false", "message": "no maps here"}],
     });
-    stage.apply(&admission("ValidatingAdmissionPolicy", name, json!({"spec": policy})));
-    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-    stage.apply(&admission("ValidatingAdmissionPolicyBinding", name, json!({"spec": binding})));
+    // Kubernetes has had them since 1.30.
+    let has_policies = stage.kubectl(&["get", "--raw=/apis/admissionregistration.k8s.io/v1"]).contains("Policy");
+    if has_policies {
+        stage.apply(&admission("ValidatingAdmissionPolicy", name, json!({"spec": policy})));
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        stage.apply(&admission("ValidatingAdmissionPolicyBinding", name, json!({"spec": binding})));
+    }
     let webhook = json!({
         "name": "gone.example.com", "rules": creates_of("secrets"), "namespaceSelector": here,
         "clientConfig": {"service": {"namespace": name, "name": "gone"}},
@@ -127,10 +131,11 @@ fn policies_limits_and_quotas_are_not_taken_for_rbac_or_for_the_plugins_mistake(
         ("count", service("s", 80), "QuotaExceeded", "exceeded quota: q"),
         ("cpus", using("3"), "QuotaExceeded", "limits.cpu"),
     ];
-    for (_, child, _, why) in &cases {
+    let cases = &cases[usize::from(!has_policies)..];
+    for (_, child, _, why) in cases {
         wait_until_refused(&stage, child, why);
     }
-    assert_blamed(&stage, &cases);
+    assert_blamed(&stage, cases);
 }
 
 #[test]
