@@ -23,6 +23,7 @@ mod sandbox;
 mod services;
 mod show;
 mod stalls;
+mod tls;
 mod traces;
 mod yaml;
 

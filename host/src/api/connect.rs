@@ -1,6 +1,6 @@
 //! Finding the cluster, as kubectl does.
 
-use super::client::Client;
+use super::{client::Client, kubeconfig};
 use crate::loopback::is_loopback;
 use anyhow::{Context, Result};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
@@ -19,26 +19,29 @@ pub struct Connection {
 impl Connection {
     /// A client with the credentials that are on disk now.
     pub(super) async fn client(&self) -> Result<Client> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => {
-                let file = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-                Config::from_custom_kubeconfig(file, &options).await?
+        let files = self.kubeconfig.clone().map_or_else(kubeconfig::default_files, |file| vec![file]);
+        let file = kubeconfig::read(&files)?;
+        let config = match self.context.clone().or_else(|| file.current_context.clone()) {
+            None if self.kubeconfig.is_none() => {
+                Config::incluster().ok().context("no cluster found; pass --kubeconfig, or try `windlass dev`")?
             }
-            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => {
-                Config::infer().await.context("no cluster found; pass --kubeconfig, or try `windlass dev`")?
-            }
+            context => from_file(file, context).await?,
         };
-        // kubectl never sends loopback through the environment's proxy, but kube does.
-        let is_environments = |proxy: &mut http::Uri| {
-            ["HTTPS_PROXY", "https_proxy"]
-                .iter()
-                .any(|key| std::env::var(key).is_ok_and(|url| url.parse().ok().as_ref() == Some(&*proxy)))
-        };
-        if config.cluster_url.to_string().parse().is_ok_and(|url| is_loopback(&url)) {
-            config.proxy_url.take_if(is_environments);
-        }
         Client::new(config).await.context("cannot set up the Kubernetes client")
     }
+}
+
+async fn from_file(file: Kubeconfig, context: Option<String>) -> Result<Config> {
+    let named = file.contexts.iter().find(|one| Some(&one.name) == context.as_ref());
+    let name = named.and_then(|one| Some(&one.context.as_ref()?.cluster));
+    let cluster = file.clusters.iter().find(|one| Some(&one.name) == name);
+    let own_proxy = cluster.and_then(|one| one.cluster.as_ref()?.proxy_url.clone());
+    let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions { context, ..Default::default() }).await?;
+    // Unlike kube, kubectl applies `NO_PROXY` only to the environment's proxy, and never sends loopback through that.
+    if let Some(proxy) = own_proxy {
+        config.proxy_url = Some(proxy.parse().context("proxy-url")?);
+    } else if config.cluster_url.to_string().parse().is_ok_and(|url| is_loopback(&url)) {
+        config.proxy_url = None;
+    }
+    Ok(config)
 }

@@ -4,6 +4,7 @@ mod client;
 pub mod connect;
 pub mod discovery;
 mod fence;
+mod kubeconfig;
 mod session;
 pub mod traffic;
 

@@ -2,16 +2,19 @@
 
 use super::reference::DOCKER_HUB;
 use crate::loopback::is_loopback;
-use crate::yaml;
+use crate::tls;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use reqwest::{
-    Certificate, Method, Response, StatusCode,
+    Method, Response, StatusCode,
     header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION},
 };
+use rustls::{ClientConfig, pki_types::CertificateDer};
+use rustls_platform_verifier::Verifier;
 use serde_json::Value;
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 use tokio::time::timeout;
@@ -34,16 +37,20 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub(super) fn authorities(&self) -> Result<Vec<Certificate>> {
-        let read = |path: &Path| {
-            let certificates = Certificate::from_pem_bundle(yaml::decode(&std::fs::read(path)?)?.as_bytes());
-            certificates.ok().filter(|found| !found.is_empty()).context("it is not a list of certificates in PEM")
-        };
+    pub(super) fn authorities(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let read = |path: &Path| tls::certificates(&std::fs::read(path)?);
         let mut all = vec![];
         for path in &self.registry_ca {
             all.extend(read(path).with_context(|| format!("cannot use --registry-ca {}", path.display()))?);
         }
         Ok(all)
+    }
+
+    fn tls(&self) -> Result<ClientConfig> {
+        let (authorities, builder) = (self.authorities()?, ClientConfig::builder());
+        let verifier = Verifier::new_with_extra_roots(authorities.clone(), builder.crypto_provider().clone());
+        let verifier = tls::OrSelfSigned { verifier: Arc::new(verifier.context("cannot set up TLS")?), authorities };
+        Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
     }
 
     /// The authorities are read each time, so a renewed one needs no restart.
@@ -55,7 +62,7 @@ impl Transport {
                 .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(Duration::from_secs(10))
                 .redirect(reqwest::redirect::Policy::none())
-                .tls_certs_merge(transport.authorities()?);
+                .tls_backend_preconfigured(transport.tls()?);
             // Through a proxy, a loopback registry would be another machine's.
             let http = if is_local { builder.no_proxy() } else { builder }.build().context("cannot set up TLS")?;
             Ok(Client { http, transport })

@@ -18,7 +18,7 @@ const REREAD: SignedDuration = SignedDuration::from_mins(1);
 pub struct Credential {
     pub authorization: Option<HeaderValue>,
     pub certificate: Option<exec::Certificate>,
-    expires: Option<Timestamp>,
+    pub expires: Option<Timestamp>,
 }
 
 impl Credential {
@@ -50,6 +50,10 @@ impl Source {
         let (file, exec) = (user.token_file.take(), user.exec.take());
         if let Some(path) = file.filter(|path| user.token.is_none() || std::path::Path::new(path).exists()) {
             return Ok(Self::TokenFile(path));
+        }
+        // kube panics on one that a header cannot hold.
+        if user.token.is_some() {
+            bearer(serde_json::to_value(&*user)?["token"].as_str().unwrap_or_default())?;
         }
         let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
         // A provider may run a program, and wait for it.

@@ -1,6 +1,7 @@
 //! How a connection to the API server is made: TCP, the kubeconfig's proxy, then TLS.
 
 use super::exec::Certificate;
+use crate::tls;
 use anyhow::{Context, Result, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Uri;
@@ -12,11 +13,10 @@ use hyper_util::{
     },
     rt::TokioIo,
 };
-use kube::{
-    client::ConfigExt,
-    config::{AuthInfo, Config},
-};
-use std::time::Duration;
+use kube::{client::ConfigExt, config::Config};
+use rustls::{ClientConfig, RootCertStore, client::WebPkiServerVerifier};
+use serde_json::Value;
+use std::{sync::Arc, time::Duration};
 use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,8 +27,18 @@ pub type Dialer = HttpsConnector<Route>;
 
 /// One that offers HTTP/2, and one that does not.
 pub fn dialers(config: &Config, issued: Option<&Certificate>) -> Result<(Dialer, Dialer)> {
-    let config = with_only_certificate(config.clone(), issued);
-    let (tls, route) = (config.rustls_client_config()?, route(&config)?);
+    // Given the user, kube would run the credential plugin once more.
+    let mut config = config.clone();
+    let user = serde_json::to_value(std::mem::take(&mut config.auth_info))?;
+    let (mut tls, route) = (trusting(&config)?, route(&config)?);
+    match (issued, pem(&user, "client-certificate")?, pem(&user, "client-key")?) {
+        (Some(issued), ..) => {
+            tls.client_auth_cert_resolver = tls::identity(issued.chain.as_ref(), issued.key.as_ref())?
+        }
+        (None, Some(chain), Some(key)) => tls.client_auth_cert_resolver = tls::identity(&chain, &key)?,
+        (None, Some(_), None) => bail!("the user has a client certificate and no client key"),
+        (None, None, _) => {}
+    }
     let name = config.tls_server_name.clone().map(TryInto::try_into).transpose().context("tls-server-name")?;
     let builder = || {
         let builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
@@ -40,17 +50,25 @@ pub fn dialers(config: &Config, issued: Option<&Certificate>) -> Result<(Dialer,
     Ok((builder().enable_all_versions().wrap_connector(route.clone()), builder().enable_http1().wrap_connector(route)))
 }
 
-/// Given the rest of the user, kube would run the credential plugin once more.
-fn with_only_certificate(mut config: Config, issued: Option<&Certificate>) -> Config {
-    let AuthInfo { client_certificate, client_certificate_data, client_key, client_key_data, .. } =
-        std::mem::take(&mut config.auth_info);
-    let user = &mut config.auth_info;
-    (user.client_certificate, user.client_key) = (client_certificate, client_key);
-    (user.client_certificate_data, user.client_key_data) = match issued {
-        Some(issued) => (Some(STANDARD.encode(&issued.chain)), Some(STANDARD.encode(&issued.key).into())),
-        None => (client_certificate_data, client_key_data),
-    };
-    config
+fn trusting(config: &Config) -> Result<ClientConfig> {
+    let mut tls = config.rustls_client_config()?;
+    // A Pod's authorities are in a file that kube reads again as it rotates.
+    if let (Some(roots), None, false) = (&config.root_cert, &config.root_cert_file, config.accept_invalid_certs) {
+        let (authorities, mut store) = (roots.iter().cloned().map(Into::into).collect(), RootCertStore::empty());
+        store.add_parsable_certificates(Vec::clone(&authorities));
+        let verifier = WebPkiServerVerifier::builder(store.into()).build().context("certificate-authority")?;
+        tls.dangerous().set_certificate_verifier(Arc::new(tls::OrSelfSigned { verifier, authorities }));
+    }
+    Ok(tls)
+}
+
+/// What the user has under `FIELD-data`, or else in the file that `FIELD` names.
+fn pem(user: &Value, field: &str) -> Result<Option<Vec<u8>>> {
+    if let Some(data) = user[format!("{field}-data")].as_str() {
+        return STANDARD.decode(data).map(Some).with_context(|| format!("{field}-data is not base64"));
+    }
+    let read = |path| std::fs::read(path).with_context(|| format!("cannot read the {field} {path}"));
+    user[field].as_str().map(read).transpose()
 }
 
 fn route(config: &Config) -> Result<Route> {
@@ -65,7 +83,8 @@ fn route(config: &Config) -> Result<Route> {
     let Some(proxy) = &config.proxy_url else {
         return Ok(Route::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
     };
-    let url = url::Url::parse(&proxy.to_string()).context("the proxy's URL")?;
+    let scheme = if proxy.scheme().is_none() { "http://" } else { "" };
+    let url = url::Url::parse(&format!("{scheme}{proxy}")).context("the proxy's URL")?;
     let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     let login = (!url.username().is_empty()).then(|| (decode(url.username()), decode(url.password().unwrap_or(""))));
     match url.scheme() {
@@ -79,7 +98,7 @@ fn route(config: &Config) -> Result<Route> {
             Ok(Route::new(socks.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)))
         }
         "http" | "https" => {
-            let mut tunnel = Tunnel::new(proxy.clone(), config.rustls_https_connector_with_connector(tcp)?);
+            let mut tunnel = Tunnel::new(url.as_str().parse()?, config.rustls_https_connector_with_connector(tcp)?);
             if let Some((user, password)) = login {
                 tunnel = tunnel.with_auth(format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))).parse()?);
             }

@@ -5,7 +5,9 @@ use jiff::Timestamp;
 use kube::config::{ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
-use std::{io::IsTerminal, process::Stdio};
+use std::{io::IsTerminal, process::Stdio, time::Duration};
+
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// In PEM.
 #[derive(PartialEq)]
@@ -57,7 +59,9 @@ async fn output_of(program: &str, plugin: &ExecConfig) -> Result<Vec<u8>> {
         .kill_on_drop(true)
         .spawn()
         .with_context(|| plugin.install_hint.as_deref().unwrap_or("cannot start it").trim().to_owned())?;
-    let output = child.wait_with_output().await?;
+    let patience = if is_interactive { Duration::MAX } else { PATIENCE };
+    let output = tokio::time::timeout(patience, child.wait_with_output()).await;
+    let output = output.ok().with_context(|| format!("it gave no answer in {} s", PATIENCE.as_secs()))??;
     ensure!(output.status.success(), "it ended with {}", output.status);
     Ok(output.stdout)
 }

@@ -11,10 +11,14 @@ pub use transport::{Body, MakeRequest};
 use anyhow::Result;
 use credentials::{Credential, Source};
 use http::{HeaderMap, Response, StatusCode, header::AUTHORIZATION};
+use jiff::{SignedDuration, Timestamp};
 use kube::{client::ConfigExt, config::Config};
 use parking_lot::Mutex;
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 use transport::Transport;
@@ -23,6 +27,7 @@ use windlass_core::api::error::ApiError;
 pub const IMPERSONATE_USER: &str = "impersonate-user";
 /// While every request is refused, the credential plugin runs no more often than this.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(1);
+const RENEWAL_LEAD: SignedDuration = SignedDuration::from_secs(30);
 
 pub struct Client {
     pub config: Config,
@@ -39,6 +44,23 @@ pub struct Client {
 struct Login {
     credential: Credential,
     transport: Arc<Transport>,
+    renew_at: Option<Timestamp>,
+    is_being_renewed: AtomicBool,
+}
+
+impl Login {
+    /// A plugin that caches may hand out the same credential again, so each try is half-way to the end at the latest.
+    fn new(credential: Credential, transport: Arc<Transport>) -> Self {
+        let early = |expires: Timestamp| {
+            let left = expires.duration_since(Timestamp::now()).max(SignedDuration::ZERO);
+            expires.checked_sub(RENEWAL_LEAD.min(left / 2)).unwrap_or(expires)
+        };
+        Self { renew_at: credential.expires.map(early), credential, transport, is_being_renewed: false.into() }
+    }
+
+    fn is_due(&self) -> bool {
+        self.renew_at.is_some_and(|at| at <= Timestamp::now())
+    }
 }
 
 impl Client {
@@ -49,7 +71,7 @@ impl Client {
         Ok(Self {
             base_url: config.cluster_url.to_string().trim_end_matches('/').into(),
             impersonation: credentials::headers_from(&config.extra_headers_layer()?).await?,
-            login: Mutex::new(Login { credential, transport }.into()),
+            login: Mutex::new(Login::new(credential, transport).into()),
             last_renewal: None.into(),
             source,
             config,
@@ -61,10 +83,20 @@ impl Client {
     }
 
     /// Repeats a request only if the server has certainly not acted on it.
-    pub async fn send(&self, make: MakeRequest<'_>) -> Result<Response<Body>, ApiError> {
+    pub async fn send(self: &Arc<Self>, make: MakeRequest<'_>) -> Result<Response<Body>, ApiError> {
         let mut login = self.login.lock().clone();
-        if login.credential.is_expired() {
-            login = self.renew(&login).await;
+        if login.is_due() {
+            // In a task of its own, so that no request waits for a slow plugin while the old credential holds.
+            let (client, used) = (self.clone(), login.clone());
+            if !used.is_being_renewed.swap(true, Ordering::Relaxed) {
+                tokio::spawn(async move {
+                    client.renew(&used).await;
+                    used.is_being_renewed.store(false, Ordering::Relaxed);
+                });
+            }
+            if login.credential.is_expired() {
+                login = self.renew(&login).await;
+            }
         }
         let response = self.send_as(&login, make).await?;
         if response.status() != StatusCode::UNAUTHORIZED {
@@ -109,6 +141,6 @@ impl Client {
             true => old.transport.clone(),
             false => Transport::new(&self.config, credential.certificate.as_ref())?.into(),
         };
-        Ok(Login { credential, transport })
+        Ok(Login::new(credential, transport))
     }
 }

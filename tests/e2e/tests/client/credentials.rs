@@ -91,6 +91,21 @@ fn an_exec_certificate_is_replaced_when_it_expires() {
 }
 
 #[test]
+fn a_client_certificate_may_be_of_version_1() {
+    let (ns, folder) = (cluster().namespace("v1"), tempfile::tempdir().unwrap());
+    let file = |name: &str| folder.path().join(name);
+    fs::write(file("ca.pem"), CLIENT_CA.pem() + &CLIENT_CA.key().serialize_pem()).unwrap();
+    // With no extension to put in, OpenSSL makes version 1.
+    let script = "openssl req -newkey rsa:2048 -nodes -keyout key.pem -subj /O=system:masters/CN=plain | \
+                  openssl x509 -req -CA ca.pem -set_serial 1 -out certificate.pem";
+    std::process::Command::new("sh").args(["-c", script]).current_dir(&folder).run().success();
+    let user = json!({"client-certificate": file("certificate.pem"), "client-key": file("key.pem")});
+    let _host = ns.host().plugin("myapp").kubeconfig_user(user).start();
+    serve(&ns, "a");
+    assert!(has_written("plain"));
+}
+
+#[test]
 fn a_token_file_reads_as_people_save_it_and_again_when_it_rotates() {
     let (ns, proxy, folder) = (cluster().namespace("file"), cluster().proxy(), tempfile::tempdir().unwrap());
     let ([(_, old), (new_user, new)], file) = ([(); 2].map(|()| cluster().new_user()), folder.path().join("token"));

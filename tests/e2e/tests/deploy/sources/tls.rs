@@ -25,6 +25,18 @@ fn a_private_authority_adds_to_the_systems() {
 }
 
 #[test]
+fn a_self_signed_registry_is_trusted_by_its_own_certificate() {
+    let mut params = rcgen::CertificateParams::new(["localhost".into()]).unwrap();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let files = [("tls.pem", &*params.self_signed(&key).unwrap().pem()), ("tls.key", &key.serialize_pem())];
+    let registry = Registry::start(&Value::Null, &json!({"certificate": "tls.pem", "key": "tls.key"}), &files);
+    let push = || registry.push_command(&guest("puppet"), "v1");
+    assert!(push().run().failure(2).contains("no trusted authority"));
+    push().arg("--registry-ca=tls.pem").run().success();
+}
+
+#[test]
 fn plain_http_is_used_where_it_is_asked_for_and_on_a_loopback_port_without_tls() {
     let secured = Secured::start();
     let refusal = secured.push("v1").args(["--plain-http", &secured.registry.address]).run().failure(2);
