@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 static SDKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/assets/sdk");
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/assets/templates");
-static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/wit/1.0.0");
+static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/wit/1.1.0");
 
 /// Where a project keeps its copy of the SDK, relative to the project.
 pub const SDK_FOLDER: &str = ".windlass/sdk";
