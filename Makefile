@@ -33,7 +33,7 @@ build: host guests
 
 host:
 ifndef WINDLASS_BIN
-	cargo build --locked $(HOST)
+	cargo build --locked $(HOST) $(HOST_FLAGS)
 endif
 
 guests: wasm-target
@@ -49,6 +49,9 @@ wasm-target:
 tools: host
 	@$(WINDLASS) tool etcd kube-apiserver kube-controller-manager kube-scheduler kubectl >/dev/null
 
+# Optimising Wasmtime's compiler takes minutes longer than the demo's two small guests take to compile without.
+demo: HOST_FLAGS := $(foreach crate,cranelift-codegen wasmparser wasmtime-environ wasmtime-internal-cranelift, \
+  --config profile.dev.package.$(crate).opt-level=0)
 demo: wasm-target tools
 	cargo build --locked -p myapp -p node-sim $(AS_GUEST)
 	$(call install-plugins,myapp,$(TARGET)/demo/plugins)
