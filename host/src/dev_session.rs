@@ -85,7 +85,7 @@ async fn host_on(
     kubectl: &Path,
     listener: TcpListener,
 ) -> Result<ExitCode> {
-    let services = Services::connect(&ClusterOptions::for_kubeconfig(plane.kubeconfig())).await?;
+    let services = Services::connect(&ClusterOptions::for_local_cluster(plane.kubeconfig())).await?;
     let mut folders = options.plugins.clone();
     if let Some(simulator) = simulator {
         folders.push(node::install(simulator, &options.plugins, plane).await?);

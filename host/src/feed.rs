@@ -1,6 +1,6 @@
 //! Keeps one watch current: a paged list, then events, and a new list whenever they cannot be resumed.
 
-use crate::{api::Api, stalls};
+use crate::{api::Api, discovery_feed, stalls};
 use bytes::BytesMut;
 use futures::StreamExt;
 use serde::Deserialize;
@@ -16,6 +16,7 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
+use tokio_util::task::AbortOnDropHandle;
 use windlass_core::{
     access::lookup::not_served,
     api::{
@@ -31,7 +32,7 @@ use windlass_core::{
         watch::{SyncState, Watch},
         watches::Feeds,
     },
-    k8s::object::Object,
+    k8s::{discovery, object::Object},
     runtime::Backoff,
     spec::limits,
 };
@@ -62,8 +63,11 @@ impl Feeds for LiveFeeds {
             sleep(LINGER).await;
         });
         let (Self { api, idle_timeout, kind_vanished }, selection) = (self.clone(), watch.selection.clone());
+        if selection.kind == *discovery::KIND {
+            return Box::new(AbortOnDropHandle::new(tokio::spawn(discovery_feed::run(api, Arc::downgrade(watch)))));
+        }
         let feed = Feed { api, selection, watch: Arc::downgrade(watch), idle_timeout, kind_vanished };
-        Box::new(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(feed.run())))
+        Box::new(AbortOnDropHandle::new(tokio::spawn(feed.run())))
     }
 }
 

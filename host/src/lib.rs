@@ -1,11 +1,13 @@
 //! The Windlass host. The command line is the only supported interface to this crate.
 
 mod admin;
+mod adopt;
 mod api;
 mod cli;
 mod controller;
 mod dev;
 mod dev_session;
+mod discovery_feed;
 mod feed;
 mod host;
 mod inspect;

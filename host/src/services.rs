@@ -7,7 +7,7 @@ use crate::{
     metrics::Metrics,
     paths,
     replicas::ShardTable,
-    sandbox::Sandbox,
+    sandbox::{ChildNetwork, Sandbox},
 };
 use anyhow::{Result, ensure};
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -30,14 +30,17 @@ pub struct ClusterOptions {
     /// Only `run` has a flag for this.
     #[arg(skip)]
     pub leader_elect: bool,
+    #[arg(skip = ChildNetwork::Cluster)]
+    child_network: ChildNetwork,
 }
 
 impl ClusterOptions {
-    pub fn for_kubeconfig(kubeconfig: PathBuf) -> Self {
+    pub fn for_local_cluster(kubeconfig: PathBuf) -> Self {
         let connection = Connection { kubeconfig: Some(kubeconfig), context: None };
         Self {
             connection,
             leader_elect: false,
+            child_network: ChildNetwork::Loopback,
             namespaces: vec![],
             state_namespace: None,
             watch_idle_timeout: Duration::from_secs(90),
@@ -50,6 +53,7 @@ pub struct Services {
     pub cache: Arc<Cache>,
     pub kind_vanished: tokio::sync::watch::Sender<()>,
     pub sandbox: Arc<Sandbox>,
+    pub child_network: ChildNetwork,
     pub metrics: Metrics,
     pub history: Arc<History>,
     pub state_namespace: String,
@@ -70,6 +74,7 @@ impl Services {
             cache: Cache::new(Arc::new(feeds), options.namespaces.clone()),
             kind_vanished,
             sandbox: Sandbox::new(&paths::cache_dir()?)?,
+            child_network: options.child_network,
             metrics: Metrics::new(),
             history: Arc::default(),
             state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace()),

@@ -9,17 +9,20 @@ BENCH_GUESTS := $(foreach language,ts python go,--guest $(language)=$(TARGET)/gu
 GO_PEER := tests/bench/peers/controller-runtime
 KOPF_PEER := tests/bench/peers/kopf
 
-.PHONY: bench bench-build lint-bench
+.PHONY: bench bench-build old-operator lint-bench
 
 bench: bench-build
 	WINDLASS_BIN=$(BENCH_HOST) $(BENCH)/release/windlass-bench $(BENCH_GUESTS) $(ARGS)
 
-bench-build: guests $(BENCH)/venv/installed
+bench-build: guests old-operator $(BENCH)/venv/installed
 ifndef WINDLASS_BIN
 	cargo build --locked --profile shipped $(HOST)
 endif
 	$(MAKE) sdk-guests WINDLASS_BIN=$(BENCH_HOST)
 	cargo build --release $(BENCH_CARGO)
+
+# An end-to-end test takes over from it too.
+old-operator:
 	go build -C $(GO_PEER) -o $(BENCH)/controller-runtime .
 
 $(BENCH)/venv/installed: $(KOPF_PEER)/requirements.txt

@@ -57,6 +57,9 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               grants:
                 properties:
+                  childHttp:
+                    description: HTTP to the Services and Pods that a parent owns.
+                    type: boolean
                   http:
                     items:
                       properties:

@@ -1,7 +1,10 @@
 //! Sends commands to a running host.
 
 use super::local::COMMAND_HEADER;
-use crate::inspect::{question::Question, recording::Recording, report::Explanation};
+use crate::{
+    adopt::Order,
+    inspect::{question::Question, recording::Recording, report::Explanation},
+};
 use anyhow::{Context, Result, ensure};
 use std::time::Duration;
 use windlass_core::api::request::escape;
@@ -20,6 +23,10 @@ impl Client<'_> {
         self.post(&format!("/plugins/{}/uninstall?seconds={}", escape(plugin), timeout.as_secs())).await.map(drop)
     }
 
+    pub async fn adopt(&self, order: &Order) -> Result<String> {
+        self.send("/adopt", serde_json::to_string(order)?).await
+    }
+
     pub async fn explain(&self, question: &Question) -> Result<Vec<Explanation>> {
         let answer = self.post(&format!("/explain?{}", query(question))).await?;
         serde_json::from_str(&answer).context("cannot read the host's answer")
@@ -30,12 +37,18 @@ impl Client<'_> {
     }
 
     async fn post(&self, path: &str) -> Result<String> {
+        self.send(path, String::new()).await
+    }
+
+    async fn send(&self, path: &str, json: String) -> Result<String> {
         let addr = self.addr;
         let request = reqwest::Client::builder()
             .no_proxy()
             .build()?
             .post(format!("http://{addr}{path}"))
-            .header(COMMAND_HEADER, "1");
+            .header(COMMAND_HEADER, "1")
+            .header("content-type", "application/json")
+            .body(json);
         let response =
             request.send().await.with_context(|| format!("no Windlass host answers at {addr}; pass --admin-addr"))?;
         let succeeded = response.status().is_success();

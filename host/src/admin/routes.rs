@@ -2,6 +2,7 @@
 
 use super::local::local_only;
 use crate::{
+    adopt::Order,
     inspect::{question::Question, scrape::scrape},
     plugin::Plugins,
 };
@@ -28,6 +29,7 @@ pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
         .route("/plugins/{name}/uninstall", post(uninstall))
         .route("/plugins/{name}/approve", post(approve))
         .route("/plugins/{name}/rollback", post(roll_back))
+        .route("/adopt", post(adopt))
         .route("/explain", post(explain))
         .route("/record", post(record))
         .layer(middleware::from_fn(local_only));
@@ -73,6 +75,10 @@ async fn approve(State(plugins): State<Arc<Plugins>>, Path(name): Path<String>) 
 
 async fn roll_back(State(plugins): State<Arc<Plugins>>, Path(name): Path<String>) -> impl IntoResponse {
     plugins.roll_back(&name).await.map_err(refusal)
+}
+
+async fn adopt(State(plugins): State<Arc<Plugins>>, Json(order): Json<Order>) -> impl IntoResponse {
+    order.carry_out(&plugins).await.map_err(refusal)
 }
 
 async fn explain(State(plugins): State<Arc<Plugins>>, Query(question): Query<Question>) -> impl IntoResponse {

@@ -1,6 +1,7 @@
 //! Asks the cluster which kinds it serves. An aggregated API that is down spoils nothing but its own kinds.
 
 use super::Api;
+use anyhow::anyhow;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,6 +13,7 @@ use std::{
 use windlass_core::{
     api::{error::ApiError, request::group_path},
     k8s::{
+        discovery::{Fact, ServedKind, ServerVersion, VERSION},
         json,
         kind::{Discovery, Kind, KindName, Kinds},
     },
@@ -121,6 +123,31 @@ impl Api {
             }
         }
         Ok(kinds)
+    }
+
+    /// What a guest may discover, by name.
+    pub async fn facts(&self) -> Result<BTreeMap<String, Fact>, ApiError> {
+        let version = ServerVersion::parse(json::text(&self.read_json("/version").await?["gitVersion"]));
+        let version = version.ok_or_else(|| ApiError::no_answer(anyhow!("the server's version is not a number")))?;
+        let mut facts = BTreeMap::from([(VERSION.into(), Fact::Version(version))]);
+        for path in ["/api", "/apis"] {
+            let summary = Self { accept: Some(SUMMARY), ..self.clone() }.read_json(path).await?;
+            let groups = summary["items"].as_array().ok_or_else(|| ApiError::no_answer(anyhow!("discovery has no summary")))?;
+            for (group, entry) in
+                groups.iter().flat_map(|group| json::items(&group["versions"]).iter().map(move |one| (group, one)))
+            {
+                let api_version = [&group["metadata"]["name"], &entry["version"]].map(json::text).join("/");
+                let api_version = api_version.trim_start_matches('/');
+                let resources = json::items(&entry["resources"]).iter().flat_map(Resource::of_summary);
+                let resources = resources.filter(|resource| !resource.name.contains('/') && !resource.kind.is_empty());
+                let mut kinds: Vec<_> =
+                    resources.map(|resource| ServedKind::from(&*resource.kind(api_version, &[]))).collect();
+                kinds.sort();
+                let is_down = entry["freshness"] == "Stale";
+                facts.insert(api_version.into(), if is_down { Fact::Down } else { Fact::Kinds(kinds) });
+            }
+        }
+        Ok(facts)
     }
 
     /// A dead API can fail in any way, and so can the API server. Only the summary tells them apart.

@@ -1,5 +1,6 @@
 //! One file per command: flags in, output out.
 
+mod adopt;
 mod approval;
 mod build;
 mod compile_guest;
@@ -10,6 +11,7 @@ mod diff;
 mod explain;
 mod inspect;
 mod new;
+mod pack;
 mod push;
 mod render;
 mod replay;
@@ -42,12 +44,16 @@ enum Command {
     Explain(explain::Args),
     /// Run a recorded pass again with no cluster; exit 1 if the response differs
     Replay(replay::Args),
+    /// Hand a parent the existing objects that its plugin returns, or a plugin an existing CRD
+    Adopt(adopt::Args),
     /// Release a plugin's finalizers and children, and stop it
     Uninstall(uninstall::Args),
     /// Write a new plugin project
     New(new::Args),
     /// Build a plugin project into a .wasm component
     Build(build::Args),
+    /// Pack a folder of read-only files into a component
+    Pack(pack::Args),
     /// Publish a plugin to an OCI registry, and print its pinned reference
     Push(push::Args),
     /// Print the children that a plugin wants for the parents in some files, with no cluster
@@ -81,9 +87,11 @@ impl Command {
             Self::Rollback(args) => approval::run(args, "rollback").await,
             Self::Explain(args) => explain::run(args).await,
             Self::Replay(args) => replay::run(args).await,
+            Self::Adopt(args) => adopt::run(args).await,
             Self::Uninstall(args) => uninstall::run(args).await,
             Self::New(args) => new::run(args),
             Self::Build(args) => build::run(args),
+            Self::Pack(args) => pack::run(args),
             Self::Push(args) => push::run(args).await,
             Self::Render(args) => render::run(args).await,
             Self::Test(args) => test::run(args).await,

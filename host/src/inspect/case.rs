@@ -30,7 +30,9 @@ fn to_text(recording: &Recording) -> Result<String> {
     let parent = parse(&request.parent)?;
     ensure!(parent["metadata"].is_object(), "the recording's parent is not an object");
     let mut seen = BTreeMap::new();
-    for (ask, answer) in transcript.asks.iter().filter(|(ask, _)| *ask != Ask::RejectedWrites) {
+    for (ask, answer) in
+        transcript.asks.iter().filter(|(ask, _)| matches!(ask, Ask::Children { .. } | Ask::Read { .. }))
+    {
         for document in answer.iter().flatten() {
             let mut object = parse(document)?;
             ensure!(object["metadata"].is_object(), "the recording holds an answer that is not an object");
@@ -44,9 +46,22 @@ fn to_text(recording: &Recording) -> Result<String> {
     seen.remove(&identity(&parent));
 
     let now = jiff::Timestamp::from_millisecond(request.now_ms.cast_signed())?.to_string();
-    let settings = json!({
+    let mut settings = json!({
         "plugin": plugin, "now": now, "seed": recording.seed, "http": transcript.http, "passes": 1, "autoReady": false,
     });
+    for (ask, answer) in &transcript.asks {
+        let mut documents = answer.iter().flatten().map(|document| parse(document));
+        match ask {
+            Ask::ServerVersion if let Some(version) = documents.next() => {
+                settings["discovery"]["version"] = version?["gitVersion"].clone()
+            }
+            Ask::Kinds { .. } => {
+                let known = json::items(&settings["discovery"]["kinds"]).iter().cloned().map(Ok);
+                settings["discovery"]["kinds"] = known.chain(documents).collect::<Result<_>>()?;
+            }
+            _ => {}
+        }
+    }
     let spec = json!({"config": parse(&request.config)?, "grants": recording.grants, "limits": recording.limits});
     let header = [
         json!({"apiVersion": API_VERSION, "kind": "Case", "spec": settings}),

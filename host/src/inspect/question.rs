@@ -45,16 +45,20 @@ impl Question {
             && (self.namespace.is_empty() || key.namespace.is_empty() || *key.namespace == self.namespace)
     }
 
-    async fn investigate(&self, plugins: &Plugins, reconcilers: &[Arc<Reconciler>]) -> Result<Vec<Findings>> {
-        let Self { kind, name, .. } = self;
+    fn concerned<'a>(&self, reconcilers: &'a [Arc<Reconciler>]) -> Result<Vec<&'a Arc<Reconciler>>> {
+        let kind = &self.kind;
         let concerned: Vec<_> = reconcilers.iter().filter(|reconciler| self.is_about(&reconciler.controller)).collect();
         if concerned.is_empty() {
             let kinds =
                 BTreeSet::from_iter(reconcilers.iter().map(|reconciler| &*reconciler.controller.parent.name.kind));
             bail!("no controller on this host has {kind:?} as its parent kind; they have {kinds:?}");
         }
-        let traces =
-            plugins.services.history.find(|trace| self.names(&trace.parent) && self.is_about(&trace.controller));
+        Ok(concerned)
+    }
+
+    /// A parent that is gone is looked for in `traces`.
+    fn key(&self, concerned: &[&Arc<Reconciler>], traces: &[(u64, Arc<Trace>)]) -> Result<Key> {
+        let Self { kind, name, .. } = self;
         let live = concerned.iter().flat_map(|reconciler| reconciler.parents.all()).map(|parent| parent.key.clone());
         let mut keys = BTreeSet::from_iter(live.filter(|key| self.names(key)));
         if keys.is_empty() {
@@ -62,7 +66,29 @@ impl Question {
         }
         let namespaces: Vec<_> = keys.iter().map(|key| &*key.namespace).collect();
         ensure!(keys.len() < 2, "{kind}/{name} is in the namespaces {}; choose one with -n", namespaces.join(", "));
-        let key = keys.pop_first().with_context(|| format!("this host knows no {kind} named {name:?}"))?;
+        keys.pop_first().with_context(|| format!("this host knows no {kind} named {name:?}"))
+    }
+
+    /// The parent as each controller that selects it sees it.
+    pub fn subjects(&self, plugins: &Plugins) -> Result<Vec<Subject>> {
+        let reconcilers = reconcilers_of(plugins);
+        let concerned = self.concerned(&reconcilers)?;
+        let key = self.key(&concerned, &[])?;
+        let serving = concerned.iter().filter_map(|reconciler| reconciler.serving(&key));
+        let subjects: Vec<_> = serving.filter_map(|one| Subject::of(&one, one.parents.get(&key)?)).collect();
+        ensure!(
+            !subjects.is_empty(),
+            "{} {key} does not match the selectors of any controller on this host",
+            self.kind
+        );
+        Ok(subjects)
+    }
+
+    async fn investigate(&self, plugins: &Plugins, reconcilers: &[Arc<Reconciler>]) -> Result<Vec<Findings>> {
+        let traces =
+            plugins.services.history.find(|trace| self.names(&trace.parent) && self.is_about(&trace.controller));
+        let (kind, concerned) = (&self.kind, self.concerned(reconcilers)?);
+        let key = self.key(&concerned, &traces)?;
 
         let mut findings = vec![];
         for reconciler in concerned {

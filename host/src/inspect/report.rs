@@ -253,6 +253,9 @@ pub fn describe_ask(ask: &Ask) -> String {
     match ask {
         Ask::Children { kind, .. } => format!("children of kind {kind}"),
         Ask::RejectedWrites => "rejected writes".into(),
+        Ask::ServerVersion => "the server's version".into(),
+        Ask::Kinds { api_version } if api_version.is_empty() => "the served kinds".into(),
+        Ask::Kinds { api_version } => json::clip(&format!("the kinds of {api_version}"), 512),
         Ask::Read { query } => {
             let mut query = parse(query);
             json::take(&mut query, "apiVersion");
@@ -266,7 +269,8 @@ pub fn describe_ask(ask: &Ask) -> String {
 fn describe_read(ask: &Ask, answer: &Answer) -> String {
     let name = |document: &Arc<str>| {
         let object = parse(document);
-        json::text(object["metadata"].get("name").unwrap_or(&object["name"])).to_owned()
+        let names = [&object["metadata"]["name"], &object["name"], &object["gitVersion"], &object["kind"]];
+        names.into_iter().find_map(Value::as_str).unwrap_or_default().to_owned()
     };
     let answer = match answer {
         Err(problem) => problem.to_string(),

@@ -1,8 +1,10 @@
-//! A guest whose HTTP requests get the answers that its case gives.
+//! A guest whose HTTP requests and discovery get the answers that its case gives.
 
+use super::discovery::{Discovering, Discovery};
 use crate::sandbox::{Connected, Guest};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use std::sync::Arc;
 use windlass_core::spec::{
     call::{Call, Called, Component, HttpMode},
     transcript::Exchange,
@@ -10,6 +12,7 @@ use windlass_core::spec::{
 
 pub struct Answered {
     guest: Connected,
+    discovery: Arc<Discovery>,
     /// Each with whether it has been used.
     answers: Mutex<Vec<(Exchange, bool)>>,
 }
@@ -19,9 +22,9 @@ fn same_request(one: &Exchange, other: &Exchange) -> bool {
 }
 
 impl Answered {
-    pub fn new(guest: &Guest, answers: &[Exchange]) -> Self {
+    pub fn new(guest: &Guest, answers: &[Exchange], discovery: Discovery) -> Self {
         let answers = Vec::from_iter(answers.iter().map(|answer| (answer.clone(), false))).into();
-        Self { guest: Connected(guest.clone(), None), answers }
+        Self { guest: Connected(guest.clone(), None), discovery: discovery.into(), answers }
     }
 
     pub fn unused(&self) -> usize {
@@ -47,6 +50,7 @@ impl Component for Answered {
         let is_last = |index: usize, one| !answers[index + 1..].iter().any(|(later, _)| same_request(one, later));
         let left = answers.iter().enumerate().filter(|(index, (answer, used))| !used || is_last(*index, answer));
         let http = HttpMode::Recorded(left.map(|(_, (answer, _))| answer.clone()).collect());
-        self.guest.reconcile(Call { http, ..call })
+        let cluster = Arc::new(Discovering(self.discovery.clone(), call.cluster));
+        self.guest.reconcile(Call { http, cluster, ..call })
     }
 }

@@ -1,6 +1,7 @@
 //! The input of `render` and of one test: objects, and optionally a Plugin and a Case document.
 
 use super::{
+    discovery,
     input::{self, Document},
     origin::Origin,
 };
@@ -22,6 +23,7 @@ pub(super) struct Settings {
     pub now: Option<u64>,
     pub seed: Option<Value>,
     pub http: Vec<Exchange>,
+    pub discovery: discovery::Settings,
     pub auto_ready: Option<bool>,
     pub passes: Option<NonZeroUsize>,
     pub plugin: Option<String>,

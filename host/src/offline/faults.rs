@@ -209,7 +209,10 @@ impl FaultSweep<'_> {
                 matches!(child.update, Update::Apply | Update::Recreate) && !child.retain && child.yielded.is_empty()
             });
             children.extend(declared.filter_map(|child| match controller.parse_child(parent, 0, child) {
-                Ok(Listed::Child(child)) => Some((child.kind.kind.name.clone(), child.key)),
+                // One that guards something is rightly not made again.
+                Ok(Listed::Child(child)) if child.options.guards.is_empty() => {
+                    Some((child.kind.kind.name.clone(), child.key))
+                }
                 _ => None,
             }));
         }
@@ -224,8 +227,8 @@ impl FaultSweep<'_> {
         children.retain(|id| {
             cluster.get(id).is_some_and(|child| child.label(PLUGIN_LABEL).is_some() && child.finalizers.is_empty())
         });
-        // The host takes the absence of such a Job for its expiry.
-        children.retain(|id| !cluster.get(id).is_some_and(|child| jobs::has_ttl(&id.0, child)));
+        // The host takes the absence of such a Job for the end of its run.
+        children.retain(|id| !cluster.get(id).is_some_and(|child| jobs::is_recorded(&id.0, child)));
         children.retain(|id| !written_by_the_case.iter().any(|object| is_named(object, id)));
         children
     }

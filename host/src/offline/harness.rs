@@ -1,6 +1,6 @@
 //! One plugin, bound to a cluster in memory.
 
-use super::{answers::Answered, case::Case, schema::Schema};
+use super::{answers::Answered, case::Case, discovery::Discovery, schema::Schema};
 use crate::plugin::version::Version;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
@@ -67,7 +67,8 @@ impl<'a> Harness<'a> {
         let settings = &case.settings;
         let environment = Environment::new(Cluster::new(schemas, settings.now.unwrap_or(defaults.now_ms)));
         *environment.clock.seed.lock() = settings.seed.as_ref().map_or(defaults.seed, read_seed);
-        let guest = Arc::new(Answered::new(&version.guest, &settings.http));
+        let guest =
+            Arc::new(Answered::new(&version.guest, &settings.http, Discovery::new(&settings.discovery, &kinds, &crds)));
         let (config, limits) = (version.config.clone(), version.spec.limits.clone());
         let program = Program { guest: guest.clone(), config, limits, service_account: None };
         let stepper = Stepper::start(environment.clone(), controllers.collect(), &program).await;

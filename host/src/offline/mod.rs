@@ -2,6 +2,7 @@
 
 mod answers;
 pub mod case;
+mod discovery;
 mod faults;
 mod harness;
 mod input;

@@ -95,6 +95,7 @@ fn listed(subject: &Subject, children: &[Child]) -> Vec<Value> {
     let existing: HashMap<_, _> = observed(subject).map(|(kind, child)| ((kind, &child.key), child)).collect();
     let outcome = |desired: &Desired| {
         let kind = &desired.kind.kind.name;
+        let as_desired = || identified(kind, &desired.key, desired.generated, desired.content.clone());
         match (desired.update, existing.get(&(kind, &desired.key)).filter(|_| !desired.generated)) {
             (Update::Keep | Update::CreateOnly, Some(live)) => Some(content_of(kind, live)),
             (Update::Merge, Some(live)) => {
@@ -103,8 +104,9 @@ fn listed(subject: &Subject, children: &[Child]) -> Vec<Value> {
                 Some(merged)
             }
             (Update::Keep | Update::Merge, None) => None,
+            (_, None) if subject.phase == Phase::Deleting && desired.options.during_teardown => Some(as_desired()),
             (_, None) if subject.phase != Phase::Active => None,
-            _ => Some(identified(kind, &desired.key, desired.generated, desired.content.clone())),
+            _ => Some(as_desired()),
         }
     };
     desired.iter().filter_map(outcome).collect()

@@ -114,7 +114,7 @@ impl Touched {
 /// An object without its status, the server's metadata and the host's marks.
 pub fn content_of(kind: &KindName, object: &Object) -> Value {
     let mut content = object.value();
-    normalise(kind, &mut content, false);
+    normalise(kind, &mut content, object.marks.keeps_nulls);
     identified(kind, &object.key, false, content)
 }
 

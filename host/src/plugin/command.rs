@@ -13,6 +13,8 @@ pub enum Command {
     Withdraw,
     /// Answered once the earlier commands are done.
     Settle(oneshot::Sender<()>),
+    /// Something that it was judged by has changed in the cluster.
+    Reconsider(oneshot::Sender<Result<String>>),
     Approve(oneshot::Sender<Result<String>>),
     RollBack(oneshot::Sender<Result<String>>),
     Uninstall {

@@ -1,7 +1,7 @@
 //! Installs a plugin's CRDs, and never touches one that is someone else's.
 
 use crate::api::Api;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use windlass_core::{
     api::request::{Method, object_path},
@@ -15,7 +15,7 @@ use windlass_core::{
     spec::{crd, crd_breaks},
 };
 
-/// Set only by the create, so it is evidence that the host made the CRD.
+/// Set only by the create and by `windlass adopt`, so it is evidence that the CRD is the plugin's.
 const INSTALLED_FOR: &str = "windlass.dev/installed-for";
 
 /// One of the manifest's CRDs, beside what the cluster has under its name.
@@ -25,7 +25,7 @@ pub struct Definition<'a> {
     pub live: Option<Object>,
 }
 
-fn kind() -> Kind {
+pub fn kind() -> Kind {
     Kind::assume(&crd::kind_name(), &[])
 }
 
@@ -61,9 +61,40 @@ impl Definition<'_> {
 
     /// What installing it would take away from the objects that exist.
     pub fn breakage(&self) -> Option<String> {
-        let breaks = crd_breaks::between(&self.live.as_ref().filter(|_| self.is_due())?.value(), self.wanted);
+        self.breaks().filter(|_| self.is_due())
+    }
+
+    fn breaks(&self) -> Option<String> {
+        let breaks = crd_breaks::between(&self.live.as_ref()?.value(), self.wanted);
         (!breaks.is_empty())
             .then(|| json::clip(&format!("the CRD {} {}", crd::name(self.wanted), breaks.join(", ")), 512))
+    }
+
+    pub fn check_adoptable(&self) -> Result<()> {
+        let Some(live) = self.live.as_ref().filter(|_| !self.is_own()) else { return Ok(()) };
+        let (name, value) = (crd::name(self.wanted), live.value());
+        if let Some(other) = value["metadata"]["annotations"][INSTALLED_FOR].as_str() {
+            bail!("the CRD {name} is the plugin {other}'s; uninstall that, and remove the annotation {INSTALLED_FOR}");
+        }
+        ensure!(!live.terminating, "the CRD {name} is being deleted");
+        ensure!(value["metadata"]["ownerReferences"].is_null(), "the CRD {name} has an owner, and would go with it");
+        ensure!(
+            crd::defined_kind(&value).kind == crd::defined_kind(self.wanted).kind,
+            "the CRD {name} is for another kind"
+        );
+        ensure!(
+            value["spec"]["conversion"]["strategy"] != "Webhook",
+            "the CRD {name} needs its old conversion webhook"
+        );
+        self.breaks().map_or(Ok(()), |how| bail!("in the plugin's version {how}"))
+    }
+
+    /// Makes it the plugin's own. The next install brings it up to date.
+    pub async fn adopt(&self, api: &Api) -> Result<()> {
+        let Some(live) = self.live.as_ref().filter(|_| !self.is_own()) else { return Ok(()) };
+        let patch = json!({"metadata": {"uid": live.uid, "annotations": {INSTALLED_FOR: self.plugin}}});
+        let written = api.write(Method::MergePatch, &object_path(&kind(), &live.key), "windlass-adopt", &patch).await;
+        written.map(drop).with_context(|| format!("cannot take over the CRD {}", live.key))
     }
 
     /// Creates or updates it, if that is due.

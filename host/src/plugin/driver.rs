@@ -142,6 +142,10 @@ impl Driver {
             Command::Regrant(document) => (Event::Regranted(document), None),
             Command::Withdraw => (Event::Withdrawn, None),
             Command::Settle(reply) => return reply.send(()).unwrap_or_default(),
+            Command::Reconsider(reply) => {
+                self.handle(Event::Overruled).await;
+                return reply.send(Ok(String::new())).unwrap_or_default();
+            }
             Command::Approve(reply) => (Event::Approve, Some(reply)),
             Command::RollBack(reply) => (Event::RollBack, Some(reply)),
             Command::Uninstall { patience, reply } => {
@@ -200,7 +204,11 @@ impl Driver {
     async fn answer(&mut self, request: Request<Version>) -> Result<Answer<Version>> {
         let (services, name) = (self.services.clone(), self.name.clone());
         Ok(match request {
-            Request::Load(wasm, spec) => Answer::Loaded(self.loader.load(Offer { wasm, spec }).await?.into()),
+            Request::Load(wasm, spec) => {
+                let version = Arc::new(self.loader.load(Offer { wasm, spec }).await?);
+                *self.slot.offered.lock() = Some(version.clone());
+                Answer::Loaded(version)
+            }
             Request::Restore { release, document, loaded } => {
                 Answer::Loaded(self.loader.restore(&release, &document, &loaded).await?.into())
             }

@@ -39,7 +39,7 @@ pub async fn load(services: &Services, plugin: &str) -> Result<Record> {
     let context = || format!("cannot read the ConfigMap {key}");
     let Some(map) = services.api.get(&kind, &key).await.with_context(context)? else { return Ok(Record::default()) };
     let record = Record::parse(json::text(&map.value()["data"][DATA_KEY])).with_context(context)?;
-    Ok(Record { stored_as: map.version, ..record })
+    Ok(Record { stored_as: map.version, uid: map.uid.into(), ..record })
 }
 
 /// Stores the changed record, unless nothing changed. If another replica got there first, its record is changed.
@@ -61,7 +61,7 @@ pub async fn update(services: &Services, plugin: &str, known: Option<Record>, ed
         });
         let written = services.api.write(Method::Apply, &object_path(&kind, &key), "windlass", &body).await;
         match written.and_then(|map| parse_object(&kind, &map)) {
-            Ok(map) => return Ok(Record { stored_as: map.version, ..changed }),
+            Ok(map) => return Ok(Record { stored_as: map.version, uid: map.uid.into(), ..changed }),
             Err(error) if error.code() == Some(409) && conflicts < MAX_CONFLICTS => {
                 conflicts += 1;
                 record = load(services, plugin).await?;

@@ -1,6 +1,12 @@
 //! The host's plugins by name, and the source that each belongs to.
 
-use super::{claims::StatusClaims, command::Command, driver::Driver, slot::Slot, version::Offer};
+use super::{
+    claims::StatusClaims,
+    command::Command,
+    driver::Driver,
+    slot::Slot,
+    version::{Offer, Version},
+};
 use crate::{controller::Controller, oci::pull::Puller, services::Services};
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
@@ -113,6 +119,15 @@ impl Plugins {
         let (reply, answer) = oneshot::channel();
         self.send(name, Command::Uninstall { patience, reply });
         answer.await.context("the host is shutting down")?.map(drop)
+    }
+
+    pub async fn reconsider(&self, name: &str) -> Result<()> {
+        self.ask(name, Command::Reconsider).await.map(drop)
+    }
+
+    /// By plugin, the newest version that loaded.
+    pub fn offered(&self) -> Vec<(String, Arc<Version>)> {
+        self.slots().into_iter().filter_map(|(name, slot)| Some((name, slot.offered.lock().clone()?))).collect()
     }
 
     pub async fn approve(&self, name: &str) -> Result<String> {

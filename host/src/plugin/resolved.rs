@@ -85,7 +85,9 @@ pub fn bind(services: &Services, resolved: &ResolvedPlugin) -> Result<Vec<Arc<Re
     // Only origins that it both asked for and was granted.
     let mut origins = spec.grants.http.clone();
     origins.retain(|grant| manifest.http.iter().any(|origin| grant.covers(origin)));
-    let outbound = (!origins.is_empty()).then(|| Outbound::new(&origins, CachedSecrets::new(&services.cache)));
+    let children = (manifest.child_http && spec.grants.child_http).then_some(services.child_network);
+    let outbound = (!origins.is_empty() || children.is_some())
+        .then(|| Outbound::new(&origins, children, CachedSecrets::new(&services.cache)));
     let program = Program {
         guest: Arc::new(Connected(guest.clone(), outbound.transpose()?)),
         config: config.clone(),
@@ -97,6 +99,7 @@ pub fn bind(services: &Services, resolved: &ResolvedPlugin) -> Result<Vec<Arc<Re
     });
     let bind = |mut controller: ResolvedController| {
         controller.buckets = resolved.buckets;
+        controller.sealing_key.clone_from(&resolved.record.uid);
         controller.unanswered.clone_from(&resolved.unanswered);
         Reconciler::new(controller, Some(program.clone()), &services.cache, Arc::new(System))
     };

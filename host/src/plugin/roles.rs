@@ -73,7 +73,7 @@ impl Needs {
             // To tell whether a child's successor fits before the child is deleted.
             self.add(&core("ResourceQuota"), None, &["list"]);
         }
-        if is_own_or_sharded || controller.children.iter().any(|child| quirks::expires(&child.kind.name)) {
+        if is_own_or_sharded || controller.children.iter().any(|child| quirks::runs_to_completion(&child.kind.name)) {
             self.add(&controller.parent, None, &["patch"]);
         }
         if controller.has_remote_children() {

@@ -1,5 +1,6 @@
 //! What a plugin's driver shows to the rest of the host: its status and its controllers.
 
+use super::version::Version;
 use crate::{
     controller::{Controller, Share},
     oci::pull::Puller,
@@ -14,6 +15,8 @@ pub struct Slot {
     status: Mutex<PluginStatus>,
     controllers: Mutex<Vec<Arc<Controller>>>,
     share: Share,
+    /// The newest version that loaded, whether or not it may run.
+    pub offered: Mutex<Option<Arc<Version>>>,
     /// Why the newest offer did not load, if the machine is to blame.
     machine_fault: Mutex<Option<String>>,
     /// Set while the code comes from a Plugin resource, and so is held to the trusted keys.
@@ -23,8 +26,8 @@ pub struct Slot {
 impl Slot {
     pub fn new(services: &Services, name: &str) -> Self {
         let status = PluginStatus { name: name.into(), ..PluginStatus::default() }.into();
-        let (controllers, machine_fault, puller) = Default::default();
-        Self { status, controllers, share: services.share.for_another_plugin(), machine_fault, puller }
+        let (controllers, offered, machine_fault, puller) = Default::default();
+        Self { status, controllers, share: services.share.for_another_plugin(), offered, machine_fault, puller }
     }
 
     pub fn set_machine_fault(&self, error: Option<&anyhow::Error>) {

@@ -23,6 +23,8 @@ pub struct Summary<'a> {
     /// What its Plugin document must grant.
     needs: Grants,
     runs_pods: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    packed: Vec<&'a String>,
 }
 
 fn runs_pods(kind: &KindName) -> bool {
@@ -48,6 +50,7 @@ impl<'a> Summary<'a> {
             contract: version.guest.contract(),
             manifest: &version.manifest,
             needs: version.missing_grants(&ungranted, &version.assumed_kinds(&[])),
+            packed: version.guest.files().keys().collect(),
             runs_pods: children.any(|child| runs_pods(&child.kind_name())),
         }
     }
@@ -64,11 +67,15 @@ impl<'a> Summary<'a> {
             "CRDs:      {}",
             list(self.manifest.crds.iter().map(|definition| crd::name(definition).into()))
         )?;
+        let children = self.manifest.child_http.then(|| "its parents' Services and Pods".into());
         writeln!(
             text,
             "HTTP:      {}",
-            list(self.manifest.http.iter().map(|origin| origin.escape_debug().to_string()))
+            list(self.manifest.http.iter().map(|origin| origin.escape_debug().to_string()).chain(children))
         )?;
+        if !self.packed.is_empty() {
+            writeln!(text, "Packed:    {}", list(self.packed.iter().map(|path| path.escape_debug().to_string())))?;
+        }
         for controller in &self.manifest.controllers {
             write_controller(&mut text, controller)?;
         }

@@ -71,7 +71,7 @@ async fn stand_in(
     let grants = Grants {
         rules: vec![Rule { api_groups: any(), resources: any(), verbs: any() }],
         namespaces: any(),
-        http: vec![],
+        ..Grants::default()
     };
     let access =
         PluginAccess { plugin: plugin.into(), grants: confine(grants, services.cache.namespaces()), own_kinds: vec![] };

@@ -113,6 +113,7 @@ impl Version {
         let ungranted =
             self.manifest.http.iter().filter(|origin| !access.grants.http.iter().any(|grant| grant.covers(origin)));
         missing.http = ungranted.map(|origin| HttpGrant::for_origin(origin)).collect();
+        missing.child_http = self.manifest.child_http && !access.grants.child_http;
         missing
     }
 
@@ -136,7 +137,9 @@ impl Version {
             .defined_kinds()
             .iter()
             .filter(|kind| is_foreign(kind))
-            .map(|kind| format!("the CRD of {kind} was not installed for this plugin, and "))
+            .map(|kind| {
+                format!("the CRD of {kind} was not installed for this plugin (see `windlass adopt --crd`), and ")
+            })
             .collect();
         bail!(
             "{foreign}it asks for access that is not granted. To grant it, add to {}.yaml:\n{}",
@@ -214,7 +217,7 @@ mod tests {
 
     #[test]
     fn the_published_schema_refuses_a_misspelt_key() {
-        let published = serde_json::from_str(include_str!("../../../wit/1.0.0/manifest.schema.json")).unwrap();
+        let published = serde_json::from_str(include_str!("../../../wit/1.1.0/manifest.schema.json")).unwrap();
         let mut misspelt = controller();
         misspelt["finaliser"] = true.into();
         assert!(jsonschema::is_valid(&published, &manifest(controller())));

@@ -4,7 +4,7 @@ use super::{
     assets::{self, SDK_FOLDER},
     go,
     language::Language,
-    python, rust, scaffold, typescript,
+    packed, python, rust, scaffold, typescript,
 };
 use anyhow::{Context, Result, ensure};
 use std::{fs, path::Path};
@@ -31,7 +31,8 @@ pub fn build(dir: &Path, out: &Path) -> Result<()> {
         Language::Python => python::build(&dir, scratch.path()),
         Language::Go => go::build(&dir, scratch.path()),
     }?;
-    publish(&component, out).with_context(|| format!("cannot write {}", out.display()))
+    let files = dir.join(packed::FOLDER);
+    publish(&if files.is_dir() { packed::pack(&component.into(), &files)? } else { component }, out)
 }
 
 /// A project may instead point its package manager at an SDK elsewhere.
@@ -42,7 +43,11 @@ fn uses_bundled_sdk(dir: &Path, language: Language) -> Result<bool> {
 }
 
 /// A running host may be watching `out`, and must not see half a file.
-fn publish(component: &[u8], out: &Path) -> Result<()> {
+pub fn publish(component: &[u8], out: &Path) -> Result<()> {
+    write_whole(component, out).with_context(|| format!("cannot write {}", out.display()))
+}
+
+fn write_whole(component: &[u8], out: &Path) -> Result<()> {
     let out = std::path::absolute(out)?;
     let folder = out.parent().context("it has no folder")?;
     fs::create_dir_all(folder)?;

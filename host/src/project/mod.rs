@@ -4,14 +4,16 @@ mod assets;
 mod build;
 mod go;
 mod language;
+mod packed;
 mod python;
 mod rust;
 mod scaffold;
 mod toolchain;
 mod typescript;
 
-pub use build::{build, file_name};
+pub use build::{build, file_name, publish};
 pub use language::Language;
+pub use packed::pack;
 pub use scaffold::create;
 
 /// A project's Plugin document, relative to the project.

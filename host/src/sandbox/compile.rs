@@ -43,25 +43,19 @@ impl CompileCache {
         })
     }
 
-    /// The digest of `wasm`, and its machine code mapped from the cache. A failure that is the machine's and not
+    /// The machine code of `wasm`, which has this digest, mapped from the cache. A failure that is the machine's and not
     /// the file's has an [`io::Error`] among its causes.
-    pub async fn load(self: &Arc<Self>, wasm: Bytes) -> Result<(String, Component)> {
-        check_header(&wasm)?;
-        let digest = spawn_blocking({
-            let wasm = wasm.clone();
-            move || digest(&wasm)
-        })
-        .await?;
+    pub async fn load(self: &Arc<Self>, wasm: Bytes, digest: &str) -> Result<Component> {
         let path = self.dir.join(format!("{}-{:016x}.cwasm", digest.replace(':', "-"), self.compatibility));
         if let Some(component) = self.map(&path).await? {
-            return Ok((digest, component));
+            return Ok(component);
         }
         let cannot_write = || format!("cannot write to {}", self.dir.display());
         create_folder(&self.dir).with_context(cannot_write)?;
         let _only = EntryLock::take(&path).await.with_context(cannot_write)?;
         // The compile that this one waited for was of the same file.
         if let Some(component) = self.map(&path).await? {
-            return Ok((digest, component));
+            return Ok(component);
         }
         tracing::info!(digest, "compiling");
         let entry = self.compiler.compile(wasm, || NamedTempFile::new_in(&self.dir).with_context(cannot_write)).await?;
@@ -71,7 +65,7 @@ impl CompileCache {
         if let Err(error) = evict(&self.dir, MAX_CACHE_BYTES) {
             tracing::warn!("cannot trim {}: {error}", self.dir.display());
         }
-        Ok((digest, component))
+        Ok(component)
     }
 
     /// `None` when the entry is absent or damaged.
@@ -122,7 +116,7 @@ impl Drop for EntryLock {
     }
 }
 
-fn check_header(wasm: &[u8]) -> Result<()> {
+pub(super) fn check_header(wasm: &[u8]) -> Result<()> {
     ensure!(wasm.len() as u64 <= MAX_WASM_BYTES, "the file is larger than the limit of {} MiB", MAX_WASM_BYTES >> 20);
     match wasm {
         [] => bail!("the file is empty"),
@@ -202,17 +196,17 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let cache =
             Arc::new(CompileCache::open(dir.path(), &crate::sandbox::engine::for_compiling().unwrap()).unwrap());
-        cache.load(EMPTY_COMPONENT).await.unwrap();
+        cache.load(EMPTY_COMPONENT, "a").await.unwrap();
         let entry = fs::read_dir(dir.path()).unwrap().next().unwrap().unwrap().path();
         let (good, inode) = (fs::read(&entry).unwrap(), fs::metadata(&entry).unwrap().ino());
-        cache.load(EMPTY_COMPONENT).await.unwrap();
+        cache.load(EMPTY_COMPONENT, "a").await.unwrap();
         assert_eq!(fs::metadata(&entry).unwrap().ino(), inode);
 
         let mut flipped = good.clone();
         flipped[good.len() / 2] ^= 1;
         for damaged in [&flipped[..], &good[..good.len() / 2], &[]] {
             fs::write(&entry, damaged).unwrap();
-            cache.load(EMPTY_COMPONENT).await.unwrap();
+            cache.load(EMPTY_COMPONENT, "a").await.unwrap();
             assert!(fs::read(&entry).unwrap() == good);
         }
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);

@@ -1,5 +1,6 @@
 //! Runs guests: a fresh instance for each call, with no files, environment or sockets, and limits on the rest.
 
+mod certificates;
 mod cgroup;
 mod compile;
 mod compiler;
@@ -7,13 +8,14 @@ mod engine;
 mod failure;
 mod http;
 mod journal;
+pub mod packed;
 mod scheduler;
 mod state;
 #[cfg(test)]
 mod tests;
 mod v1;
 
-pub use self::http::{Http, Outbound, Secrets};
+pub use self::http::{ChildNetwork, Http, Outbound, Secrets};
 pub use compile::{digest, evict};
 pub use compiler::{OutOfMemory, compile_stdin};
 
@@ -22,11 +24,13 @@ use bytes::Bytes;
 use compile::CompileCache;
 use futures::future::BoxFuture;
 use journal::Journal;
+use parking_lot::Mutex;
 use scheduler::{Habit, Scheduler};
 use state::{Inputs, State};
 use std::{
+    collections::HashMap,
     path::Path,
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 use tokio::sync::Semaphore;
@@ -47,6 +51,8 @@ const DESCRIBE_NOW_MS: u64 = 1_000_000_000_000;
 pub struct Sandbox {
     linker: Linker<State>,
     cache: Arc<CompileCache>,
+    /// By the digest of the code alone, so that plugins that differ in their packed files share it.
+    linked: Mutex<HashMap<String, Weak<v1::Linked>>>,
     shared: Arc<Shared>,
 }
 
@@ -61,6 +67,7 @@ struct Shared {
 pub struct Guest {
     digest: Arc<str>,
     plugin: Arc<v1::Linked>,
+    files: Arc<packed::Files>,
     habit: Arc<Habit>,
     slots: Arc<Semaphore>,
     shared: Arc<Shared>,
@@ -77,27 +84,52 @@ impl Sandbox {
         let cache = Arc::new(CompileCache::open(&cache_dir.join("compiled"), &engine)?);
         let scheduler = Scheduler::start(&engine).context("cannot start the sandbox's threads")?;
         let slots = Arc::new(Semaphore::new(MAX_CALLS as usize));
-        Ok(Arc::new(Self { linker, cache, shared: Arc::new(Shared { engine, scheduler, slots }) }))
+        Ok(Arc::new(Self {
+            linker,
+            cache,
+            linked: Mutex::default(),
+            shared: Arc::new(Shared { engine, scheduler, slots }),
+        }))
     }
 
     pub async fn load(&self, wasm: Bytes) -> Result<Guest> {
-        let (digest, component) = self.cache.load(wasm).await?;
+        compile::check_header(&wasm)?;
+        let split = move || {
+            let (code, files) = packed::split(&wasm)?;
+            let whole = digest(&wasm);
+            anyhow::Ok((if files.is_empty() { whole.clone() } else { digest(&code) }, code, whole, files))
+        };
+        let (code_digest, code, digest, files) = tokio::task::spawn_blocking(split).await??;
+        let plugin = Arc::new(self.link(code, &code_digest).await?);
+        let mut linked = self.linked.lock();
+        linked.retain(|_, plugin| plugin.strong_count() > 0);
+        Ok(Guest {
+            digest: digest.into(),
+            plugin: linked.entry(code_digest).or_insert(Arc::downgrade(&plugin)).upgrade().unwrap_or(plugin),
+            files: files.into(),
+            habit: Arc::default(),
+            slots: Arc::new(Semaphore::new(MAX_CALLS_PER_GUEST)),
+            shared: self.shared.clone(),
+        })
+    }
+
+    async fn link(&self, code: Bytes, digest: &str) -> Result<v1::Linked> {
+        let component = self.cache.load(code, digest).await?;
         let kind = component.component_type();
         let exports: Vec<_> = kind.exports(&self.shared.engine).map(|(name, _)| name).collect();
         if !exports.iter().any(|name| name.starts_with(v1::EXPORT_PREFIX)) {
             let found = if exports.is_empty() { "nothing".to_owned() } else { exports.join(", ") };
             let found = journal::clip(&found, 512);
-            bail!("not a plugin for this host: it exports {found}, not windlass:plugin/reconciler@{}", v1::VERSION);
+            bail!(
+                "not a plugin for this host: it exports {found}, not windlass:plugin/reconciler@{}",
+                v1::FIRST_VERSION
+            );
         }
-        let plugin = v1::Linked::new(&self.linker, &component)
-            .map_err(anyhow::Error::from)
-            .with_context(|| format!("the component does not fit the windlass:plugin@{} world", v1::VERSION))?;
-        Ok(Guest {
-            digest: digest.into(),
-            plugin: Arc::new(plugin),
-            habit: Arc::default(),
-            slots: Arc::new(Semaphore::new(MAX_CALLS_PER_GUEST)),
-            shared: self.shared.clone(),
+        v1::Linked::new(&self.linker, &component).map_err(anyhow::Error::from).with_context(|| {
+            format!(
+                "the component does not fit the windlass:plugin@{} world, the newest that this host has",
+                v1::VERSION
+            )
         })
     }
 }
@@ -107,9 +139,13 @@ impl Guest {
         &self.digest
     }
 
+    pub fn files(&self) -> &packed::Files {
+        &self.files
+    }
+
     /// The version of the contract that serves this guest.
     pub fn contract(&self) -> &'static str {
-        v1::VERSION
+        self.plugin.contract
     }
 
     /// The manifest, as JSON text.
@@ -146,7 +182,7 @@ impl Guest {
         let started = Instant::now();
         let timeout = inputs.limits.timeout;
         let journal = Journal::default();
-        let call = call(State::store(&self.shared.engine, inputs, journal.clone()));
+        let call = call(State::store(&self.shared.engine, inputs, self.files.clone(), journal.clone()));
         // A timed-out call may be dropped on another thread a moment later. Its slot must outlive its instance.
         let call = async move {
             let _slot = slot;

@@ -1,9 +1,10 @@
 //! Everything that one instance can reach, whichever version of the contract it speaks.
 
 use super::{
-    failure,
+    certificates, failure,
     http::{Http, Session},
     journal::{Journal, Stream},
+    packed::Files,
     scheduler::TICKS_PER_SLICE,
 };
 use rand::{RngExt, SeedableRng};
@@ -36,6 +37,10 @@ pub struct Inputs {
 pub struct State {
     pub journal: Journal,
     cluster: Option<Arc<dyn Cluster>>,
+    files: Arc<Files>,
+    now_ms: u64,
+    /// Apart from what the guest draws.
+    keys: ChaCha20Rng,
     asks: usize,
     asked_bytes: usize,
     memory: MemoryBudget,
@@ -46,8 +51,10 @@ pub struct State {
 }
 
 impl State {
-    pub fn store(engine: &Engine, inputs: Inputs, journal: Journal) -> Store<Self> {
+    pub fn store(engine: &Engine, inputs: Inputs, files: Arc<Files>, journal: Journal) -> Store<Self> {
         let mut random = ChaCha20Rng::from_seed(inputs.seed);
+        let mut keys = random.clone();
+        keys.set_stream(1);
         // The monotonic clock stays real: Go's runtime hangs on one that stands still.
         let wasi = WasiCtx::builder()
             // Libraries such as Go's klog, which k8s.io/api brings in, read the program's name as they start.
@@ -68,9 +75,12 @@ impl State {
         let mut wasi_http = WasiHttpCtx::new();
         wasi_http.set_field_size_limit(MAX_HEADER_BYTES);
         let state = Self {
-            http: Session::new(inputs.http, inputs.limits.timeout, journal.clone()),
+            http: Session::new(inputs.http, inputs.cluster.clone(), inputs.limits.timeout, journal.clone()),
             journal,
             cluster: inputs.cluster,
+            files,
+            now_ms: inputs.now_ms,
+            keys,
             asks: 0,
             asked_bytes: 0,
             memory: MemoryBudget { limit: inputs.limits.memory, used: 0 },
@@ -97,24 +107,48 @@ impl State {
             return Err(limits::exceeded(format!("the guest made more than {MAX_ASKS} reads")).into());
         }
         let answer = cluster.ask(&ask).await;
-        self.asked_bytes += match &ask {
+        let asked = match &ask {
             Ask::Children { api_version, kind } => api_version.len() + kind.len(),
             Ask::Read { query } => query.len(),
-            Ask::RejectedWrites => 0,
+            Ask::Kinds { api_version } => api_version.len(),
+            Ask::RejectedWrites | Ask::ServerVersion => 0,
         };
-        self.asked_bytes += match &answer {
+        let answered = match &answer {
             Ok(objects) => objects.iter().map(|object| object.len()).sum(),
             Err(problem) => problem.message.len(),
         };
-        if self.asked_bytes > MAX_ASKED_BYTES {
-            return Err(limits::exceeded(format!("the guest read more than {} MiB", MAX_ASKED_BYTES >> 20)).into());
-        }
+        self.count_read(asked + answered)?;
         let copy = match &answer {
             Ok(objects) => Ok(objects.iter().map(|object| String::from(&**object)).collect()),
             Err(problem) => Err(problem.clone()),
         };
         self.journal.asked(ask, answer);
         Ok(copy)
+    }
+
+    fn count_read(&mut self, bytes: usize) -> wasmtime::Result<()> {
+        self.asked_bytes += bytes;
+        if self.asked_bytes > MAX_ASKED_BYTES {
+            return Err(limits::exceeded(format!("the guest read more than {} MiB", MAX_ASKED_BYTES >> 20)).into());
+        }
+        Ok(())
+    }
+
+    pub fn packed_paths(&mut self) -> wasmtime::Result<Vec<String>> {
+        self.count_read(self.files.keys().map(String::len).sum())?;
+        Ok(self.files.keys().cloned().collect())
+    }
+
+    pub fn packed_file(&mut self, path: &str) -> wasmtime::Result<Option<Vec<u8>>> {
+        self.count_read(self.files.get(path).map_or(0, Vec::len))?;
+        Ok(self.files.get(path).cloned())
+    }
+
+    pub fn renew_certificate(&mut self, request: &str) -> Result<String, Problem> {
+        // Its seed is no secret.
+        self.cluster.as_ref().ok_or_else(|| Problem::new("NotGranted", "describe cannot make certificates"))?;
+        let renewed = certificates::renew(request, self.now_ms, &mut self.keys);
+        renewed.map_err(|error| Problem::new("CertificateInvalid", format!("{error:#}")))
     }
 }
 

@@ -1,7 +1,10 @@
 //! Contract 1.x. No other file sees its generated bindings.
 
 use super::state::State;
-use bindings::windlass::plugin::{cluster, log, model};
+use bindings::windlass::{
+    plugin1_0_0::{cluster, log, model},
+    plugin1_1_0::{certificates, discovery, packed},
+};
 use wasmtime::{
     Result, Store,
     component::{Component, HasSelf, Linker},
@@ -13,25 +16,37 @@ use windlass_core::spec::{
 
 mod bindings {
     wasmtime::component::bindgen!({
-        path: "wit/1.0.0",
-        world: "windlass:plugin/plugin",
-        imports: { "windlass:plugin/cluster": async | trappable },
+        path: "wit/1.1.0",
+        world: "windlass:plugin/plugin@1.1.0",
+        imports: {
+            "windlass:plugin/cluster": async | trappable,
+            "windlass:plugin/discovery": async | trappable,
+            "windlass:plugin/packed": trappable,
+        },
         exports: { default: async },
     });
 }
 
-pub const VERSION: &str = "1.0.0";
+pub const FIRST_VERSION: &str = "1.0.0";
+pub const VERSION: &str = "1.1.0";
 pub const EXPORT_PREFIX: &str = "windlass:plugin/reconciler@1.";
 
 pub fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
     bindings::Plugin::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
 }
 
-pub struct Linked(bindings::PluginPre<State>);
+pub struct Linked {
+    plugin: bindings::PluginPre<State>,
+    /// The version that it needs.
+    pub contract: &'static str,
+}
 
 impl Linked {
     pub fn new(linker: &Linker<State>, component: &Component) -> Result<Self> {
-        bindings::PluginPre::new(linker.instantiate_pre(component)?).map(Self)
+        let is_new = |name: &str| name.starts_with("windlass:plugin/") && name.ends_with(VERSION);
+        let needs_new = component.component_type().imports(linker.engine()).any(|(name, _)| is_new(name));
+        let plugin = bindings::PluginPre::new(linker.instantiate_pre(component)?)?;
+        Ok(Self { plugin, contract: if needs_new { VERSION } else { FIRST_VERSION } })
     }
 
     pub async fn describe(
@@ -39,13 +54,13 @@ impl Linked {
         mut store: Store<State>,
         config: &String,
     ) -> Result<Result<String, contract::Problem>> {
-        let plugin = self.0.instantiate_async(&mut store).await?;
-        Ok(plugin.windlass_plugin_reconciler().call_describe(&mut store, config).await?.map_err(Into::into))
+        let plugin = self.plugin.instantiate_async(&mut store).await?;
+        Ok(plugin.windlass_plugin1_0_0_reconciler().call_describe(&mut store, config).await?.map_err(Into::into))
     }
 
     pub async fn reconcile(&self, mut store: Store<State>, request: contract::Request) -> Result<contract::Response> {
-        let plugin = self.0.instantiate_async(&mut store).await?;
-        Ok(plugin.windlass_plugin_reconciler().call_reconcile(&mut store, &request.into()).await?.into())
+        let plugin = self.plugin.instantiate_async(&mut store).await?;
+        Ok(plugin.windlass_plugin1_0_0_reconciler().call_reconcile(&mut store, &request.into()).await?.into())
     }
 }
 
@@ -62,6 +77,32 @@ impl cluster::Host for State {
 
     async fn rejected_writes(&mut self) -> Result<Vec<String>> {
         Ok(self.ask(Ask::RejectedWrites).await?.unwrap_or_default())
+    }
+}
+
+impl discovery::Host for State {
+    async fn server_version(&mut self) -> Result<Result<String, model::Problem>> {
+        Ok(self.ask(Ask::ServerVersion).await?.map(|documents| documents.concat()).map_err(Into::into))
+    }
+
+    async fn kinds(&mut self, api_version: String) -> Result<Result<Vec<String>, model::Problem>> {
+        Ok(self.ask(Ask::Kinds { api_version }).await?.map_err(Into::into))
+    }
+}
+
+impl packed::Host for State {
+    fn paths(&mut self) -> Result<Vec<String>> {
+        self.packed_paths()
+    }
+
+    fn read(&mut self, path: String) -> Result<Option<Vec<u8>>> {
+        self.packed_file(&path)
+    }
+}
+
+impl certificates::Host for State {
+    fn renew(&mut self, request: String) -> Result<String, model::Problem> {
+        self.renew_certificate(&request).map_err(Into::into)
     }
 }
 

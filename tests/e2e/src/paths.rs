@@ -45,6 +45,14 @@ pub fn guest_in(language: &str, name: &str) -> PathBuf {
     path
 }
 
+/// The MyApp operator that is written with controller-runtime.
+#[track_caller]
+pub fn old_operator() -> PathBuf {
+    let path = target_dir().join("bench/controller-runtime");
+    assert!(path.is_file(), "{} is missing: run `make old-operator`", path.display());
+    path
+}
+
 /// The Plugin document that goes with [`guest`], if it has one.
 pub(crate) fn guest_document(name: &str) -> Option<PathBuf> {
     let candidates = ["plugins", "tests/guests"].map(|dir| repository().join(dir).join(name).join("plugin.yaml"));

@@ -53,6 +53,8 @@ pub struct ResolvedController {
     pub children: Vec<ChildKind>,
     /// This replica's part of a sharded plugin.
     pub buckets: Option<Buckets>,
+    /// Known to every replica, and to no tenant.
+    pub sealing_key: String,
     field_selector: FieldSelector,
 }
 
@@ -68,6 +70,7 @@ impl ResolvedController {
             parent: kinds.get(&spec.parent.kind_name())?.clone(),
             children: vec![],
             buckets: None,
+            sealing_key: String::new(),
             field_selector: FieldSelector::parse(spec.parent.field_selector.as_deref().unwrap_or_default()).ok()?,
         };
         let declared = spec.children.iter().map(|child| (child, false));

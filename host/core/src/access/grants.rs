@@ -53,7 +53,7 @@ fn rule(kind: &Kind, subresource: Option<&str>, verbs: &[&str]) -> Rule {
 }
 
 /// Kinds that confer identity or steer traffic, and those outside any namespace.
-fn is_privileged(kind: &Kind) -> bool {
+pub fn is_privileged(kind: &Kind) -> bool {
     !kind.namespaced
         || matches!(
             (kind.name.group(), &*kind.name.kind),

@@ -6,10 +6,13 @@
 use super::buckets;
 use crate::k8s::marks::MADE_FOR;
 use crate::k8s::{
-    json,
+    handover, json,
     key::Key,
     kind::{Kind, KindName},
-    marks::{ANNOTATIONS, FINALIZER_PREFIX, JOBS_PREFIX, OWNER, PARENT, PLUGIN_LABEL, RETAIN, WAVE},
+    marks::{
+        ADOPTED_FROM, ANNOTATIONS, FINALIZER_PREFIX, HASH, OPTIONS, OWNER, PARENT, PLUGIN_LABEL, RETAIN, WAVE,
+        is_record,
+    },
     object::Object,
 };
 use serde_json::{Value, json};
@@ -26,11 +29,15 @@ pub fn strip_marks(metadata: &mut Value) {
         }
     }
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|key, _| !ANNOTATIONS.contains(&key.as_str()) && !key.starts_with(JOBS_PREFIX));
+        annotations.retain(|key, _| !ANNOTATIONS.contains(&key.as_str()) && !is_record(key));
     }
     if let Some(finalizers) = metadata.get_mut("finalizers").and_then(Value::as_array_mut) {
-        finalizers.retain(|finalizer| !json::text(finalizer).starts_with(FINALIZER_PREFIX));
+        finalizers.retain(|finalizer| !is_hosts_finalizer(json::text(finalizer)));
     }
+}
+
+pub fn is_hosts_finalizer(name: &str) -> bool {
+    name.starts_with(FINALIZER_PREFIX)
 }
 
 /// Only the host's bookkeeping, out of a child's metadata.
@@ -48,7 +55,7 @@ pub fn marks_of(metadata: &Value) -> Value {
 /// A merge patch replaces the whole list, which would release the object from under another controller.
 pub fn keep_host_finalizers(patch: &mut Value, live: &Object) {
     let Some(finalizers) = patch.pointer_mut("/metadata/finalizers") else { return };
-    let (hosts, others): (Vec<_>, Vec<_>) = live.finalizers.iter().partition(|name| name.starts_with(FINALIZER_PREFIX));
+    let (hosts, others): (Vec<_>, Vec<_>) = live.finalizers.iter().partition(|name| is_hosts_finalizer(name));
     if hosts.is_empty() {
         return;
     }
@@ -289,6 +296,30 @@ impl Owner<'_> {
         let mut references = self.other_references(child);
         references.extend(self.wants_reference(&child.key, retain).then(|| self.reference()));
         pinned_patch(child, references, &mut metadata)
+    }
+
+    /// Whether an operator may hand it over: it is nobody's, or an earlier operator made it for this very parent.
+    pub fn may_be_given(&self, kind: &KindName, object: &Object) -> bool {
+        let is_another_controllers = object.marks.owner().is_some_and(|(_, uid)| uid == &*self.parent.uid);
+        sealed_parent(kind, object).is_none()
+            && object.controller.as_ref().is_none_or(|owner| *owner.uid == *self.parent.uid && !is_another_controllers)
+    }
+
+    /// A claim of an object that was not made for this parent. A former parent's hash says nothing of what this one wants.
+    pub fn adoption_patch(&self, kind: &KindName, object: &Object, wave: i32, retain: bool) -> Value {
+        let mut patch = self.take_back_patch(kind, object, wave, retain);
+        json::overlay(&mut patch["metadata"]["annotations"], json!({HASH: null, OPTIONS: null}));
+        patch
+    }
+
+    /// One that was restored without its `managedFields` has them from the tool that did it.
+    pub fn take_back_patch(&self, kind: &KindName, object: &Object, wave: i32, retain: bool) -> Value {
+        let (mut patch, manager) =
+            (self.claim_patch(kind, object, wave, retain), self.identity.manager(Role::Children));
+        if !object.managed.iter().any(|entry| *entry.manager == *manager) {
+            patch["metadata"]["annotations"][ADOPTED_FROM] = handover::predecessors(object, &manager);
+        }
+        patch
     }
 
     /// A merge patch that ends the ownership, and leaves the marks by which this parent could take the child back.

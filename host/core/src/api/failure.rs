@@ -1,7 +1,7 @@
 //! Why a write was not made, and whose doing that is.
 
 use crate::{
-    access::ownership::sealed_parent,
+    access::ownership::{Owner, sealed_parent},
     k8s::{json, key::Key, kind::KindName, object::Object},
     spec::contract::{Problem, Verb},
 };
@@ -17,6 +17,8 @@ pub enum Class {
     Irreversible,
     /// A child that is no longer wanted holds what this one needs.
     InTheWay,
+    /// A generated secret is gone, and what it guards is not.
+    Lost,
     /// The name is held by an object that is not this parent's.
     Conflict,
     NotServed,
@@ -40,12 +42,13 @@ pub enum Class {
 }
 
 impl Class {
-    const ALL: [Self; 16] = {
+    const ALL: [Self; 17] = {
         use Class::*;
         [
             Invalid,
             Irreversible,
             InTheWay,
+            Lost,
             Conflict,
             NotServed,
             Forbidden,
@@ -70,6 +73,7 @@ impl Class {
                 ("ChildInvalid", "Ask for the value that it has now, yield the field, or delete the child")
             }
             Self::InTheWay => ("ChildInTheWay", ""),
+            Self::Lost => ("SecretLost", "Restore it, or delete all that it guards to start afresh"),
             Self::Conflict => {
                 ("ChildConflict", "Give the child another name, or remove that object if nothing needs it")
             }
@@ -142,23 +146,34 @@ pub struct Failure {
     pub message: String,
 }
 
+/// Completes a sentence about an object that is not this parent's.
+pub fn whose(kind: &KindName, holder: &Object) -> String {
+    match (&holder.controller, sealed_parent(kind, holder)) {
+        (Some(owner), _) => format!("belongs to {} {}", owner.kind, owner.name),
+        (None, Some(parent)) => format!("is marked as a child of {parent}"),
+        _ if holder.marks.hash.is_some() => {
+            "is not this parent's: it has a child's marks, but no owner reference".into()
+        }
+        _ => "is not this parent's".into(),
+    }
+}
+
 impl Failure {
-    pub fn conflict(kind: &KindName, holder: &Object) -> Self {
-        let whose = match (&holder.controller, sealed_parent(kind, holder)) {
-            (Some(owner), _) => format!("belongs to {} {}", owner.kind, owner.name),
-            (None, Some(parent)) => format!("is marked as a child of {parent}"),
-            _ if holder.marks.hash.is_some() => {
-                "is not this parent's: it has a child's marks, but no owner reference".into()
-            }
-            _ => "is not this parent's".into(),
-        };
+    pub fn conflict(owner: Owner, kind: &KindName, holder: &Object) -> Self {
+        let Key { namespace, name } = &owner.parent.key;
+        let flag = if namespace.is_empty() { "" } else { " -n " };
+        let parent = format!("{}/{name}{flag}{namespace}", owner.kind.name.kind.to_lowercase());
+        let when = if owner.may_be_given(kind, holder) { "" } else { "once it is free, " };
         Self {
             class: Class::Conflict,
             kind: kind.clone(),
             key: holder.key.clone(),
             verb: Verb::Create,
             reason: "AlreadyExists".into(),
-            message: format!("already exists and {whose}"),
+            message: format!(
+                "already exists and {}; {when}`windlass adopt {parent}` takes it over",
+                whose(kind, holder)
+            ),
         }
     }
 

@@ -241,10 +241,15 @@ fn covers_items(desired: &[Value], ours: &Value, others: &[&Value], live: &[Valu
     desired.iter().zip(&asked).zip(&pairs).all(is_covered)
 }
 
+/// An entry's tree as the server has it.
+pub(super) fn stored_fields(object: &Object, tree: &Value) -> Value {
+    let owner_uid = object.controller.as_ref().map_or("", |owner| &owner.uid);
+    serde_json::from_str(&tree.to_string().replace(&uid_key(OWNER_UID), &uid_key(owner_uid))).unwrap_or_default()
+}
+
 /// JSON patch operations that restate entries in another version of their kind. The server cannot apply to an object
 /// that has an entry in a version that it no longer serves.
 pub fn restate_entries(object: &Object, api_version: &str, is_outdated: impl Fn(&Entry) -> bool) -> Vec<Value> {
-    let owner_uid = object.controller.as_ref().map_or("", |owner| &owner.uid);
     let ends_up_current = |entry: &Entry| &*entry.api_version == api_version || is_outdated(entry);
     let mut trees: Vec<_> = object.managed.iter().map(|entry| Arc::unwrap_or_clone(entry.tree())).collect();
     let mut operations = vec![];
@@ -260,8 +265,7 @@ pub fn restate_entries(object: &Object, api_version: &str, is_outdated: impl Fn(
             json::overlay(&mut trees[earlier], tree);
             operations.push(json!({"op": "remove", "path": path}));
         } else if &*entry.api_version != api_version || trees[index] != *entry.tree() {
-            let fields = trees[index].to_string().replace(&uid_key(OWNER_UID), &uid_key(owner_uid));
-            let fields: Value = serde_json::from_str(&fields).unwrap_or_default();
+            let fields = stored_fields(object, &trees[index]);
             operations.push(json!({"op": "add", "path": format!("{path}/apiVersion"), "value": api_version}));
             operations.push(json!({"op": "add", "path": format!("{path}/fieldsV1"), "value": fields}));
         }

@@ -205,7 +205,7 @@ fn pod(object: &Object, status: &Value, now_ms: u64) -> Check {
     match json::text(&status["phase"]) {
         "Succeeded" => Ok(()),
         "Failed" => Err(Health::Failed("the Pod failed".into())),
-        "Running" if when_true(status, "Ready").is_some() => Ok(()),
+        "Running" if when_true(status, "Ready").is_some() => require(!object.marks.runs_once, "not complete"),
         "Running" if let Some(crashing) = json::items(&status["containerStatuses"]).iter().find(is_crashing) => {
             let name = json::clip(json::text(&crashing["name"]), 256);
             Err(Health::Failed(format!("container {name} is in CrashLoopBackOff")))

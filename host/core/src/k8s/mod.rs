@@ -1,7 +1,9 @@
 //! Kubernetes' own model: objects, kinds, selectors, quantities, field ownership and health.
 
+pub mod discovery;
 pub mod drift;
 pub mod field_ownership;
+pub mod handover;
 pub mod health;
 pub mod json;
 pub mod key;

@@ -5,7 +5,7 @@
 
 use super::{
     field_ownership::{FieldOwnership, Owners},
-    json,
+    handover, json,
     kind::KindName,
     lists::ListType,
     managed_fields::Entry,
@@ -36,7 +36,8 @@ pub struct Merged<'a> {
     unasked: Paths,
     /// Those of them that go though the server would accept them: stale defaults, and see [`is_overridden`].
     unwanted: Paths,
-    /// Operations that take out of our entry what an apply after the patch would remove from other writers.
+    /// Operations that take out of our entry what an apply after the patch would remove from other writers, and out of
+    /// our predecessors' what it will make ours.
     releases: Vec<Value>,
 }
 
@@ -118,7 +119,8 @@ impl<'a> Merged<'a> {
         let is_ours = |entry: &Arc<Entry>| entry.applied && *entry.manager == *manager && entry.subresource.is_none();
         let entry = live.managed.iter().position(is_ours).unwrap_or_default();
         let release = |node| json!({"op": "remove", "path": format!("/metadata/managedFields/{entry}/fieldsV1{node}")});
-        let releases = ownership.shared_drops(body, &before).into_iter().map(release).collect();
+        let releases = ownership.shared_drops(body, &before).into_iter().map(release);
+        let releases = releases.chain(handover::operations(live, manager, body)).collect();
         Self { live, before, after, unasked, unwanted, releases }
     }
 

@@ -79,6 +79,10 @@ fn of(kind: &KindName) -> impl Iterator<Item = &'static Quirk> {
     rows.map(|(.., quirk)| quirk)
 }
 
+pub fn runs_to_completion(kind: &KindName) -> bool {
+    matches!((kind.group(), &*kind.kind), ("batch", "Job") | ("", "Pod"))
+}
+
 pub fn expires(kind: &KindName) -> bool {
     of(kind).any(|quirk| matches!(quirk, Expires))
 }

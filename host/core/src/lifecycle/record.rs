@@ -48,6 +48,9 @@ pub struct Record {
     /// The ConfigMap's resourceVersion, or 0 when there is none.
     #[serde(skip)]
     pub stored_as: u64,
+    /// The ConfigMap's UID, which only those who may read the state namespace know.
+    #[serde(skip)]
+    pub uid: String,
 }
 
 /// A change that can be made again to a record that another replica wrote first.

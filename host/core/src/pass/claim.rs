@@ -8,9 +8,7 @@ use crate::{
         ownership,
     },
     api::request::Method,
-    k8s::{
-        field_ownership::restate_entries, managed_fields::Entry, marks::HASH, object::Object, selector::LabelSelector,
-    },
+    k8s::{field_ownership::restate_entries, managed_fields::Entry, object::Object, selector::LabelSelector},
     spec::contract::Phase,
 };
 use serde_json::json;
@@ -48,10 +46,7 @@ impl ResolvedController {
         let reachable = owner.can_reference(&object.key)
             && self.scope(parent, kind, child_kind.spec.any_namespace).includes(&object.key.namespace);
         if selected == Some(true) && free && reachable && !object.terminating && object.uid != parent.uid {
-            let mut body = owner.claim_patch(&kind.name, object, 0, false);
-            // A former parent's hash says nothing about what this one wants.
-            body["metadata"]["annotations"][HASH] = json!(null);
-            return patch(Action::Adopt, body);
+            return patch(Action::Adopt, owner.adoption_patch(&kind.name, object, 0, false));
         }
         None
     }

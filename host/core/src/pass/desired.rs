@@ -3,7 +3,7 @@
 use crate::{
     access::{
         controller::{ChildKind, ResolvedController},
-        grants::not_granted,
+        grants::{is_privileged, not_granted},
         ownership,
     },
     k8s::{
@@ -13,7 +13,10 @@ use crate::{
         object::Object,
         quirks,
     },
-    spec::contract::{Child, Problem, Update},
+    spec::{
+        child_options::ChildOptions,
+        contract::{Child, Problem, Update},
+    },
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
@@ -22,14 +25,15 @@ pub fn invalid(message: String) -> Problem {
     Problem::new("InvalidResponse", json::clip(&message, 1024))
 }
 
-pub fn check_options(options: Option<&str>, whose: &str) -> Result<(), Problem> {
+pub fn check_response_options(options: Option<&str>) -> Result<(), Problem> {
     let Some(options) = options else { return Ok(()) };
-    let options = json::parse_object(options).map_err(|why| invalid(format!("{whose} options {why}")))?;
+    let options = json::parse_object(options).map_err(|why| invalid(format!("the response's options {why}")))?;
     json::members(&options)
         .next()
-        .map_or(Ok(()), |(key, _)| Err(invalid(format!("{whose} options have the unknown key {key:?}"))))
+        .map_or(Ok(()), |(key, _)| Err(invalid(format!("the response's options have the unknown key {key:?}"))))
 }
 
+#[derive(Clone)]
 pub struct Desired<'a> {
     pub kind: &'a ChildKind,
     /// For a generated child, the name is the prefix.
@@ -41,6 +45,9 @@ pub struct Desired<'a> {
     pub wave: i32,
     pub retain: bool,
     pub yielded: Vec<String>,
+    pub options: ChildOptions,
+    /// It waits its turn in a rolling update, so this is not what the guest returned.
+    pub is_held: bool,
 }
 
 pub enum Listed<'a> {
@@ -124,7 +131,8 @@ pub fn check_metadata(metadata: &Value) -> Result<(), String> {
 impl ResolvedController {
     pub fn parse_child<'a>(&'a self, parent: &Object, index: usize, child: &Child) -> Result<Listed<'a>, Problem> {
         let bad = |why: String| invalid(format!("child {index} {why}"));
-        check_options(child.options.as_deref(), "a child's")?;
+        let options = ChildOptions::parse(child.options.as_deref());
+        let mut options = options.map_err(|why| invalid(format!("a child's options {why}")))?;
         let mut object = json::parse_object(&child.object).map_err(bad)?;
         let name = KindName::of(&object).ok_or_else(|| bad("needs an apiVersion and a kind".into()))?;
         let metadata = &object["metadata"];
@@ -156,7 +164,13 @@ impl ResolvedController {
         if let Some(pointer) = child.yielded.iter().find(|pointer| !pointer.starts_with('/')) {
             return Err(bad(format!("yields {pointer:?}, which is not a JSON pointer")));
         }
-        normalise(&name, &mut object, child.update == Update::Merge);
+        self.check_options_fit(&options, &kind.kind, child.update, generated).map_err(bad)?;
+        // A built-in kind has nowhere to store one, and nor has any object's metadata.
+        options.keep_nulls &= !name.is_built_in() && child.update != Update::Merge;
+        if options.keep_nulls {
+            json::drop_nulls(&mut object["metadata"]);
+        }
+        normalise(&name, &mut object, options.keep_nulls || child.update == Update::Merge);
         let Child { update, wave, retain, .. } = *child;
         Ok(Listed::Child(Desired {
             kind,
@@ -167,11 +181,56 @@ impl ResolvedController {
             wave,
             retain,
             yielded: child.yielded.iter().map(|pointer| folded_pointer(&name, pointer)).collect(),
+            options,
+            is_held: false,
         }))
+    }
+
+    fn check_options_fit(
+        &self,
+        options: &ChildOptions,
+        kind: &Kind,
+        update: Update,
+        generated: bool,
+    ) -> Result<(), String> {
+        let ChildOptions { run_once, during_teardown, guards, rolling, .. } = options;
+        let is_undeclared = |name: &&str| self.spec.children.iter().all(|child| child.kind != *name);
+        let (is_rolling, is_changed) = (rolling.is_some(), matches!(update, Update::Apply | Update::Recreate));
+        Err(match guards.iter().map(|guarded| guarded.kind()).find(is_undeclared) {
+            Some(kind) => return Err(format!("guards {kind:?}, which is not among the manifest's children")),
+            _ if generated && (*run_once || *during_teardown || is_rolling || !guards.is_empty()) => {
+                "needs a name, for runOnce, duringTeardown, guards and rolling"
+            }
+            _ if *run_once && !quirks::runs_to_completion(&kind.name) => "has runOnce, which is for Jobs and Pods",
+            _ if *during_teardown && !self.wants_finalizer() => {
+                "has duringTeardown, which needs a finalizer in the manifest"
+            }
+            _ if is_rolling && (*run_once || !is_changed) => {
+                "has rolling, which needs apply or recreate, and no runOnce"
+            }
+            // Its content would be kept on the parent, for others to read and to bring back.
+            _ if is_rolling && (kind.name.is_secret() || is_privileged(kind)) => {
+                "has rolling, which is not for Secrets or kinds that need a grant"
+            }
+            _ => return Ok(()),
+        }
+        .into())
     }
 }
 
 impl Desired<'_> {
+    pub fn creates(&self) -> bool {
+        !matches!(self.update, Update::Keep | Update::Merge)
+    }
+
+    /// The value of the mark that holds its options.
+    pub fn options_mark(&self) -> Option<String> {
+        let ChildOptions { run_once, during_teardown, keep_nulls, .. } = self.options;
+        let all = [("runOnce", run_once), ("duringTeardown", during_teardown), ("keepNulls", keep_nulls)];
+        let set: Vec<_> = all.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect();
+        (!set.is_empty()).then(|| set.join(","))
+    }
+
     /// The content that the host keeps true: all but the yielded fields.
     pub fn enforced(&self) -> Value {
         let mut content = self.without_yielded(self.content.clone());

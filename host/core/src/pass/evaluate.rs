@@ -82,12 +82,17 @@ impl Subject {
         let request = Request {
             controller: controller.spec.name.clone(),
             phase: self.phase,
-            parent: jobs::without_job_runs(&self.parent),
+            parent: jobs::without_records(&self.parent),
             config: program.as_ref().map(|program| program.config.clone()).unwrap_or_default(),
             now_ms,
         };
-        let rejected_writes = rejected_writes.iter().map(|one| one.for_guest().to_string().into()).collect();
-        let reader = Arc::new(Reader { subject: self.clone(), rejected_writes, listener, reads: Mutex::default() });
+        let reader = Arc::new(Reader {
+            subject: self.clone(),
+            rejected_writes: rejected_writes.iter().map(|one| one.for_guest().to_string().into()).collect(),
+            runs: controller.runs_once(&self.parent, &self.observed, &departed),
+            listener,
+            reads: Mutex::default(),
+        });
         let called = match program {
             Some(Program { guest, limits, .. }) => {
                 let (request, limits, cluster) = (request.clone(), limits.clone(), reader.clone());
@@ -107,7 +112,9 @@ impl Subject {
             let make_plan = |rewrites: &Rewrites| {
                 let (parent, failed_read) = (&self.parent, failed_read.clone());
                 let (phase, orphaning, departed) = (self.phase, self.is_orphaning, &departed);
-                let situation = Situation { parent, phase, orphaning, failed_read, rewrites, departed, now_ms };
+                let (runs, rejected) = (&reader.runs, &rejected_writes[..]);
+                let situation =
+                    Situation { parent, phase, orphaning, failed_read, rewrites, departed, runs, rejected, now_ms };
                 let plan = planner::plan(controller, &situation, response, &seen)?;
                 if doubt.is_none() || !plan.is_irreversible() {
                     return Ok(plan);

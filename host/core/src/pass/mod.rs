@@ -1,5 +1,6 @@
 //! The rules of a pass, once. It asks for reads, a call and writes through traits, and is told the results.
 
+pub mod adoption;
 pub mod brake;
 pub mod canary;
 pub mod claim;
@@ -10,6 +11,7 @@ pub mod execute;
 pub mod failing;
 pub mod jobs;
 pub mod loops;
+mod members;
 pub mod outcome;
 pub mod plan;
 pub mod queue;

@@ -1,19 +1,26 @@
 //! Answers one call's questions from the cache, and notes what was asked.
 
-use super::subject::Subject;
+use super::{jobs::JobRuns, subject::Subject};
 use crate::{
     access::{
-        grants::not_granted,
+        child_http::Callable,
+        grants::{NamespaceScope, not_granted},
         lookup::{Lookup, not_served},
     },
     cache::{subscribers::Listener, view::Subscription},
-    k8s::{json, kind::KindName, object::Object},
+    k8s::{
+        discovery::{self, Fact},
+        json,
+        kind::KindName,
+        object::Object,
+    },
     spec::{
-        call::Cluster,
+        call::{ChildAddress, Cluster},
         contract::{Answer, Ask, Phase, Problem},
         limits::{MAX_WATCHED_LISTS, exceeded},
     },
 };
+use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use std::{
@@ -44,6 +51,7 @@ pub struct ReadSet {
 pub struct Reader {
     pub subject: Subject,
     pub rejected_writes: Vec<Arc<str>>,
+    pub runs: JobRuns,
     pub listener: Option<Arc<dyn Listener>>,
     pub reads: Mutex<ReadSet>,
 }
@@ -82,7 +90,41 @@ impl Reader {
             };
         };
         self.reads.lock().children.insert(index);
-        Ok(controller.children[index].projection.of_all(&self.subject.observed[index]))
+        let (projection, children) = (&controller.children[index].projection, &self.subject.observed[index]);
+        Ok(match self.runs.has_any_once() {
+            true => projection.of_all(&self.runs.with_stand_ins(&name, children)),
+            false => projection.of_all(children),
+        })
+    }
+
+    /// Those of a core kind, for the host's own use.
+    fn observed(&self, kind: &str) -> &[Arc<Object>] {
+        let mut kinds = self.subject.reconciler.controller.children.iter();
+        let Some(index) = kinds.position(|one| one.kind.name == KindName::new("v1", kind)) else { return &[] };
+        self.reads.lock().children.insert(index);
+        &self.subject.observed[index]
+    }
+
+    /// With no name, about every `apiVersion`.
+    async fn discover(&self, name: Option<&str>) -> Answer {
+        // One watch serves every name.
+        let _all = self.subject.reconciler.cache.view(&discovery::KIND, &Default::default());
+        let lookup = Lookup { name: name.map(Into::into), ..Lookup::new(&discovery::KIND, NamespaceScope::Everywhere) };
+        let mut documents = vec![];
+        for fact in self.find(&lookup.into(), true).await?.iter().filter_map(|object| Fact::of(object)) {
+            match (fact, name) {
+                (Fact::Kinds(kinds), _) => documents.extend(kinds.iter().map(|kind| serde_json::json!(kind))),
+                (Fact::Version(version), Some(_)) => documents.push(serde_json::json!(version)),
+                (Fact::Down, Some(api)) => {
+                    return Err(Problem::new(
+                        "ReadFailed",
+                        format!("the API {api} is down; mend or delete its APIService"),
+                    ));
+                }
+                (_, None) => {}
+            }
+        }
+        Ok(documents.iter().map(|document| document.to_string().into()).collect())
     }
 
     async fn read(&self, query: &str) -> Answer {
@@ -129,6 +171,9 @@ impl Cluster for Reader {
             let answer = match ask {
                 Ask::Children { api_version, kind } => self.children(KindName::new(api_version, kind)),
                 Ask::Read { query } => self.read(query).await,
+                Ask::ServerVersion => self.discover(Some(discovery::VERSION)).await,
+                Ask::Kinds { api_version } if api_version == discovery::VERSION => Ok(vec![]),
+                Ask::Kinds { api_version } => self.discover(Some(&**api_version).filter(|name| !name.is_empty())).await,
                 Ask::RejectedWrites => {
                     self.reads.lock().saw_rejected_writes = true;
                     Ok(self.rejected_writes.clone())
@@ -140,5 +185,15 @@ impl Cluster for Reader {
             answer
         }
         .boxed()
+    }
+
+    fn locate(&self, host: &str, port: u16) -> Result<ChildAddress, Problem> {
+        let namespace = &self.subject.parent.key.namespace;
+        Callable { namespace, services: self.observed("Service"), pods: self.observed("Pod") }.locate(host, port)
+    }
+
+    fn authorities(&self) -> Vec<Vec<u8>> {
+        let authority = |secret: &Arc<Object>| STANDARD.decode(secret.value()["data"]["ca.crt"].as_str()?).ok();
+        self.observed("Secret").iter().filter_map(authority).collect()
     }
 }

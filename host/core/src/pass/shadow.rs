@@ -34,7 +34,12 @@ pub struct Shadow {
 
 impl Subject {
     pub async fn shadow(self, moment: Moment) -> Result<Shadow> {
-        let mut first = Vec::from_iter(self.finalizer_write().into_iter().chain(self.claims(|_, _| {})));
+        self.shadow_after(vec![], moment).await
+    }
+
+    /// As if these merge patches to children had been made.
+    pub(super) async fn shadow_after(self, mut first: Vec<Write>, moment: Moment) -> Result<Shadow> {
+        first.extend(self.finalizer_write().into_iter().chain(self.claims(|_, _| {})));
         let mut evaluation = self.evaluate_after(&first, moment).await?;
         let taken_back =
             evaluation.plan.as_ref().map(|plan| self.take_back_missing(plan, &self.probed)).unwrap_or_default();
@@ -81,7 +86,7 @@ impl Subject {
     }
 }
 
-fn patched(write: &Write) -> Option<Arc<Object>> {
+pub(super) fn patched(write: &Write) -> Option<Arc<Object>> {
     let before = write.before.as_ref()?;
     let mut value = before.value();
     json_patch::merge(&mut value, &write.body);

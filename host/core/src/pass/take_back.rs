@@ -13,13 +13,11 @@ use crate::{
     },
     api::request::Method,
     cache::view::View,
-    k8s::{json, key::Key, object::Object},
+    k8s::{json, key::Key, marks::RESTORED, object::Object},
     spec::contract::Phase,
 };
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-/// Velero puts this label on all that it restores.
-const RESTORED: &str = "velero.io/restore-name";
 /// How long a restored parent waits for children that may be restored after it.
 const RESTORE_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -44,7 +42,7 @@ impl Subject {
     fn take_back(&self, kind: &ChildKind, object: &Arc<Object>) -> Option<Write> {
         self.may_take_back(kind, object).then(|| {
             let owner = self.reconciler.controller.owner(&self.parent);
-            let patch = owner.claim_patch(&kind.kind.name, object, object.marks.wave, object.marks.retain);
+            let patch = owner.take_back_patch(&kind.kind.name, object, object.marks.wave, object.marks.retain);
             Write::to(Action::Adopt, &kind.kind, object, Method::MergePatch, patch)
         })
     }

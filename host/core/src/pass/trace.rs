@@ -43,7 +43,8 @@ impl CallRecord {
             let asked = match ask {
                 Ask::Read { query } => text(query),
                 Ask::Children { api_version, kind } => text(api_version) + text(kind),
-                Ask::RejectedWrites => 0,
+                Ask::Kinds { api_version } => text(api_version),
+                Ask::RejectedWrites | Ask::ServerVersion => 0,
             };
             let answered =
                 answer.as_ref().map_or_else(|no| text(&no.message), |found| found.iter().map(|one| text(one)).sum());

@@ -27,7 +27,7 @@ pub struct Triggers {
     runtime: Arc<dyn Runtime>,
     pub queue: Mutex<Queue>,
     pub refreshes: PendingRefreshes,
-    /// By parent, the Jobs with a TTL that were seen to be deleted, as they were then.
+    /// By parent, the Jobs and Pods with a recorded run that were seen to be deleted, as they were then.
     pub departed: Mutex<HashMap<Key, Vec<Arc<Object>>>>,
     /// The UIDs of parents that were seen in a foreground delete, whose finalizer may be gone before their pass.
     pub in_foreground: Mutex<HashMap<Key, Box<str>>>,
@@ -106,7 +106,7 @@ impl Listener for ChildListener {
                     Refresh::Object { kind: child_kind.kind.clone(), key: child.key.clone(), last: None },
                 );
             }
-            if origin == Origin::Watch && change.new.is_none() && jobs::has_ttl(kind, child) {
+            if origin == Origin::Watch && change.new.is_none() && jobs::is_recorded(kind, child) {
                 triggers.departed.lock().entry(parent.clone()).or_default().push(child.clone());
             }
             triggers.add(&parent, Cause::Child { kind: kind.kind.clone(), key: child.key.clone() }, change.version());

@@ -20,6 +20,7 @@ pub fn healthy_status(kind: &KindName, object: &Object, now: &str) -> Option<Val
             "updatedNumberScheduled": 1, "numberReady": 1, "numberAvailable": 1, "numberMisscheduled": 0,
         }),
         ("batch", "Job") => json!({"succeeded": 1, "conditions": holds("Complete")}),
+        ("", "Pod") if object.marks.runs_once => json!({"phase": "Succeeded"}),
         ("", "Pod") => json!({"phase": "Running", "conditions": holds("Ready")}),
         _ => return None,
     })

@@ -11,6 +11,24 @@ use std::{sync::Arc, time::Duration};
 /// Answers a guest's questions about the cluster.
 pub trait Cluster: Send + Sync {
     fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Answer>;
+
+    /// Where one of the parent's Services or Pods listens.
+    fn locate(&self, _host: &str, _port: u16) -> Result<ChildAddress, Problem> {
+        Err(Problem::new("NotGranted", "this call has no children"))
+    }
+
+    /// The `ca.crt` of each of the parent's Secrets.
+    fn authorities(&self) -> Vec<Vec<u8>> {
+        vec![]
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ChildAddress {
+    /// An IP address, or a name in the cluster's DNS.
+    pub host: String,
+    /// The port that the request ends up at.
+    pub container_port: u16,
 }
 
 pub struct Call<H = HttpMode> {

@@ -119,13 +119,15 @@ impl Response {
     }
 }
 
-/// One call of the `cluster` interface.
+/// One call of the `cluster` or `discovery` interface.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Ask {
     Children { api_version: String, kind: String },
     Read { query: String },
     RejectedWrites,
+    ServerVersion,
+    Kinds { api_version: String },
 }
 
 /// JSON documents, or why there are none.

@@ -34,6 +34,9 @@ pub struct Manifest {
     /// Origins that the plugin calls.
     #[serde(default)]
     pub http: Vec<String>,
+    /// It calls the Services and Pods that its parents own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub child_http: bool,
     pub controllers: Vec<ControllerSpec>,
 }
 

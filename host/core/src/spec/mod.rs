@@ -1,6 +1,7 @@
 //! What plugins and operators write: the contract's types, the manifest and the Plugin document.
 
 pub mod call;
+pub mod child_options;
 pub mod contract;
 pub mod crd;
 pub mod crd_breaks;

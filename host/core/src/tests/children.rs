@@ -34,8 +34,17 @@ fn plan_for(phase: Phase, seen: &Seen, response: &Response) -> Plan {
         "writes": [{"apiVersion": "example.com/v1", "kind": "Show", "verbs": ["apply", "merge"]}],
     });
     let (rewrites, departed) = (&Default::default(), &Default::default());
-    let situation =
-        Situation { parent: &seen.1, phase, orphaning: false, failed_read: None, rewrites, departed, now_ms: 0 };
+    let situation = Situation {
+        parent: &seen.1,
+        phase,
+        orphaning: false,
+        failed_read: None,
+        rewrites,
+        departed,
+        runs: &Default::default(),
+        rejected: &[],
+        now_ms: 0,
+    };
     plan(&resolve(controller, json!({"namespaces": ["*"]})), &situation, response, seen).unwrap()
 }
 

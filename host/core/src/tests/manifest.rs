@@ -12,7 +12,7 @@ fn with_crd(changes: Value) -> Value {
 #[test]
 fn the_published_schema_is_current() {
     let path =
-        std::path::Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("../wit/1.0.0/manifest.schema.json");
+        std::path::Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("../wit/1.1.0/manifest.schema.json");
     let schema = schemars::schema_for!(Manifest).to_value();
     if std::env::var_os("WINDLASS_BLESS").is_some() {
         std::fs::write(&path, format!("{schema:#}\n")).unwrap();

@@ -1,6 +1,7 @@
 //! The planner's rules one by one, and its properties on the cluster in memory.
 
 mod access;
+mod child_http;
 mod children;
 mod fields;
 mod health;

@@ -2,6 +2,7 @@
 //!
 //! `SEEDS=A..B` chooses the histories. docs/architecture.md says what they are made of.
 
+mod database;
 mod history;
 mod host;
 mod link;

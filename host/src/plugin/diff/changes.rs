@@ -38,16 +38,16 @@ pub struct Summary {
 
 #[derive(Serialize)]
 pub struct Change {
-    pub(super) action: Action,
+    pub action: Action,
     #[serde(flatten)]
-    pub(super) kind: KindName,
+    pub kind: KindName,
     #[serde(flatten)]
-    pub(super) key: Key,
+    pub key: Key,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) subresource: Option<String>,
-    pub(super) parent: String,
-    pub(super) before: Value,
-    pub(super) after: Value,
+    pub subresource: Option<String>,
+    pub parent: String,
+    pub before: Value,
+    pub after: Value,
 }
 
 #[derive(Serialize)]

@@ -4,7 +4,8 @@ mod changes;
 mod preview;
 mod text;
 
-pub use changes::Diff;
+pub use changes::{Change, Diff};
+pub use preview::Preview;
 
 use super::{
     archive,
@@ -17,7 +18,6 @@ use crate::{runtime::System, services::Services};
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
-use preview::Preview;
 use std::sync::Arc;
 use windlass_core::{
     lifecycle::{record::Record, version::PluginVersion},

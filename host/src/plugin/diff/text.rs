@@ -1,13 +1,26 @@
 //! A diff for people. The summary comes last, where a long one leaves the terminal.
 
-use super::changes::{Change, Diff, Failed, Summary};
+use super::{
+    changes::{Change, Diff, Failed, Summary},
+    preview::Preview,
+};
 use crate::show::{difference, line};
 use anyhow::Result;
 use console::style;
 use std::fmt::Write;
+use windlass_core::pass::write::Action;
+
+impl Preview {
+    /// Without the parent's status, and with no summary.
+    pub fn into_text(mut self) -> Result<String> {
+        self.changes.retain(|change| change.action != Action::Status);
+        let failures = self.failure.into_iter().collect();
+        Diff { changes: self.changes, failures, skipped_requests: self.skipped, ..Diff::default() }.details()
+    }
+}
 
 impl Diff {
-    pub fn to_text(&self) -> Result<String> {
+    fn details(&self) -> Result<String> {
         let mut text = String::new();
         for name in &self.crds {
             writeln!(text, "{}\n", style(format!("install CustomResourceDefinition {name}")).bold())?;
@@ -29,6 +42,11 @@ impl Diff {
         for note in &self.notes {
             writeln!(text, "{}.", line(note))?;
         }
+        Ok(text)
+    }
+
+    pub fn to_text(&self) -> Result<String> {
+        let mut text = self.details()?;
         let Summary { parents, paused, creates, updates, recreates, deletes, statuses, failures } = self.summary;
         let paused = if paused > 0 { format!(" ({paused} paused)") } else { String::new() };
         let counts = [(creates, "create"), (updates, "update"), (recreates, "recreate"), (deletes, "delete")];

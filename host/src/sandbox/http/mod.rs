@@ -1,11 +1,13 @@
 //! `wasi:http` for guests. Requests and responses are whole and bounded, so each can be signed and recorded.
 
 mod body;
+mod children;
 mod credential_client;
 mod exchange;
 mod outbound;
 mod sigv4;
 
+pub use children::ChildNetwork;
 pub use outbound::{Outbound, Secrets};
 
 use super::journal::Journal;
@@ -19,6 +21,7 @@ use std::{
 use tokio::time::Instant;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 use windlass_core::spec::{
+    call::Cluster,
     contract::Problem,
     limits,
     transcript::{Body, Exchange, LogLevel, SKIPPED},
@@ -42,6 +45,7 @@ pub enum Http {
 /// The HTTP of one call.
 pub struct Session {
     http: Http,
+    cluster: Option<Arc<dyn Cluster>>,
     journal: Journal,
     deadline: Instant,
     requests: usize,
@@ -58,9 +62,9 @@ enum Route {
 type Driver = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
 impl Session {
-    pub fn new(http: Http, timeout: Duration, journal: Journal) -> Self {
+    pub fn new(http: Http, cluster: Option<Arc<dyn Cluster>>, timeout: Duration, journal: Journal) -> Self {
         // Requests give up before the call does, so that the guest can still say what it was waiting for.
-        Self { http, journal, deadline: Instant::now() + timeout * 4 / 5, requests: 0, bytes: Arc::default() }
+        Self { http, cluster, journal, deadline: Instant::now() + timeout * 4 / 5, requests: 0, bytes: Arc::default() }
     }
 
     fn route(&mut self, method: &Method, url: &str) -> Route {
@@ -103,10 +107,12 @@ impl WasiHttpHooks for Session {
         let route = self.route(request.method(), &url);
         let patience = options.and_then(|options| options.first_byte_timeout).unwrap_or(MAX_REQUEST_TIME);
         let deadline = self.deadline.min(Instant::now() + patience.min(MAX_REQUEST_TIME));
-        let (journal, bytes) = (self.journal.clone(), self.bytes.clone());
+        let (journal, bytes, cluster) = (self.journal.clone(), self.bytes.clone(), self.cluster.clone());
         let mut exchange = exchange::begin(request.method(), url);
         Box::new(async move {
-            let ended = tokio::time::timeout_at(deadline, carry_out(route, request, &mut exchange, &bytes)).await;
+            let ended =
+                tokio::time::timeout_at(deadline, carry_out(route, request, cluster.as_deref(), &mut exchange, &bytes))
+                    .await;
             let timed_out = |_| Err(Problem::new(TIMED_OUT, "the server did not answer in time"));
             if let Err(problem) = ended.unwrap_or_else(timed_out) {
                 exchange.failure = Some(problem);
@@ -126,6 +132,7 @@ impl WasiHttpHooks for Session {
 async fn carry_out(
     route: Route,
     request: Request<WasiBody>,
+    cluster: Option<&dyn Cluster>,
     exchange: &mut Exchange,
     total: &AtomicUsize,
 ) -> Result<(), Problem> {
@@ -140,7 +147,7 @@ async fn carry_out(
             return Err(Problem::new(SKIPPED, "only reads are sent in a dry run"));
         }
         Route::Send(outbound) | Route::SendIfRead(outbound) => {
-            exchange::answer(exchange, outbound.send(request, total).await?)
+            exchange::answer(exchange, outbound.send(request, cluster, total).await?)
         }
     }
     Ok(())

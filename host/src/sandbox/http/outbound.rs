@@ -2,6 +2,7 @@
 
 use super::{
     body::read_body,
+    children::ChildNetwork,
     exchange::{NOT_GRANTED, failed},
     sigv4,
 };
@@ -16,6 +17,7 @@ use url::Url;
 use windlass_core::{
     access::dry_run,
     spec::{
+        call::Cluster,
         contract::Problem,
         http_grant::{HttpGrant, SecretHeader, Signing},
         limits,
@@ -33,6 +35,8 @@ pub trait Secrets: Send + Sync {
 
 pub struct Outbound {
     grants: Vec<HttpGrant>,
+    /// Set if it may call its parents' children.
+    children: Option<ChildNetwork>,
     secrets: Arc<dyn Secrets>,
     /// Built on first use, since they load the system's certificates.
     client: OnceCell<reqwest::Client>,
@@ -41,7 +45,11 @@ pub struct Outbound {
 }
 
 impl Outbound {
-    pub fn new(grants: &[HttpGrant], secrets: Arc<dyn Secrets>) -> anyhow::Result<Arc<Self>> {
+    pub fn new(
+        grants: &[HttpGrant],
+        children: Option<ChildNetwork>,
+        secrets: Arc<dyn Secrets>,
+    ) -> anyhow::Result<Arc<Self>> {
         for (index, grant) in grants.iter().enumerate() {
             let origin = &grant.origin;
             ensure!(!grants[..index].iter().any(|earlier| earlier.covers(origin)), "{origin} is granted twice");
@@ -51,31 +59,47 @@ impl Outbound {
             }
         }
         let (client, loopback_client) = Default::default();
-        Ok(Arc::new(Self { grants: grants.to_vec(), secrets, client, loopback_client, signer: Default::default() }))
+        Ok(Arc::new(Self {
+            grants: grants.to_vec(),
+            children,
+            secrets,
+            client,
+            loopback_client,
+            signer: Default::default(),
+        }))
     }
 
     pub(super) async fn send(
         &self,
         mut request: Request<Bytes>,
+        cluster: Option<&dyn Cluster>,
         total: &AtomicUsize,
     ) -> Result<Response<Bytes>, Problem> {
         // The grant check, the signature and the connection all use this one reading of the URL.
         let url = Url::parse(&request.uri().to_string()).map_err(failed)?;
-        let grant = self.grant_for(request.method(), &url)?;
+        check_request(request.method(), &url)?;
+        let grant = self.grant_for(&url);
+        let (client, url) = match (grant, self.children.zip(cluster)) {
+            (Some(_), _) => (self.client_for(&url).await.map_err(failed)?.clone(), url),
+            (None, Some((network, cluster))) => network.reach(cluster, url, builder())?,
+            (None, None) => {
+                let origin = url.origin().ascii_serialization();
+                return Err(Problem::new(NOT_GRANTED, format!("the origin {origin} is not granted")));
+            }
+        };
         *request.uri_mut() = url.as_str().parse().map_err(failed)?;
         // A compressed response could carry a credential past `mask`.
         request.headers_mut().remove(header::ACCEPT_ENCODING);
         request.headers_mut().remove(header::CONTENT_LENGTH);
 
         let mut credentials = Vec::new();
-        if let Some(header) = &grant.header {
+        if let Some(header) = grant.and_then(|grant| grant.header.as_ref()) {
             credentials.push(self.add_secret(header, &mut request).await?);
         }
-        if grant.sign == Some(Signing::AwsSigv4) {
+        if grant.is_some_and(|grant| grant.sign == Some(Signing::AwsSigv4)) {
             credentials.extend(self.signer.sign(&mut request).await.map_err(failed)?);
         }
 
-        let client = self.client_for(&url).await.map_err(failed)?;
         let response = client.execute(request.try_into().map_err(failed)?).await;
         let (mut head, body) = Response::from(response.map_err(|error| failed(error.without_url()))?).into_parts();
         let header_bytes: usize = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
@@ -98,32 +122,18 @@ impl Outbound {
 
     pub(super) fn only_reads(&self, request: &Request<Bytes>) -> bool {
         let url = Url::parse(&request.uri().to_string()).ok();
-        let grant = url.and_then(|url| self.grant_for(request.method(), &url).ok());
+        let grant = url.and_then(|url| self.grant_for(&url));
         let service = request.headers().get(sigv4::SERVICE).and_then(|name| name.to_str().ok()).unwrap_or_default();
         let is_signed = grant.is_some_and(|grant| grant.sign == Some(Signing::AwsSigv4));
         dry_run::only_reads(request, is_signed.then_some(service))
     }
 
-    fn grant_for(&self, method: &Method, url: &Url) -> Result<&HttpGrant, Problem> {
+    fn grant_for(&self, url: &Url) -> Option<&HttpGrant> {
         let origin = url.origin().ascii_serialization();
-        let refuse = |message: String| Problem::new(NOT_GRANTED, message);
-        if matches!(*method, Method::CONNECT | Method::TRACE) {
-            return Err(refuse(format!("{method} requests are never sent")));
-        }
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err(refuse(format!("a URL for {origin} may not name a user")));
-        }
-        let grant = self.grants.iter().find(|grant| grant.covers(&origin));
-        grant.ok_or_else(|| refuse(format!("the origin {origin} is not granted")))
+        self.grants.iter().find(|grant| grant.covers(&origin))
     }
 
     async fn client_for(&self, url: &Url) -> reqwest::Result<&reqwest::Client> {
-        let builder = || {
-            reqwest::Client::builder()
-                .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
-                .redirect(reqwest::redirect::Policy::none())
-                .pool_max_idle_per_host(8)
-        };
         // Through a proxy, a loopback origin would be another machine's.
         if is_loopback(url) {
             self.loopback_client.get_or_try_init(async || builder().no_proxy().build()).await
@@ -147,6 +157,23 @@ impl Outbound {
         request.headers_mut().insert(HeaderName::try_from(&header.name).map_err(failed)?, value);
         Ok(secret.to_vec())
     }
+}
+
+fn check_request(method: &Method, url: &Url) -> Result<(), Problem> {
+    let refuse = |message: String| Err(Problem::new(NOT_GRANTED, message));
+    if matches!(*method, Method::CONNECT | Method::TRACE) {
+        return refuse(format!("{method} requests are never sent"));
+    } else if !url.username().is_empty() || url.password().is_some() {
+        return refuse(format!("a URL for {} may not name a user", url.origin().ascii_serialization()));
+    }
+    Ok(())
+}
+
+fn builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .pool_max_idle_per_host(8)
 }
 
 /// Servers quote credentials back in errors: AWS does so with the session token when a signature does not match.

@@ -53,7 +53,7 @@ impl Server {
         let header =
             secret.map(|name| json!({"name": "Authorization", "prefix": "Bearer ", "secretKeyRef": source(name)}));
         let grant = serde_json::from_value(json!({"origin": self.origin, "header": header})).unwrap();
-        Outbound::new(&[grant], Arc::new(OneSecret)).unwrap()
+        Outbound::new(&[grant], None, Arc::new(OneSecret)).unwrap()
     }
 
     fn request(&self, method: &str, path: &str) -> Value {

@@ -1,6 +1,6 @@
 //! What every SDK must do. `guest-sdk/conformance/README.md` describes the guests.
 
-use crate::{LANGUAGES, echo_server, guest_in};
+use crate::{LANGUAGES, additions::*, echo_server, guest_in};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 use windlass_e2e::*;
@@ -22,40 +22,57 @@ for_every_language!(
     the_clock_is_the_hosts_and_random_values_never_repeat,
     granted_http_works,
     a_bad_config_is_refused,
+    the_options_of_1_1_reach_the_host,
+    a_cel_rule_is_enforced,
+    discovery_follows_the_cluster,
+    packed_files_are_read,
+    generated_secrets_are_made_once,
+    only_the_parents_own_children_can_be_called,
+    the_languages_own_libraries_work,
 );
 
 /// It ends in characters that JSON may hold as they are, and YAML may not.
-const TEXT: &str = "naïve 日本語 🙂 \"<&>\\ \u{2028} \u{85} \u{7f}\u{9f}\u{fffe}";
+pub const TEXT: &str = "naïve 日本語 🙂 \"<&>\\ \u{2028} \u{85} \u{7f}\u{9f}\u{fffe}";
 
 /// One host with all four guests, each of which keeps its kinds in a group of its own.
-static HOST: LazyLock<Host> = LazyLock::new(|| {
+pub static HOST: LazyLock<Host> = LazyLock::new(|| {
     let origin = echo_server::start();
     let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "patch", "delete"]});
     let add = |host: HostBuilder, language: &str| {
         let spec = json!({
-            "config": {"group": format!("{language}.example.com"), "origin": origin, "writes": true},
-            "grants": {"rules": [rule], "http": [{"origin": origin}]},
+            "config": {"group": format!("{language}.example.com"), "origin": origin, "writes": true, "additions": true},
+            "grants": {"rules": [rule], "http": [{"origin": origin}], "childHttp": true},
             // Time is not under test, and the machine may be busy.
             "limits": {"timeout": "100s"},
         });
-        host.document(language, &spec).plugin_file(language, &guest_in(language, "conformance"))
+        host.document(language, &spec).file(&format!("{language}.wasm"), packed(&guest_in(language, "conformance")))
     };
     LANGUAGES.into_iter().fold(Cluster::shared().host(), add).start()
 });
 
+fn packed(wasm: &std::path::Path) -> Vec<u8> {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir_all(root.path().join("files/deep")).unwrap();
+    for (path, text) in [("files/deep/ü.txt", TEXT), ("files/empty", "")] {
+        std::fs::write(root.path().join(path), text).unwrap();
+    }
+    windlass().arg("pack").arg(wasm).args(["files", "-o", "out.wasm"]).current_dir(&root).run().success();
+    std::fs::read(root.path().join("out.wasm")).unwrap()
+}
+
 /// A parent, named after its language.
-struct Parent {
-    ns: Namespace,
-    name: &'static str,
-    kind: String,
+pub struct Parent {
+    pub ns: Namespace,
+    pub name: &'static str,
+    pub kind: String,
 }
 
 impl Parent {
-    fn new(language: &'static str) -> Self {
+    pub fn new(language: &'static str) -> Self {
         Self::of_kind(language, "Probe", Cluster::shared().namespace(language))
     }
 
-    fn of_kind(language: &'static str, kind: &str, ns: Namespace) -> Self {
+    pub fn of_kind(language: &'static str, kind: &str, ns: Namespace) -> Self {
         let plugin = HOST.plugin(language);
         assert_eq!(plugin["state"], "running", "{plugin}");
         Self { ns, name: language, kind: format!("{language}.example.com/v1/{kind}") }
@@ -63,7 +80,7 @@ impl Parent {
 
     /// Sets the spec, and returns the parent once its status answers it.
     #[track_caller]
-    fn set(&self, spec: Value) -> Value {
+    pub fn set(&self, spec: Value) -> Value {
         let (api_version, kind) = self.kind.rsplit_once('/').unwrap();
         // Not an apply, whose body the server reads as YAML.
         if self.ns.find(&self.kind, self.name).is_some() {
@@ -77,13 +94,13 @@ impl Parent {
 
     /// Sets the spec, and returns the result of a pass that is done.
     #[track_caller]
-    fn ask(&self, spec: Value) -> Value {
+    pub fn ask(&self, spec: Value) -> Value {
         self.set(spec);
         self.wait_for(|parent| has_condition(parent, "Ready", "True"))["status"]["result"].clone()
     }
 
     #[track_caller]
-    fn wait_for(&self, wanted: impl FnMut(&Value) -> bool) -> Value {
+    pub fn wait_for(&self, wanted: impl FnMut(&Value) -> bool) -> Value {
         self.ns.wait_for(&self.kind, self.name, wanted)
     }
 

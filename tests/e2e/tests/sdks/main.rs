@@ -20,6 +20,7 @@ macro_rules! for_every_language {
     };
 }
 
+mod additions;
 mod conformance;
 mod echo_server;
 mod myapp;

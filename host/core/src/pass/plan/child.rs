@@ -9,14 +9,15 @@ use crate::{
     k8s::{
         drift::Comparison,
         field_ownership::{FieldOwnership, first_entry},
-        json,
-        marks::{HASH, PLUGIN_LABEL},
+        handover, json,
+        marks::{ADOPTED_FROM, HASH, OPTIONS, PLUGIN_LABEL},
         object::Object,
         obstacles::{self, Merged, Paths},
         quantity, quirks, yielded,
     },
     pass::{
         desired::{Desired, normalise},
+        jobs::{self, State},
         rewrites::{Grounds, Rewrites, Suspicion},
         write::{Action, Write},
     },
@@ -29,8 +30,19 @@ use std::sync::Arc;
 /// do that too, but later applies do not prune the fields that a POST set.
 pub const IF_ABSENT: &str = "1";
 
+const TTL: &str = "/spec/ttlSecondsAfterFinished";
+
+/// A Job with `runOnce` gets its TTL only when its result is on record, so that it cannot go unseen.
+fn new_object(owner: Owner, desired: &Desired) -> Value {
+    let mut content = desired.content.clone();
+    if desired.options.run_once {
+        json::remove(&mut content, TTL);
+    }
+    manifest(owner, desired, content, &desired.hash())
+}
+
 pub fn create(owner: Owner, desired: &Desired) -> Option<Write> {
-    let mut body = manifest(owner, desired, desired.content.clone(), &desired.hash());
+    let mut body = new_object(owner, desired);
     let (action, method) = match desired.update {
         Update::Merge | Update::Keep => return None,
         _ if desired.generated => (Action::Generate, Method::Post),
@@ -92,11 +104,32 @@ pub fn update(
         Existing { owner, desired, live, rewrites, current: live.value(), ownership, manager }
     };
     match desired.update {
+        _ if desired.options.run_once && desired.creates() => Ok(once(owner, desired, live)),
         Update::Keep | Update::CreateOnly => Ok(None),
         Update::Merge => Ok(existing().merge(desired.enforced(), Action::Update)),
         Update::Apply => existing().apply(),
         Update::Recreate => Ok(existing().recreate()),
     }
+}
+
+fn replacement(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Write {
+    Write { replacement: Some(new_object(owner, desired)), ..Write::delete(Action::Recreate, &desired.kind.kind, live) }
+}
+
+/// Nothing of a run is repaired. One that was adopted counts as the run of this content.
+fn once(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
+    let (hash, mut patch) = (desired.hash(), json!({"metadata": live.pin()}));
+    let stored = live.marks.hash.as_deref().unwrap_or(&hash);
+    if stored != hash && desired.update != Update::CreateOnly {
+        return Some(replacement(owner, desired, live));
+    } else if !live.marks.runs_once || live.marks.hash.is_none() {
+        patch["metadata"]["annotations"] = json!({HASH: stored, OPTIONS: desired.options_mark()});
+    } else {
+        let ttl = desired.content.pointer(TTL).filter(|_| !desired.options.during_teardown)?;
+        (jobs::state_of(live) != State::Started && live.value().pointer(TTL).is_none()).then_some(())?;
+        patch["spec"] = json!({"ttlSecondsAfterFinished": ttl});
+    }
+    Some(Write::to(Action::Mark, &desired.kind.kind, live, Method::MergePatch, patch))
 }
 
 struct Existing<'a> {
@@ -189,8 +222,12 @@ impl Existing<'_> {
         let needs_patch = obstacles::empties_a_collection(&content, current, &owners, kind.name.is_built_in())
             || quirks::stale_defaults(&kind.name, &content, current, &owners).next().is_some()
             || !quirks::stale_empty_dirs(&kind.name, &content, current, &owners).is_empty()
+            || !handover::operations(live, &self.manager, &content).is_empty()
             || self.is_overridden(&content);
         let mut body = manifest(self.owner, desired, content, hash);
+        if let mark @ Value::String(_) = handover::mark(live, &self.manager) {
+            body["metadata"]["annotations"][ADOPTED_FROM] = mark;
+        }
         let preparation = if live.managed.is_empty() {
             Some(live.pinned_operations([first_entry(&self.manager, &kind.name.api_version, PLUGIN_LABEL)]))
         } else if needs_patch || ownership.updates_exceed(&body) || !ownership.shared_drops(&body, current).is_empty() {
@@ -206,17 +243,19 @@ impl Existing<'_> {
     fn recreate(&self) -> Option<Write> {
         let Self { desired, live, current, ownership, .. } = self;
         let (kind, hash) = (&desired.kind.kind, desired.hash());
-        let replace = || {
-            let replacement = Some(manifest(self.owner, desired, desired.content.clone(), &hash));
-            Write { replacement, ..Write::delete(Action::Recreate, kind, live) }
-        };
+        let replace = || replacement(self.owner, desired, live);
         if live.marks.hash.as_deref().is_some_and(|stored| stored != hash) {
             let mut observed = current.clone();
-            normalise(&kind.name, &mut observed, false);
+            normalise(&kind.name, &mut observed, desired.options.keep_nulls);
+            let is_absent = if desired.options.keep_nulls {
+                |value: &Value| json::is_empty(value) && !value.is_null()
+            } else {
+                json::is_empty
+            };
             let is_echo = json::equal(
                 &desired.without_yielded(observed),
                 &desired.without_yielded(desired.content.clone()),
-                json::is_empty,
+                is_absent,
             );
             return (!is_echo).then(replace);
         }
@@ -257,6 +296,7 @@ fn manifest(owner: Owner, desired: &Desired, mut content: Value, hash: &str) -> 
     let prefix = desired.generated.then(|| sealed_prefix(&key.namespace, &key.name));
     let mut metadata = owner.marks(kind, prefix.as_ref().unwrap_or(key), *wave, *retain);
     metadata["annotations"][HASH] = hash.into();
+    metadata["annotations"][OPTIONS] = desired.options_mark().into();
     metadata[if desired.generated { "generateName" } else { "name" }] = json!(key.name);
     if !key.namespace.is_empty() {
         metadata["namespace"] = json!(key.namespace);

@@ -6,7 +6,7 @@ pub mod planner;
 mod prune;
 pub mod verdict;
 
-use super::{rewrites::Rewrites, write::Write};
+use super::{jobs::JobRuns, rewrites::Rewrites, write::Write};
 use crate::{
     access::controller::ChildKind,
     api::failure::Failure,
@@ -36,11 +36,17 @@ pub struct Situation<'a> {
     pub rewrites: &'a Rewrites,
     /// Jobs with a TTL as they were when they were seen to be deleted.
     pub departed: &'a HashMap<Key, Arc<Object>>,
+    /// Those of children with `runOnce`.
+    pub runs: &'a JobRuns,
+    /// The writes that failed in the previous pass.
+    pub rejected: &'a [Failure],
     pub now_ms: u64,
 }
 
 #[derive(Debug, Default)]
 pub struct Plan {
+    /// Records on the parent that must be stored before any child is written.
+    pub records: Vec<Write>,
     /// The lowest wave that has work to do, in list order, and changes of marks in any wave.
     pub children: Vec<Write>,
     /// Deletes and releases. See [`Plan::take_prune`].
@@ -67,6 +73,10 @@ pub struct Plan {
     pub status: Option<Value>,
     pub events: Vec<Event>,
     pub requeue_after: Option<Duration>,
+    /// How far each rolling update has got.
+    pub rolling: Vec<String>,
+    /// A child with `duringTeardown` has yet to do its work.
+    pub awaits_teardown: bool,
     /// The finalizer may go once these writes succeed.
     pub finished: bool,
 }

@@ -64,9 +64,17 @@ impl Plan {
                     .map(|write| format!("{} {}: waits its turn", write.kind.name.kind, write.key.name)),
             );
         }
+        let progress = summarise(self.rolling.iter().cloned());
+        let after_progress = |reason: &str, message: &str| {
+            let parts: Vec<_> = [&*progress, message].into_iter().filter(|part| !part.is_empty()).collect();
+            Problem::new(reason, parts.join("; "))
+        };
         match &self.outcome {
-            _ if !failed.is_empty() => Verdict::Stalled(Problem::new("ChildFailed", summarise(failed.into_iter()))),
-            Outcome::Waiting(problem) => Verdict::Reconciling(problem.clone()),
+            _ if !failed.is_empty() => Verdict::Stalled(after_progress("ChildFailed", &summarise(failed.into_iter()))),
+            Outcome::Waiting(problem) => Verdict::Reconciling(after_progress(&problem.reason, &problem.message)),
+            _ if !progress.is_empty() && !self.is_finalizing => {
+                Verdict::Reconciling(after_progress("RollingUpdate", &summarise(progressing.into_iter())))
+            }
             _ if progressing.is_empty() && self.is_finalizing => {
                 Verdict::Reconciling(Problem::new("Finalizing", "Cleaning up"))
             }

@@ -20,7 +20,11 @@ use std::{sync::Arc, time::Duration};
 const SYNC_PATIENCE: Duration = Duration::from_secs(2);
 
 fn has_remote_children(subject: &Subject) -> bool {
-    subject.observed.iter().flatten().any(|child| child.controller.is_none() && !child.marks.retain)
+    subject
+        .observed
+        .iter()
+        .flatten()
+        .any(|child| child.controller.is_none() && !child.marks.retain && !child.marks.is_for_teardown)
 }
 
 impl Pass<'_> {

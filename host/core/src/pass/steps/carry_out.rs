@@ -3,9 +3,9 @@
 use super::{Pass, Remainder};
 use crate::{
     api::failure::Class,
-    k8s::quirks,
     pass::{
         brake::ParentBrake,
+        jobs,
         outcome::{PassOutcome, Stop},
         plan::{Plan, verdict},
         result::{Effect, WriteResult},
@@ -18,6 +18,10 @@ use crate::{
 
 impl Pass<'_> {
     pub(super) async fn carry_out(&mut self, subject: &Subject, mut plan: Plan) -> Result<PassOutcome, Stop> {
+        for record in std::mem::take(&mut plan.records) {
+            self.keep_books(record).await;
+            self.stop_on_failure()?;
+        }
         // Names that are taken count too, since a host that has just started would try to create them.
         let taken = plan.failures.iter().filter(|failure| failure.class == Class::Conflict).map(|failure| &failure.key);
         self.anchor(subject, plan.children.iter().map(|write| &write.key).chain(taken).collect()).await?;
@@ -26,16 +30,17 @@ impl Pass<'_> {
         self.record.blocked = plan.failures.iter().map(ToString::to_string).collect();
         // A host that has just started knows of no conflict in a later wave, and must report the same.
         let due = plan.failures.iter().rev().skip(plan.early_failures);
-        due.filter(|failure| failure.class == Class::Conflict).for_each(|conflict| self.refresh_unwatched(conflict));
+        due.filter(|failure| matches!(failure.class, Class::Conflict | Class::Lost))
+            .for_each(|conflict| self.refresh_unwatched(conflict));
         self.failures.append(&mut plan.failures);
-        let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty());
+        let (first, has_deferred) = (self.done.len(), !plan.deferred.is_empty() || plan.awaits_teardown);
         let brake = ParentBrake::new(self.reconciler, self.shown.clone(), !self.state.rejected.is_empty());
         let mut remaining = std::mem::take(&mut plan.children).into_iter().peekable();
         while remaining.peek().is_some() {
             let mut ends_in_job = false;
             let batch = std::iter::from_fn(|| {
                 let write = if ends_in_job { None } else { remaining.next() }?;
-                ends_in_job = write.action == Action::Create && quirks::expires(&write.kind.name);
+                ends_in_job = write.action == Action::Create && jobs::may_be_recorded(&write);
                 Some(write)
             });
             let batch = batch.collect();
@@ -87,12 +92,14 @@ impl Pass<'_> {
         })
     }
 
-    /// Returns whether the last write created a Job that needed recording.
+    /// Returns whether the last write created a Job or Pod that needed recording.
     async fn record_new_job(&mut self) -> bool {
-        let Some(Effect::Stored(job)) = self.done.last().map(|done| &done.effect) else { return false };
+        let Some(WriteResult { write, effect: Effect::Stored(job) }) = self.done.last() else { return false };
         self.state.departed.remove(&job.key);
         let parent = self.latest_parent();
-        let Some(write) = parent.and_then(|parent| self.reconciler.controller.record_new_job(&parent, job)) else {
+        let Some(write) =
+            parent.and_then(|parent| self.reconciler.controller.record_new_job(&parent, &write.kind.name, job))
+        else {
             return false;
         };
         self.keep_books(write).await;

@@ -60,7 +60,9 @@ impl Pass<'_> {
                         kinds.any(|kind| controller.owns(&self.parent, kind, holder) || may_take_back(kind))
                     };
                     effect = Effect::Failed(match reread().await {
-                        Ok(Some(holder)) if !is_ours(&holder) => Failure::conflict(&write.kind.name, &holder),
+                        Ok(Some(holder)) if !is_ours(&holder) => {
+                            Failure::conflict(controller.owner(&self.parent), &write.kind.name, &holder)
+                        }
                         _ => write.failure(Class::Stale, "AlreadyExists", "already exists"),
                     });
                     self.refresh(&write, false);
@@ -116,10 +118,11 @@ impl Pass<'_> {
         refreshes.add(Some(&self.turn.key), refresh);
     }
 
-    /// Looks again at a name's holder that no watch shows, rather than trying the create again.
+    /// Looks again at a name whose holder no watch may show, rather than trying the create again.
     pub(super) fn refresh_unwatched(&self, conflict: &Failure) {
         if let Some(kind) = self.reconciler.controller.kinds.get(&conflict.kind)
-            && self.probed.contains_key(&(conflict.kind.clone(), conflict.key.clone()))
+            && (conflict.class == Class::Lost
+                || self.probed.contains_key(&(conflict.kind.clone(), conflict.key.clone())))
         {
             self.context.triggers.refreshes.add(
                 Some(&self.turn.key),

@@ -23,7 +23,7 @@ fn backoff(class: Class) -> Backoff {
         // Only a change to the cluster's rules can help, and nothing announces one.
         Class::Invalid | Class::Irreversible => Backoff::from_millis(5_000, 600_000),
         Class::InTheWay => Backoff::from_millis(5_000, 30_000),
-        Class::Conflict | Class::Stale => Backoff::from_millis(50, 30_000),
+        Class::Lost | Class::Conflict | Class::Stale => Backoff::from_millis(50, 30_000),
         Class::Throttled => Backoff::from_millis(250, 30_000),
         _ => Backoff::from_millis(100, 300_000),
     }
@@ -41,7 +41,9 @@ impl Pass<'_> {
                 (Action::Recreate | Action::Delete, _) => true,
                 (Action::Write, _) if is_to_parent() => true,
                 // Its run is yet to be recorded.
-                (Action::Create | Action::Update, Effect::Stored(job)) if jobs::has_ttl(&write.kind.name, job) => true,
+                (Action::Create | Action::Update, Effect::Stored(job)) if jobs::is_recorded(&write.kind.name, job) => {
+                    true
+                }
                 _ => self.reads.kinds.contains(&write.kind.name) || self.changes_children_seen(done),
             }
     }

@@ -1,6 +1,9 @@
 //! Turns one response into a plan.
 
+mod guards;
 mod pruning;
+mod rolling;
+mod runs;
 mod waves;
 
 use super::{Observed, Plan, Situation, prune::Unsettled};
@@ -13,15 +16,15 @@ use crate::{
         failure::{Class, Failure},
         request::Method,
     },
-    k8s::{health::Health, json, kind::Kind, object::Object, quota::Usage},
+    k8s::{health::Health, json, kind::Kind, object::Object, quirks, quota::Usage},
     pass::{
-        desired::{Desired, Listed, check_options, invalid},
+        desired::{Desired, Listed, check_response_options, invalid},
         jobs::JobRuns,
         status,
         write::{Action, Write},
     },
     spec::{
-        contract::{Child, Outcome, Phase, Problem, Response, Update, Verb},
+        contract::{Child, Outcome, Phase, Problem, Response, Verb},
         limits,
         manifest::StatusOwner,
     },
@@ -43,7 +46,7 @@ pub fn plan(
     response: &Response,
     observed: &impl Observed,
 ) -> Result<Plan, Problem> {
-    check_options(response.options.as_deref(), "the response's")?;
+    check_response_options(response.options.as_deref())?;
     let mut planner = Planner {
         controller,
         situation,
@@ -52,7 +55,8 @@ pub fn plan(
         unsettled: Unsettled::default(),
         promised: HashMap::new(),
         stored_runs: controller.job_runs(situation.parent),
-        runs: JobRuns::default(),
+        runs: situation.runs.clone(),
+        listed_runs: HashSet::new(),
         plan: Plan {
             outcome: limits::tidy_outcome(&response.outcome),
             status: parse_status(controller, response.status.as_deref())?,
@@ -63,7 +67,7 @@ pub fn plan(
             ..Plan::default()
         },
     };
-    let desired = response.children.as_deref().map(|children| planner.parse_children(children)).transpose()?;
+    let mut desired = response.children.as_deref().map(|children| planner.parse_children(children)).transpose()?;
     planner.other_writes(response)?;
 
     let concluding =
@@ -72,17 +76,19 @@ pub fn plan(
         planner.plan.finished = concluding;
         return Ok(planner.plan);
     }
-    match &desired {
-        Some(desired) => planner.waves(desired),
+    if desired.as_ref().is_some_and(|desired| planner.report_lost_guards(desired)) {
+        (desired, planner.plan.status, planner.plan.writes) = (None, None, vec![]);
+    }
+    match &mut desired {
+        Some(desired) => {
+            planner.roll(desired)?;
+            planner.waves(desired);
+        }
         None => planner.keep_all(),
     }
     planner.share_quota();
-    if situation.failed_read.is_none() {
-        if situation.phase == Phase::Detached || (situation.phase == Phase::Active && desired.is_some()) {
-            let runs = std::mem::take(&mut planner.runs);
-            planner.plan.job_runs = controller.record_job_runs(situation.parent, &planner.stored_runs, runs);
-            planner.plan.has_seen_departed = true;
-        }
+    planner.record_runs(desired.is_some());
+    if situation.failed_read.is_none() && !planner.plan.awaits_teardown {
         let cleared = planner.prune(concluding);
         if concluding && cleared {
             planner.conclude();
@@ -116,6 +122,7 @@ struct Planner<'a, O> {
     promised: HashMap<Arc<str>, Usage>,
     stored_runs: JobRuns,
     runs: JobRuns,
+    listed_runs: HashSet<String>,
     plan: Plan,
 }
 
@@ -137,7 +144,7 @@ impl<'a, O: Observed> Planner<'a, O> {
         let mut named = HashSet::new();
         let mut parsed = Vec::with_capacity(children.len());
         for (index, child) in children.iter().enumerate() {
-            let desired = match self.controller.parse_child(parent, index, child)? {
+            let mut desired = match self.controller.parse_child(parent, index, child)? {
                 Listed::Child(desired) => desired,
                 Listed::NotServed { kind, key, optional } => {
                     if !optional && self.situation.phase == Phase::Active {
@@ -156,12 +163,15 @@ impl<'a, O: Observed> Planner<'a, O> {
                 }
             };
             let kind = &desired.kind.kind.name;
+            desired.options.during_teardown &= self.situation.phase == Phase::Deleting && desired.creates();
+            // Or a guest that let a finished Job go would ask for it again.
+            desired.options.run_once |= desired.options.during_teardown && quirks::runs_to_completion(kind);
             if !desired.generated && !named.insert((kind, desired.key.clone())) {
                 return Err(invalid(format!("{} {} is listed twice", kind.kind, desired.key)));
             }
             // It would be released at once and created again, for ever.
             let selector = selectors.iter().find(|(adopted, _)| std::ptr::eq(*adopted, desired.kind));
-            if let Some((_, selector)) = selector.filter(|_| !matches!(desired.update, Update::Keep | Update::Merge))
+            if let Some((_, selector)) = selector.filter(|_| desired.creates())
                 && !selector.matches(|key| desired.content["metadata"]["labels"][key].as_str())
             {
                 return Err(invalid(format!(
@@ -172,6 +182,7 @@ impl<'a, O: Observed> Planner<'a, O> {
             parsed.push(desired);
         }
         parsed.sort_by_key(|desired| desired.wave);
+        guards::check(&parsed)?;
         Ok(parsed)
     }
 

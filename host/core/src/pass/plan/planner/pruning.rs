@@ -22,6 +22,8 @@ impl<O: Observed> Planner<'_, O> {
         let marking: HashSet<_> = marking.filter_map(|write| Some(&write.before.as_ref()?.uid)).collect();
         let doomed = |child: &Object| {
             !child.marks.retain
+                // These go last, or the guest would ask for them again.
+                && !(collecting && child.marks.is_for_teardown)
                 && !marking.contains(&child.uid)
                 && (!self.listed.contains(&*child.uid) || (collecting && child.controller.is_none()))
         };
@@ -63,6 +65,10 @@ impl<O: Observed> Planner<'_, O> {
         }
         self.plan.finished = true;
         if self.situation.phase == Phase::Deleting {
+            let is_left =
+                |child: &Object| child.marks.is_for_teardown && child.controller.is_none() && !child.marks.retain;
+            let left = self.owned().filter(|(_, child)| is_left(child) && !child.terminating);
+            self.plan.prune.extend(left.map(|(kind, child)| Write::delete(Action::Delete, &kind.kind, child)));
             return;
         }
         let parent = self.situation.parent;

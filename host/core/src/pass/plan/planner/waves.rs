@@ -11,16 +11,16 @@ use crate::{
     },
     pass::{
         desired::Desired,
-        jobs::{self, Run},
         plan::{Observed, Plan, child},
+        triggers::FOREGROUND_DELETION,
         write::{Action, Write},
     },
-    spec::contract::{Phase, Update},
+    spec::contract::{Event, Phase},
 };
 use std::{collections::HashSet, sync::Arc};
 
 impl<'a, O: Observed> Planner<'a, O> {
-    fn existing(&self, desired: &Desired) -> Option<&'a Arc<Object>> {
+    pub(super) fn existing(&self, desired: &Desired) -> Option<&'a Arc<Object>> {
         let index = self.controller.children.iter().position(|kind| std::ptr::eq(kind, desired.kind))?;
         let children = self.observed.children(index);
         let found = children.binary_search_by(|child| child.key.cmp(&desired.key)).ok();
@@ -42,22 +42,26 @@ impl<'a, O: Observed> Planner<'a, O> {
         let mut settled = self.plan.failures.is_empty();
         let mut open = true;
         let mut generated = 0;
+        let absent_guards = self.absent_guards(desired);
         for wave in desired.chunk_by(|a, b| a.wave == b.wave) {
             let health_matters = self.is_managed() || Some(wave[0].wave) != last_wave;
             for desired in wave {
                 let failures = self.plan.failures.len();
-                let step = self.step(desired, health_matters);
+                let step = self.step(desired, health_matters || desired.options.during_teardown);
+                self.plan.awaits_teardown |= desired.options.during_teardown && !matches!(step, Step::Settled);
                 self.plan.early_failures += if open { 0 } else { self.plan.failures.len() - failures };
                 match step {
-                    Step::Settled => continue,
-                    Step::Unhealthy => {}
+                    Step::Settled if !desired.is_held => continue,
+                    Step::Settled | Step::Unhealthy => {}
                     Step::Missing => self.unsettled.missing(),
                     Step::Outdated => self.unsettled.outdated(&desired.key.namespace),
                     Step::Write(write) => {
                         generated += usize::from(write.action == Action::Generate);
+                        let is_due =
+                            open && !absent_guards.iter().any(|guard| guard.guards(&write.kind.name, &write.key));
                         // Marks never wait: a parent may be deleted at any time, and they say what must outlive it.
                         let now = write.action == Action::Mark
-                            || (open && (write.action != Action::Generate || generated <= BURST));
+                            || (is_due && (write.action != Action::Generate || generated <= BURST));
                         match write.action {
                             Action::Create | Action::Generate if !now => self.unsettled.missing(),
                             Action::Recreate if now => self.unsettled.missing(),
@@ -76,28 +80,32 @@ impl<'a, O: Observed> Planner<'a, O> {
 
     fn step(&mut self, desired: &Desired, health_matters: bool) -> Step {
         let (owner, kind) = (self.controller.owner(self.situation.parent), &desired.kind.kind);
-        let creates = !matches!(desired.update, Update::Keep | Update::Merge);
+        let may_create = self.may_create(desired);
         let existing = self.existing(desired);
         self.listed.extend(existing.map(|live| &*live.uid));
-        if let Some(step) = self.account_for_run(desired, existing, creates) {
+        if let Some(step) = self.account_for_run(desired, existing) {
             return step;
         }
         let Some(live) = existing else {
-            if self.situation.phase != Phase::Active || !creates {
+            if !may_create {
                 return Step::Settled;
+            } else if desired.options.during_teardown
+                && let Some(step) = self.teardown_obstacle(desired)
+            {
+                return step;
             }
             self.plan.missing.push((kind.clone(), desired.key.clone()));
             let holder = if desired.generated { None } else { self.observed.occupant(desired.kind, &desired.key) };
             if let Some(holder) = holder {
-                self.plan.failures.push(Failure::conflict(&kind.name, &holder));
+                self.plan.failures.push(Failure::conflict(owner, &kind.name, &holder));
                 return Step::Missing;
             }
             return child::create(owner, desired).map_or(Step::Settled, |write| Step::Write(write.into()));
         };
         if live.terminating {
-            if !creates || self.situation.phase != Phase::Active {
+            if !may_create {
                 self.note_health(kind, live);
-                return if creates { Step::Outdated } else { Step::Unhealthy };
+                return if desired.creates() { Step::Outdated } else { Step::Unhealthy };
             }
             self.note_deletion(kind, live);
             let growth = Usage::of(kind, &desired.content).growth_from(&Usage::of(kind, &live.value()));
@@ -105,11 +113,8 @@ impl<'a, O: Observed> Planner<'a, O> {
             *promised = std::mem::take(promised).plus(&growth);
             return Step::Missing;
         }
-        // Outside the active phase nothing would take a recreated child's place.
-        let allowed = |write: &Write| {
-            write.action != Action::Recreate
-                || (self.situation.phase == Phase::Active && self.situation.failed_read.is_none())
-        };
+        let allowed =
+            |write: &Write| write.action != Action::Recreate || (may_create && self.situation.failed_read.is_none());
         match child::update(owner, desired, live, self.situation.rewrites).map(|write| write.filter(allowed)) {
             Ok(Some(write)) if write.action == Action::Recreate && desired.retain => {
                 let why = "is retained, so it is not deleted to be created again";
@@ -126,38 +131,26 @@ impl<'a, O: Observed> Planner<'a, O> {
         }
     }
 
-    /// Keeps the record of a Job with a TTL. Returns a step if the Job is gone because it has run.
-    fn account_for_run(&mut self, desired: &Desired, live: Option<&Arc<Object>>, creates: bool) -> Option<Step> {
-        let (kind, key) = (&desired.kind.kind.name, &desired.key);
-        if !quirks::expires(kind) || desired.generated || self.situation.phase != Phase::Active {
-            return None;
+    /// Why a child with `duringTeardown` is not created now, if there is a reason.
+    fn teardown_obstacle(&mut self, desired: &Desired) -> Option<Step> {
+        let (parent, what) = (self.situation.parent, format!("{} {}", desired.kind.kind.name.kind, desired.key.name));
+        let is_namespace_ending =
+            |failure: &Failure| failure.class == Class::Namespace && failure.key.namespace == parent.key.namespace;
+        if desired.key.namespace == parent.key.namespace && self.situation.rejected.iter().any(is_namespace_ending) {
+            let message = format!("{what} is not created, since the namespace is being deleted");
+            self.plan.events.push(Event { warning: true, reason: "TeardownSkipped".into(), message });
+            return Some(Step::Settled);
         }
-        let stored = self.stored_runs.get(key).cloned();
-        if !creates {
-            self.runs.insert(key, stored?);
-            return None;
-        }
-        let run_of = |job: &Object| Run::of(job, || desired.hash());
-        if let Some(live) = live.filter(|live| !live.terminating) {
-            self.runs.insert(key, run_of(live)?);
-            return None;
-        }
-        // One that went unseen may have finished meanwhile, and running it twice is the greater harm.
-        let run = match live.or(self.situation.departed.get(key)) {
-            Some(last) => run_of(last).filter(|run| run.state != jobs::State::Started),
-            None => stored,
-        };
-        let run = run.filter(|run| run.has_expired(&desired.hash(), self.situation.now_ms))?;
-        let failed = run.state == jobs::State::Failed;
-        self.runs.insert(key, run);
-        if failed {
-            let why = format!(
-                "failed, and has expired; change it, or remove the parent's annotation {} to run it again",
-                self.controller.job_runs_annotation()
-            );
-            self.plan.lagging.push((format!("{} {}", kind.kind, key.name), Health::Failed(why)));
-        }
-        Some(if failed { Step::Unhealthy } else { Step::Settled })
+        // The garbage collector would delete it at once.
+        parent.has_finalizer(FOREGROUND_DELETION).then(|| {
+            self.plan.lagging.push((what, Health::Progressing("waits for the foreground deletion to end".into())));
+            Step::Missing
+        })
+    }
+
+    fn may_create(&self, desired: &Desired) -> bool {
+        let is_held = || self.situation.parent.has_finalizer(&self.controller.identity.finalizer);
+        desired.creates() && (self.situation.phase == Phase::Active || (desired.options.during_teardown && is_held()))
     }
 
     /// Of two successors that ask for one port or address, only one can have it.
@@ -200,7 +193,7 @@ impl<'a, O: Observed> Planner<'a, O> {
     }
 }
 
-enum Step {
+pub(super) enum Step {
     Settled,
     Unhealthy,
     /// It needs a create that cannot be made yet.

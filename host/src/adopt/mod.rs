@@ -1,0 +1,33 @@
+//! `windlass adopt`: taking over what Helm, kubectl or an earlier operator made.
+
+mod children;
+mod crd;
+mod helm_release;
+mod restarts;
+
+use crate::{inspect::question::Question, plugin::Plugins};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Order {
+    Children { kind: String, name: String, namespace: String, dry_run: bool },
+    Crd { name: String, finalizers: Vec<String>, dry_run: bool },
+}
+
+impl Order {
+    /// Returns what was done, for people. Whatever cuts it short, giving the order again finishes it.
+    pub async fn carry_out(self, plugins: &Plugins) -> Result<String> {
+        match self {
+            Self::Children { kind, name, namespace, dry_run } => {
+                children::adopt(plugins, &Question { kind, name, namespace, pass: 0, secrets: false }, dry_run).await
+            }
+            Self::Crd { name, finalizers, dry_run } => crd::adopt(plugins, &name, &finalizers, dry_run).await,
+        }
+    }
+}
+
+fn conclusion(dry_run: bool) -> &'static str {
+    if dry_run { "This was a dry run: nothing has changed.\n" } else { "" }
+}
