@@ -8,11 +8,16 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_name,
     },
-    crypto::ring::sign::any_supported_type,
+    crypto::{CryptoProvider, ring::sign::any_supported_type},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use std::sync::Arc;
+
+#[expect(deprecated, reason = "the post-quantum provider needs a C toolchain and minutes more to build")]
+pub fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
 
 pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(yaml::decode(pem)?.as_bytes()).collect();
@@ -85,7 +90,7 @@ impl ServerCertVerifier for OrSelfSigned {
 mod tests {
     use super::*;
     use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
-    use rustls::{RootCertStore, client::WebPkiServerVerifier, crypto::ring::default_provider};
+    use rustls::{RootCertStore, client::WebPkiServerVerifier};
 
     fn self_signed(until_year: i32) -> CertificateDer<'static> {
         let mut params = CertificateParams::new(["mine.test".into()]).unwrap();
@@ -99,7 +104,7 @@ mod tests {
         let [trusted, expired, stranger] = [2999, 2000, 2999].map(self_signed);
         let (authorities, mut roots) = (vec![trusted.clone(), expired.clone()], RootCertStore::empty());
         roots.add_parsable_certificates(authorities.clone());
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), default_provider().into());
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider().into());
         let verifier = OrSelfSigned { verifier: verifier.build().unwrap(), authorities };
         for (certificate, name, verdict) in [
             (&trusted, "mine.test", "Ok("),

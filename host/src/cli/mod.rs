@@ -100,8 +100,7 @@ impl Command {
 pub fn main() -> ExitCode {
     let command = Command::parse();
     // Fails only when a provider is already installed.
-    #[expect(deprecated, reason = "the post-quantum provider needs a C toolchain and minutes more to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crate::tls::provider().install_default();
     crate::runtime::raise_open_file_limit();
     let threads = if let Command::Run(args) = &command { args.threads } else { NonZero::<usize>::MIN };
     let result = crate::runtime::start(threads).map_err(Into::into).and_then(|runtime| {

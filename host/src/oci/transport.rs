@@ -47,7 +47,8 @@ impl Transport {
     }
 
     fn tls(&self) -> Result<ClientConfig> {
-        let (authorities, builder) = (self.authorities()?, ClientConfig::builder());
+        let (authorities, builder) = (self.authorities()?, ClientConfig::builder_with_provider(tls::provider().into()));
+        let builder = builder.with_safe_default_protocol_versions()?;
         let verifier = Verifier::new_with_extra_roots(authorities.clone(), builder.crypto_provider().clone());
         let verifier = tls::OrSelfSigned { verifier: Arc::new(verifier.context("cannot set up TLS")?), authorities };
         Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())

@@ -56,7 +56,8 @@ fn trusting(config: &Config) -> Result<ClientConfig> {
     if let (Some(roots), None, false) = (&config.root_cert, &config.root_cert_file, config.accept_invalid_certs) {
         let (authorities, mut store) = (roots.iter().cloned().map(Into::into).collect(), RootCertStore::empty());
         store.add_parsable_certificates(Vec::clone(&authorities));
-        let verifier = WebPkiServerVerifier::builder(store.into()).build().context("certificate-authority")?;
+        let verifier = WebPkiServerVerifier::builder_with_provider(store.into(), tls.crypto_provider().clone());
+        let verifier = verifier.build().context("certificate-authority")?;
         tls.dangerous().set_certificate_verifier(Arc::new(tls::OrSelfSigned { verifier, authorities }));
     }
     Ok(tls)
