@@ -59,7 +59,8 @@ demo: wasm-target tools
 	RUST_LOG=$${RUST_LOG:-warn} $(WINDLASS) dev --plugins $(TARGET)/demo/plugins --node-sim $(TARGET)/demo/node-sim.wasm \
 	  --admin-addr 127.0.0.1:0 -- plugins/myapp/demo.sh
 
-dist: guests packed-host
+dist: wasm-target packed-host
+	cargo build --locked $(addprefix -p ,$(PLUGINS)) $(AS_GUEST)
 	rm -rf dist
 	$(call install-plugins,$(filter-out $(CONTROL_PLANE_PLUGINS),$(PLUGINS)),dist/plugins)
 	$(call install-plugins,$(CONTROL_PLANE_PLUGINS),dist/plugins/control-plane)

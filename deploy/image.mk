@@ -1,6 +1,6 @@
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-# `shipped` adds link-time optimisation.
-PROFILE ?= release
+# `shipped` optimises everything, at link time too.
+PROFILE ?= dist
 PACKED := $(or $(WINDLASS_BIN),$(TARGET)/$(PROFILE)/windlass)
 IMAGE := dist/windlass-image.tar
 CA_ROOTS := $(TARGET)/ca-roots/certifi/cacert.pem
