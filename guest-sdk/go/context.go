@@ -49,7 +49,7 @@ func (ctx *Context) RejectedWrites() ([]*RejectedWrite, error) {
 	return parseAll[RejectedWrite](ctx.host.RejectedWrites(), nil)
 }
 
-// HTTPRequest is a request to an origin that the operator granted. The method defaults to GET.
+// HTTPRequest is a request to an origin that the operator granted, or to a child. The method defaults to GET.
 type HTTPRequest struct {
 	Method, URL string
 	Headers     map[string]string

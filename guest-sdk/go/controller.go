@@ -37,7 +37,7 @@ type Handler[P any] func(ctx *Context, parent *P) (*Response, error)
 type Controller[P any] struct {
 	// Name is a DNS label. It is stored on children, so keep it across versions.
 	Name string
-	// Parent is the kind to reconcile. If it came from [CustomResource], the plugin installs its CRD.
+	// Parent is the kind to reconcile. If it came from [CustomResource] or [FromMarkers], the plugin installs its CRD.
 	Parent Kind[P]
 	// A parent matches all the selectors that are given.
 	LabelSelector, AnnotationSelector *LabelSelector

@@ -23,6 +23,8 @@ type CRD struct {
 	// Columns are shown by kubectl get, followed by Age.
 	Columns []Column
 	Scale   *Scale
+	// Rules are checked by the API server.
+	Rules []Rule
 }
 
 // Column is a column of kubectl get. The type is string, integer, number, boolean or date.
@@ -60,9 +62,13 @@ func (crd CRD) definition(spec, status Map) Map {
 	singular := strings.ToLower(crd.Kind)
 	plural := cmp.Or(crd.Plural, pluralOf(singular))
 	names, subresources, scope := Map{"kind": crd.Kind, "singular": singular, "plural": plural}, Map{"status": Map{}}, "Namespaced"
+	schema := rootSchema(spec, status)
+	for _, rule := range crd.Rules {
+		rule.addTo(schema)
+	}
 	version := Map{
 		"name": versionName, "served": true, "storage": true,
-		"subresources": subresources, "schema": Map{"openAPIV3Schema": rootSchema(spec, status)},
+		"subresources": subresources, "schema": Map{"openAPIV3Schema": schema},
 	}
 	if len(crd.ShortNames) > 0 {
 		names["shortNames"] = crd.ShortNames

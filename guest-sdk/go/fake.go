@@ -22,6 +22,11 @@ type Fake struct {
 	Now               time.Time
 	// HTTP answers [Context.Fetch].
 	HTTP func(HTTPRequest) (*HTTPResponse, error)
+	// Version and Kinds answer discovery. The default is version 1.34 with no kinds.
+	Version Version
+	Kinds   []ServedKind
+	// Packed holds files by path, in place of the project's packed folder.
+	Packed map[string]string
 }
 
 // Output is the response that the host would get. Objects and bodies in it are of type [Map].
@@ -48,6 +53,7 @@ func (o Output) Child(kind, name string) Map {
 
 // Manifest returns what the plugin describes for this config.
 func (f Fake) Manifest(plugin Source) (Map, error) {
+	defer usePacked(f.Packed)()
 	manifest, problem := guest{plugin}.Describe(f.config())
 	if problem != nil {
 		return nil, Stalled(problem.Reason, problem.Message)
@@ -57,6 +63,7 @@ func (f Fake) Manifest(plugin Source) (Map, error) {
 
 // Run makes one pass of a controller over a parent. As in the host, an undeclared kind cannot be read.
 func (f Fake) Run(plugin Source, controller string, parent any) Output {
+	defer usePacked(f.Packed)()
 	request := wire.Request{Controller: controller, Phase: uint32(f.Phase), Parent: encode(parent), Config: f.config()}
 	if !f.Now.IsZero() {
 		request.NowMs = f.Now.UnixMilli()
@@ -95,7 +102,12 @@ func outputOf(response wire.Response) Output {
 		output.Children = []Child{}
 	}
 	for _, child := range response.Children {
-		output.Children = append(output.Children, Child{mapOf(child.Object), updates[child.Update], child.Wave, child.Retain, child.Yielded})
+		var options childOptions
+		_ = decode(child.Options, &options)
+		output.Children = append(output.Children, Child{
+			mapOf(child.Object), updates[child.Update], child.Wave, child.Retain, child.Yielded,
+			options.RunOnce, options.DuringTeardown, options.KeepNulls, options.Guards, options.Rolling,
+		})
 	}
 	for _, write := range response.Writes {
 		// The parent's target is empty, and stays nil.

@@ -4,9 +4,33 @@ import (
 	"context"
 	"log/slog"
 	"strings"
+	"syscall"
 
 	"windlass.dev/windlass/internal/abi"
+	"windlass.dev/windlass/internal/wire"
 )
+
+const native = false
+
+// The imports of contract 1.1.0 are reached through functions only. The linker keeps every exported method
+// of a program that uses text/template, and a plugin must not import what it does not call.
+
+func serverVersion(*Context) (string, *wire.Problem) { return abi.ServerVersion() }
+
+func servedKinds(_ *Context, apiVersion string) ([]string, *wire.Problem) {
+	return abi.Kinds(apiVersion)
+}
+
+func renew(request renewal) (string, *wire.Problem) { return abi.Renew(encode(request)) }
+
+func packedPaths() []string { return abi.PackedPaths() }
+
+func readPacked(path string) ([]byte, bool) { return abi.ReadPacked(path) }
+
+func usePacked(map[string]string) (restore func()) { return func() {} }
+
+// randomize draws on the source of crypto/rand, a package whose set-up would slow every plugin's start.
+func randomize(bytes []byte) error { return syscall.RandomGet(bytes) }
 
 func export(plugin Source) { abi.Guest = guest{plugin} }
 

@@ -27,8 +27,10 @@ type Plugin struct {
 	Config any
 	// HTTP lists the origins, such as "https://example.com", that [Context.Fetch] calls.
 	HTTP []string
-	// CRDs are installed besides those of the controllers' parents: kinds from [CustomResource],
-	// or whole CustomResourceDefinitions.
+	// ChildHTTP asks to call the parent's own Services and Pods with [Context.Fetch].
+	ChildHTTP bool
+	// CRDs are installed besides those of the controllers' parents: kinds from [CustomResource]
+	// or [FromMarkers], or whole CustomResourceDefinitions.
 	CRDs        []any
 	Controllers Controllers
 }
@@ -64,6 +66,10 @@ func (p Plugin) manifest() Map {
 	manifest := Map{"name": p.Name, "version": p.Version}
 	crds, controllers := []any{}, []declaration{}
 	addCRD := func(crd any) {
+		// In a native test, a kind from FromMarkers has none.
+		if definition, ok := crd.(Map); ok && definition == nil {
+			return
+		}
 		if !slices.ContainsFunc(crds, func(other any) bool { return reflect.DeepEqual(crd, other) }) {
 			crds = append(crds, crd)
 		}
@@ -90,6 +96,9 @@ func (p Plugin) manifest() Map {
 	}
 	if len(p.HTTP) > 0 {
 		manifest["http"] = p.HTTP
+	}
+	if p.ChildHTTP {
+		manifest["childHttp"] = true
 	}
 	return manifest
 }

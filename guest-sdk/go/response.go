@@ -136,6 +136,44 @@ type Child struct {
 	Retain bool
 	// Yielded lists JSON pointers that are set at creation and then left to others, such as an autoscaler.
 	Yielded []string
+
+	// RunOnce runs a named Job or Pod once for each content. After it is cleaned up, [Kind.Children]
+	// returns a stand-in that has its status and no spec.
+	RunOnce bool
+	// DuringTeardown lets it be created while the parent is being deleted, which then waits until it is healthy.
+	DuringTeardown bool
+	// KeepNulls stores the nulls in a custom resource.
+	KeepNulls bool
+	// Guards lists the children, as "KIND/NAME" or "KIND", that depend on this generated Secret.
+	// They are created after it, and it is not made anew while one of them exists.
+	Guards []string
+	// Rolling puts it in a group whose children change a few at a time, in list order.
+	Rolling Rolling
+}
+
+// Rolling is a group of children that change a few at a time.
+type Rolling struct {
+	Group string `json:"group"`
+	// MaxUnavailable is how many change at once. The default is 1.
+	MaxUnavailable int `json:"maxUnavailable"`
+}
+
+type childOptions struct {
+	RunOnce        bool     `json:"runOnce,omitempty"`
+	DuringTeardown bool     `json:"duringTeardown,omitempty"`
+	KeepNulls      bool     `json:"keepNulls,omitempty"`
+	Guards         []string `json:"guards,omitempty"`
+	Rolling        Rolling  `json:"rolling,omitzero"`
+}
+
+// options is empty when none is set.
+func (c Child) options() string {
+	if c.Rolling != (Rolling{}) {
+		c.Rolling.MaxUnavailable = cmp.Or(c.Rolling.MaxUnavailable, 1)
+	} else if !c.RunOnce && !c.DuringTeardown && !c.KeepNulls && len(c.Guards) == 0 {
+		return ""
+	}
+	return encode(childOptions{c.RunOnce, c.DuringTeardown, c.KeepNulls, c.Guards, c.Rolling})
 }
 
 // Keep is an observed child that stays as it is.
@@ -229,7 +267,7 @@ func (r *Response) lower(childKinds []access) (lowered wire.Response) {
 		}
 		lowered.Children[i] = wire.Child{
 			Object: encode(withTypeMeta(child.Object, childKinds)), Update: ordinal(updates, cmp.Or(child.Update, UpdateApply)),
-			Wave: child.Wave, Retain: child.Retain, Yielded: child.Yielded,
+			Wave: child.Wave, Retain: child.Retain, Yielded: child.Yielded, Options: child.options(),
 		}
 	}
 	if status := encode(r.status); status != "null" {

@@ -1,6 +1,6 @@
 //go:build wasip1
 
-// Package abi speaks the component model's canonical ABI for windlass:plugin@1.0.0. A released
+// Package abi speaks the component model's canonical ABI for windlass:plugin. A released
 // contract never changes, and every value in this one is a run of 32-bit words.
 package abi
 

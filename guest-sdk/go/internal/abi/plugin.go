@@ -53,7 +53,7 @@ func lowerProblem(r record, problem wire.Problem) record {
 
 func lowerChild(r record, child wire.Child) record {
 	r = r.text(child.Object).word(child.Update).word(uint32(child.Wave)).flag(child.Retain)
-	return list(r, child.Yielded, record.text).optionalText("")
+	return list(r, child.Yielded, record.text).optionalText(child.Options)
 }
 
 func lowerWrite(r record, write wire.Write) record {
@@ -100,9 +100,13 @@ func Log(level uint32, message string) { logEmit(level, valid(message)) }
 func liftAnswer() ([]string, *wire.Problem) {
 	defer release()
 	if tag(0) != 0 {
-		return nil, &wire.Problem{Reason: liftString(result.words[1:]), Message: liftString(result.words[3:])}
+		return nil, liftProblem()
 	}
 	return liftStrings(result.words[1:], 1), nil
+}
+
+func liftProblem() *wire.Problem {
+	return &wire.Problem{Reason: liftString(result.words[1:]), Message: liftString(result.words[3:])}
 }
 
 // tag is the discriminant at a word of the result. The rest of that word is padding.

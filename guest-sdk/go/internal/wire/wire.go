@@ -30,6 +30,7 @@ type Child struct {
 	Wave    int32
 	Retain  bool
 	Yielded []string
+	Options string
 }
 
 // Write is a write to something that is not a child.
