@@ -1,35 +1,42 @@
 // `windlass build` runs this in a project: node build.mjs WIT_FOLDER OUTPUT
 import { componentize } from "componentize-qjs";
-import { build } from "esbuild";
+import { formatMessages } from "esbuild";
 import { writeFile } from "node:fs/promises";
+import { isBuiltin } from "node:module";
 import { join } from "node:path";
 import process from "node:process";
-import { fileURLToPath, URL } from "node:url";
+import { bundle } from "./src/bundle/index.mjs";
+import { nodeModulesAdvice } from "./src/bundle/node-modules.mjs";
 
-const [wit, output] = process.argv.slice(2);
-const guest = JSON.stringify(fileURLToPath(new URL("src/guest/index.ts", import.meta.url)));
+const [wit = "", output = ""] = process.argv.slice(2);
+
+/**
+ * @param {"error" | "warning"} kind
+ * @param {import("esbuild").Message[]} messages
+ */
+async function report(kind, messages) {
+  // esbuild's own advice is to change its options, which an author cannot do.
+  const advised = messages.map((message) => {
+    const missing = /^Could not resolve "(.*)"$/.exec(message.text)?.[1] ?? "";
+    return isBuiltin(missing) ? { ...message, notes: [{ text: nodeModulesAdvice }] } : message;
+  });
+  process.stderr.write((await formatMessages(advised, { kind, color: process.stderr.isTTY })).join(""));
+}
+
+/** @param {Error & { errors?: import("esbuild").Message[] }} error */
+async function fail(error) {
+  if (error.errors) await report("error", error.errors);
+  else process.stderr.write(`${error.message}\n`);
+  return process.exit(1);
+}
 
 // QuickJS has no source of randomness, so the SDK asks the host for it.
 const world = "world typescript { include http-plugin; import wasi:random/random@0.2.12; }";
 await writeFile(join(wit, "typescript.wit"), world);
 
-const bundle = await build({
-  stdin: {
-    contents: `import { serve } from ${guest}; import plugin from "./src/plugin"; export const reconciler = serve(plugin);`,
-    resolveDir: process.cwd(),
-  },
-  bundle: true,
-  write: false,
-  format: "esm",
-  platform: "neutral",
-  mainFields: ["module", "main"],
-  target: "es2023",
-  external: ["wasi:*", "windlass:*"],
-}).catch(() => process.exit(1)); // esbuild has printed the errors.
-
-const jsSource = bundle.outputFiles[0].text;
-const { component } = await componentize({ witPath: wit, world: "typescript", jsSource, sync: true }).catch((error) => {
-  process.stderr.write(`${error.message}\n`);
-  process.exit(1);
-});
+const { script, warnings } = await bundle(process.cwd()).catch(fail);
+await report("warning", warnings);
+const { component } = await componentize({ witPath: wit, world: "typescript", jsSource: script, sync: true }).catch(
+  fail,
+);
 await writeFile(output, component);

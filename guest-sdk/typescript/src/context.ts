@@ -1,5 +1,8 @@
 import { parse } from "./json.js";
 import type { Kind, LabelSelector, Resource, Verb } from "./kind.js";
+import type { Packed } from "./packed.js";
+import { authority, certificate, password } from "./secrets.js";
+import type { Certificate, CertificateOptions, Password, Renewal, SecretData } from "./secrets.js";
 
 export type Phase = "active" | "deleting" | "detached" | "uninstalling";
 
@@ -41,6 +44,20 @@ export interface HttpResponse {
   json(): unknown;
 }
 
+export interface ServerVersion {
+  major: number;
+  minor: number;
+  /** Such as `v1.34.1-gke.100`. */
+  gitVersion: string;
+}
+
+export interface ServedKind {
+  apiVersion: string;
+  kind: string;
+  plural: string;
+  namespaced: boolean;
+}
+
 export type Lookup = Query & { apiVersion: string; kind: string };
 
 /** The host, or a test's stand-in for it. */
@@ -49,6 +66,11 @@ export interface Host {
   read(query: Lookup): unknown[];
   rejectedWrites(): unknown[];
   fetch(request: HttpRequest): Omit<HttpResponse, "json">;
+  serverVersion(): ServerVersion;
+  /** An empty `apiVersion` is all of them. */
+  kinds(apiVersion: string): ServedKind[];
+  renew(request: Renewal): SecretData;
+  packed: Packed;
 }
 
 /** The cluster, the config and the time, for one call. A read that the host refuses throws `Retry`. */
@@ -59,12 +81,14 @@ export class Context<Config = unknown> {
   readonly phase: Phase;
   /** It stands still for the whole call, as does `Date.now()`. */
   readonly now: Date;
+  readonly packed: Packed;
 
   constructor(host: Host, config: Config, phase: Phase, now: Date) {
     this.#host = host;
     this.config = config;
     this.phase = phase;
     this.now = now;
+    this.packed = host.packed;
   }
 
   /** This parent's children of one kind, terminating ones included, by namespace and name. */
@@ -94,7 +118,44 @@ export class Context<Config = unknown> {
     return this.#host.rejectedWrites() as RejectedWrite[];
   }
 
-  /** One request to a granted origin, following no redirect. Any status is a response; a failure throws `Retry`. */
+  /** The parent runs again when it changes. */
+  serverVersion(): ServerVersion {
+    return this.#host.serverVersion();
+  }
+
+  /** The kinds that the cluster serves: all, or those of one `apiVersion`. The parent runs again when they change. */
+  kinds(apiVersion = ""): ServedKind[] {
+    return this.#host.kinds(apiVersion);
+  }
+
+  serves(apiVersion: string, kind: string): boolean {
+    return this.kinds(apiVersion).some((served) => served.apiVersion === apiVersion && served.kind === kind);
+  }
+
+  /** The password in this Secret child, or a new one. `guards` names, as `KIND/NAME` or `KIND`, what depends on it. */
+  password(secretName: string, guards: readonly string[]): Password {
+    return password(this.#host, secretName, guards);
+  }
+
+  /** A certificate authority in this Secret child, renewed before it expires. It lasts 3650 days by default. */
+  authority(secretName: string, guards: readonly string[], options?: CertificateOptions): Certificate {
+    return authority(this.#host, secretName, guards, options);
+  }
+
+  /** A certificate for DNS names and IP addresses in this Secret child, likewise. It lasts 90 days by default. */
+  certificate(
+    secretName: string,
+    authority: Certificate,
+    names: readonly string[],
+    options?: CertificateOptions,
+  ): Certificate {
+    return certificate(this.#host, secretName, authority, names, options);
+  }
+
+  /**
+   * One request to a granted origin or, with `childHttp`, to a child. It follows no redirect.
+   * Any status is a response; a failure throws `Retry`.
+   */
   fetch(url: string, options: Partial<Omit<HttpRequest, "url">> = {}): HttpResponse {
     const { method = "GET", headers = {}, body = "" } = options;
     const response = this.#host.fetch({ url, method: method.toUpperCase(), headers, body });

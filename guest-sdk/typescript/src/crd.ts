@@ -1,6 +1,12 @@
 import type { Int64 } from "./json.js";
 import type { Kind } from "./kind.js";
 
+/** A CEL rule that the API server checks, such as `self.min <= self.max`. */
+export interface Rule {
+  rule: string;
+  message: string;
+}
+
 /** An OpenAPI v3 schema, as a CRD takes it. */
 export interface Schema {
   type?: "object" | "array" | "string" | "integer" | "number" | "boolean";
@@ -8,6 +14,8 @@ export interface Schema {
   required?: readonly string[];
   items?: Schema;
   additionalProperties?: Schema;
+  /** They join its `x-kubernetes-validations`. */
+  rules?: readonly Rule[];
   [keyword: string]: unknown;
 }
 
@@ -54,6 +62,8 @@ export interface CustomResourceOptions<Spec, Status> {
   spec: Spec;
   /** The schema of the plugin's own status fields. */
   status?: Status;
+  /** Rules on the whole object. */
+  rules?: readonly Rule[];
   /** The name in URLs, where the regular English plural is wrong. */
   plural?: string;
   shortNames?: string[];
@@ -83,7 +93,7 @@ export function customResource<const Spec extends Schema, const Status extends S
     served: true,
     storage: true,
     subresources: { status: {}, scale },
-    schema: { openAPIV3Schema: rootSchema(options.spec, options.status) },
+    schema: { openAPIV3Schema: withValidations(rootSchema(options)) },
     additionalPrinterColumns: columns.length > 0 ? columns : undefined,
   };
   const scope = options.clusterScoped ? "Cluster" : "Namespaced";
@@ -96,13 +106,32 @@ export function customResource<const Spec extends Schema, const Status extends S
   return { apiVersion, kind, crd };
 }
 
-function rootSchema(spec: Schema, status?: Schema): object {
-  const required = spec.required?.length ? ["spec"] : undefined;
-  const properties = {
+function rootSchema({ spec, status, rules }: CustomResourceOptions<Schema, Schema>): Schema {
+  // The server refuses a CRD whose default breaks a rule, as an empty spec well may.
+  const required = spec.required?.length || spec.rules?.length ? ["spec"] : undefined;
+  const ownStatus: Schema = { type: "object", ...status };
+  // The host writes a status before the plugin has returned one, so none of its fields is required.
+  delete ownStatus.required;
+  const properties: Record<string, Schema> = {
     // Defaults apply only inside an object that is there.
     spec: { type: "object", default: required ? undefined : {}, ...spec },
-    // The host writes a status before the plugin has returned one, so none of its fields is required.
-    status: { type: "object", ...status, required: undefined },
+    status: ownStatus,
   };
-  return { type: "object", required, properties };
+  return { type: "object", ...(required && { required }), properties, rules: rules ?? [] };
+}
+
+function withValidations({ rules, ...schema }: Schema): Schema {
+  const key = "x-kubernetes-validations";
+  if (rules?.length) schema[key] = [...((schema[key] ?? []) as unknown[]), ...rules];
+  if (schema.items) schema.items = withValidations(schema.items);
+  if (typeof schema.additionalProperties === "object") {
+    schema.additionalProperties = withValidations(schema.additionalProperties);
+  }
+  if (schema.properties) {
+    const fields = Object.entries<Schema | undefined>(schema.properties);
+    schema.properties = Object.fromEntries(
+      fields.flatMap(([name, field]) => (field ? [[name, withValidations(field)]] : [])),
+    );
+  }
+  return schema;
 }

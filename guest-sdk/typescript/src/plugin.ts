@@ -1,6 +1,7 @@
 import type { Context, Phase } from "./context.js";
 import type { Kind, LabelSelector, Resource } from "./kind.js";
-import { outputOf, Stalled, type Output, type Response } from "./response.js";
+import type { Packed } from "./packed.js";
+import { isPending, outputOf, Stalled, type Output, type Response } from "./response.js";
 
 type StatusOf<T> = T extends { status?: infer Status }
   ? unknown extends Status
@@ -10,6 +11,12 @@ type StatusOf<T> = T extends { status?: infer Status }
 
 /** Says what a parent should have. An exception leaves children and status as they are. */
 export type Handler<T, Config> = (parent: Resource<T>, context: Context<Config>) => Response<StatusOf<T>>;
+
+/** A handler that may be `async`. */
+export type AsyncHandler<T, Config> = (
+  parent: Resource<T>,
+  context: Context<Config>,
+) => Response<StatusOf<T>> | PromiseLike<Response<StatusOf<T>>>;
 
 interface Declaration {
   /** A DNS label. It is stored on children, so keep it across versions. */
@@ -38,17 +45,17 @@ interface Declaration {
 interface ControllerOptions<T, Config> extends Declaration {
   /** If it came from `customResource`, the plugin installs its CRD. */
   parent: Kind<T>;
-  reconcile: Handler<NoInfer<T>, Config>;
+  reconcile: AsyncHandler<NoInfer<T>, Config>;
   /** Holds a finalizer, and is called for a deleted or detached parent until it is done. */
-  finalize?: Handler<NoInfer<T>, Config>;
+  finalize?: AsyncHandler<NoInfer<T>, Config>;
   /** Handlers of single phases, in place of the default or of `finalize`. */
-  on?: Partial<Record<Phase, Handler<NoInfer<T>, Config>>>;
+  on?: Partial<Record<Phase, AsyncHandler<NoInfer<T>, Config>>>;
 }
 
 /** A controller of any kind, from `controller`. */
 export interface Controller {
   readonly declared: Declaration;
-  readonly run: (parent: unknown, context: Context) => Output;
+  readonly run: (parent: unknown, context: Context) => Output | PromiseLike<Output>;
 }
 
 /** Reconciles parents of one kind. */
@@ -61,7 +68,10 @@ export function controller<T, Config = unknown>(options: ControllerOptions<T, Co
     run(parent, context) {
       const { phase } = context;
       const handler = on?.[phase] ?? hooks[phase];
-      if (handler) return outputOf(handler(parent as Resource<T>, context as Context<Config>));
+      if (handler) {
+        const response = handler(parent as Resource<T>, context as Context<Config>);
+        return isPending(response) ? response.then(outputOf) : outputOf(response);
+      }
       if (phase === "active") throw new Stalled("NoReconcile", "the controller has no reconcile function");
       return outputOf(phase === "detached" || (phase === "deleting" && finalizer) ? { children: [] } : {});
     },
@@ -77,6 +87,8 @@ export interface Plugin {
   configSchema?: object;
   /** Origins, such as `https://example.com`, that `Context.fetch` calls. */
   http?: string[];
+  /** `Context.fetch` calls the parent's own Services and Pods. Needs a grant. */
+  childHttp?: boolean;
   /** Installed besides those of the controllers' parents: kinds from `customResource`, or whole definitions. */
   crds?: object[];
   controllers: Controller[];
@@ -87,17 +99,22 @@ export function plugin(definition: Plugin): Plugin {
   return definition;
 }
 
-export type Source = Plugin | ((config: never) => Plugin);
+export type Source = Plugin | ((config: never, packed: Packed) => Plugin);
 
-function load(source: Source, config: unknown): Plugin {
-  return typeof source === "function" ? source(config as never) : source;
+function load(source: Source, config: unknown, packed: Packed): Plugin {
+  return typeof source === "function" ? source(config as never, packed) : source;
 }
 
-export function describe(source: Source, config: unknown): object {
-  const { controllers, crds = [], ...rest } = load(source, config);
+export function describe(source: Source, config: unknown, packed: Packed): object {
+  const { controllers, crds = [], childHttp, ...rest } = load(source, config, packed);
   const parents = controllers.flatMap(({ declared }) => declared.parent.crd ?? []);
   const definitions = new Set([...parents, ...crds.map((crd) => ("crd" in crd ? crd.crd : crd))]);
-  return { ...rest, crds: [...definitions], controllers: controllers.map(({ declared }) => entryOf(declared)) };
+  return {
+    ...rest,
+    childHttp: childHttp ? true : undefined,
+    crds: [...definitions],
+    controllers: controllers.map(({ declared }) => entryOf(declared)),
+  };
 }
 
 function entryOf(declared: Declaration): object {
@@ -112,8 +129,8 @@ function entryOf(declared: Declaration): object {
   };
 }
 
-export function findController(source: Source, config: unknown, name: string): Controller {
-  const found = load(source, config).controllers.find(({ declared }) => declared.name === name);
+export function findController(source: Source, config: unknown, packed: Packed, name: string): Controller {
+  const found = load(source, config, packed).controllers.find(({ declared }) => declared.name === name);
   if (!found) throw new Stalled("UnknownController", `the plugin has no controller ${name}`);
   return found;
 }

@@ -33,7 +33,21 @@ export class Stalled extends Problem {
 
 export type Update = "apply" | "recreate" | "create-only" | "merge" | "keep";
 
-export interface ChildOptions {
+/** The settings that reach the host as a child's `options`. */
+export interface ExtraOptions {
+  /** A named Job or Pod runs once for each content. Once cleaned up, it is observed as a stand-in with no `spec`. */
+  runOnce?: boolean;
+  /** It may be created while the parent is being deleted, which then waits until it is healthy. */
+  duringTeardown?: boolean;
+  /** The nulls in a custom resource are stored. */
+  keepNulls?: boolean;
+  /** For a generated Secret: the children, as `KIND/NAME` or `KIND`, that are useless with any other. */
+  guards?: readonly string[];
+  /** The children of a group change `maxUnavailable` at a time, in list order. The default is 1. */
+  rolling?: { group: string; maxUnavailable?: number };
+}
+
+export interface ChildOptions extends ExtraOptions {
   /** How it is treated once it exists. The default is `apply`. */
   update?: Update;
   /** It is written once every child of a lower wave is healthy, and deleted before them. */
@@ -51,19 +65,38 @@ export class Child {
   readonly wave: number;
   readonly retain: boolean;
   readonly yielded: string[];
+  /** Those that are set. With none it is absent. */
+  declare readonly options?: ExtraOptions;
 
-  constructor(object: Desired, { update = "apply", wave = 0, retain = false, yielded = [] }: ChildOptions = {}) {
+  constructor(
+    object: Desired,
+    { update = "apply", wave = 0, retain = false, yielded = [], ...extra }: ChildOptions = {},
+  ) {
     this.object = object;
     this.update = update;
     this.wave = wave;
     this.retain = retain;
     this.yielded = yielded;
+    const options = thoseSet(extra);
+    if (Object.keys(options).length > 0) this.options = options;
   }
 }
 
-/** A child with options. Its namespace defaults to the parent's. */
-export function child(object: Desired, options: ChildOptions): Child {
-  return new Child(object, options);
+function thoseSet({ runOnce, duringTeardown, keepNulls, guards, rolling }: ExtraOptions): ExtraOptions {
+  const options: ExtraOptions = {};
+  if (runOnce) options.runOnce = true;
+  if (duringTeardown) options.duringTeardown = true;
+  if (keepNulls) options.keepNulls = true;
+  if (guards?.length) options.guards = guards;
+  if (rolling) options.rolling = { group: rolling.group, maxUnavailable: rolling.maxUnavailable ?? 1 };
+  return options;
+}
+
+/** A child with options. Its namespace defaults to the parent's. A `Child` keeps the options that are not given. */
+export function child(object: Desired | Child, options: ChildOptions): Child {
+  if (!(object instanceof Child)) return new Child(object, options);
+  const { update, wave, retain, yielded } = object;
+  return new Child(object.object, { update, wave, retain, yielded, ...object.options, ...options });
 }
 
 /** An observed child that stays as it is. */
@@ -131,13 +164,14 @@ const responseKeys = ["children", "status", "writes", "events", "outcome", "requ
 
 /** The build does not check types, so the slips that would otherwise pass for "done" are caught here. */
 function check(response: unknown): void {
-  if (response instanceof Promise) throw new TypeError("a handler cannot be async");
   if (typeof response !== "object" || response === null || Array.isArray(response)) {
     throw new TypeError("a handler must return an object such as { children: [...] }");
   }
   const unknown = Object.keys(response).find((key) => !responseKeys.includes(key));
   if (unknown !== undefined) throw new TypeError(`a response has no "${unknown}", only ${responseKeys.join(", ")}`);
-  const { outcome, writes } = response as Response;
+  const { outcome, writes, children, status } = response as Response;
+  if ([status, ...(children ?? [])].some(isPending))
+    throw new TypeError("a child or the status is a promise; await it");
   if (outcome && !(outcome instanceof Problem)) throw new TypeError("outcome must be a Waiting, Retry or Stalled");
   if (writes?.some((write) => "target" in write && !write.target)) {
     throw new TypeError("a write's target is undefined; leave the key out to write to the parent");
@@ -158,6 +192,14 @@ export function outputOf(response: Response<unknown>): Output {
     events,
     requeueAfterMs: delays.length > 0 ? Math.min(...delays) : undefined,
   };
+}
+
+export function isPending<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+  return typeof (value as Partial<PromiseLike<T>> | null | undefined)?.then === "function";
+}
+
+export function neverSettles(): Error {
+  return new Error("the handler's promise never settles; time stands still in a call, so wait with requeueAfterMs");
 }
 
 export function failure(error: unknown): Output {

@@ -1,9 +1,11 @@
 /** A stand-in for the host, for unit tests that run on Node.js. */
 
 import { Context, type Host, type HttpRequest, type Lookup, type Phase, type RejectedWrite } from "./context.js";
+import type { ServedKind, ServerVersion } from "./context.js";
 import type { Desired, Kind, LabelSelector, Resource } from "./kind.js";
+import { Packed } from "./packed.js";
 import { describe, findController, type Controller, type Source } from "./plugin.js";
-import { failure, Retry, type Output } from "./response.js";
+import { failure, isPending, neverSettles, Retry, type Output } from "./response.js";
 import { decode, encode } from "./utf8.js";
 
 export type { Output };
@@ -20,7 +22,22 @@ export interface FakeOptions {
   now?: Date;
   /** Answers `Context.fetch`. */
   http?: (request: HttpRequest) => { status: number; headers?: Record<string, string>; body?: string | Uint8Array };
+  /** The default is 1.34. */
+  version?: Omit<ServerVersion, "gitVersion"> & Partial<ServerVersion>;
+  /** What the cluster serves. */
+  kinds?: ServedKind[];
+  /** The packed files, by path. */
+  packed?: Record<string, string | Uint8Array>;
 }
+
+/** Node.js hashes on other threads, so a promise that is only slow cannot be told from one that is stuck. */
+const patienceMs = 2000;
+
+const placeholders = {
+  "tls.crt": btoa("fake certificate"),
+  "tls.key": btoa("fake key"),
+  "ca.crt": btoa("fake certificate"),
+};
 
 export class Fake {
   readonly #options: FakeOptions;
@@ -31,9 +48,34 @@ export class Fake {
 
   /** One pass of a controller over a parent. As in the host, an undeclared kind cannot be read. */
   run(plugin: Source, controller: string, parent: Desired): Output {
+    const output = this.#start(plugin, controller, parent);
+    if (!isPending(output)) return output;
+    output.then(undefined, () => undefined);
+    return failure(new TypeError("the handler is async, so test it with runAsync"));
+  }
+
+  /** Like `run`, for a handler that may be `async`. */
+  async runAsync(plugin: Source, controller: string, parent: Desired): Promise<Output> {
+    const output = this.#start(plugin, controller, parent);
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const stuck = new Promise<never>((_, reject) => {
+      timer = setTimeout(() => {
+        reject(neverSettles());
+      }, patienceMs);
+    });
+    try {
+      return await Promise.race([output, stuck]);
+    } catch (error) {
+      return failure(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #start(plugin: Source, controller: string, parent: Desired): Output | PromiseLike<Output> {
     const { config = {}, phase = "active", now = new Date(0) } = this.#options;
     try {
-      const found = findController(plugin, config, controller);
+      const found = findController(plugin, config, fakePacked(this.#options), controller);
       const host = fakeHost(this.#options, found, (parent as Partial<Resource>).metadata?.namespace);
       return found.run(parent, new Context(host, config, phase, now));
     } catch (error) {
@@ -43,8 +85,15 @@ export class Fake {
 
   /** What the plugin describes for this config. */
   manifest(plugin: Source): unknown {
-    return JSON.parse(JSON.stringify(describe(plugin, this.#options.config ?? {})));
+    return JSON.parse(JSON.stringify(describe(plugin, this.#options.config ?? {}, fakePacked(this.#options))));
   }
+}
+
+const bytesOf = (content: string | Uint8Array) => (typeof content === "string" ? encode(content) : content);
+
+function fakePacked({ packed = {} }: FakeOptions): Packed {
+  const files = new Map(Object.entries(packed).map(([path, content]) => [path, bytesOf(content)]));
+  return new Packed({ paths: () => [...files.keys()].sort(), read: (path) => files.get(path) });
 }
 
 function fakeHost(options: FakeOptions, { declared }: Controller, parentNamespace: string | undefined): Host {
@@ -73,9 +122,20 @@ function fakeHost(options: FakeOptions, { declared }: Controller, parentNamespac
     fetch(request) {
       if (!options.http) throw new Retry("HttpFailed", "HTTP-request-denied");
       const { status, headers = {}, body = "" } = options.http(request);
-      const bytes = typeof body === "string" ? encode(body) : body;
+      const bytes = bytesOf(body);
       return { status, headers, body: bytes, text: () => decode(bytes) };
     },
+    serverVersion() {
+      const {
+        major,
+        minor,
+        gitVersion = `v${[major, minor, 0].join(".")}`,
+      } = options.version ?? { major: 1, minor: 34 };
+      return { major, minor, gitVersion };
+    },
+    kinds: (apiVersion) => (options.kinds ?? []).filter((served) => !apiVersion || served.apiVersion === apiVersion),
+    renew: ({ current }) => current ?? { ...placeholders },
+    packed: fakePacked(options),
   };
 }
 

@@ -2,16 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { controller, customResource, Int64, kind, readyColumn, Waiting, type Query } from "../src/index.js";
 import { Fake } from "../src/testing.js";
-
-type Options = Parameters<typeof controller<Record<string, unknown>>>[0];
+import { parent, pluginOf } from "./support.js";
 
 const pods = kind("v1", "Pod");
-const parent = { metadata: { name: "a", namespace: "here" } };
-
-function pluginOf(reconcile: Options["reconcile"], options?: Partial<Options>) {
-  const only = controller({ name: "test", parent: kind("v1", "Service"), reconcile, ...options });
-  return { name: "test", version: "1", controllers: [only] };
-}
 
 test("unhandled phases get the contract's defaults", () => {
   const expected = [

@@ -8,10 +8,11 @@ interface Config {
   group?: string;
   origin?: string;
   writes?: boolean;
+  additions?: boolean;
 }
 
 interface Args {
-  children?: (ChildOptions & { object: Desired })[];
+  children?: (ChildOptions & { object: Desired; options?: ChildOptions })[];
   keep?: boolean;
   kind?: string;
   labels?: Record<string, string>;
@@ -22,6 +23,9 @@ interface Args {
   thrown?: boolean;
   method: string;
   path: string;
+  apiVersion: string;
+  url: string;
+  service?: Desired;
 }
 
 const anyObject = { type: "object", "x-kubernetes-preserve-unknown-fields": true } as const;
@@ -33,15 +37,23 @@ const spec = {
     args: { ...anyObject, default: {} },
   },
   required: ["case"],
+  rules: [{ rule: "self.case != 'forbidden'", message: "that case is forbidden" }],
 } as const;
 
 type Probe = Resource<{ spec: FromSchema<typeof spec> }>;
 type Answer = Response<{ result: Record<string, unknown> }>;
 
 const configMaps = kind<{ data?: Record<string, string> }>("v1", "ConfigMap");
+const [secrets, services] = [kind("v1", "Secret"), kind("v1", "Service")];
 const names = (objects: Resource[]) => objects.map((object) => object.metadata.name);
 
-function reconcile(probe: Probe, context: Context<Config>): Answer {
+async function library(text: string, url: string): Promise<Answer> {
+  const digest = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(text));
+  const sha256 = Array.from(new Uint8Array(digest), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return { status: { result: { sha256, host: new URL(url).host } } };
+}
+
+function reconcile(probe: Probe, context: Context<Config>): Answer | Promise<Answer> {
   const { name, namespace } = probe.metadata;
   const { text, number } = probe.spec;
   const args = probe.spec.args as unknown as Args;
@@ -54,7 +66,9 @@ function reconcile(probe: Probe, context: Context<Config>): Answer {
     }
     case "children": {
       const observed = context.children(configMaps);
-      const listed = (args.children ?? []).map(({ object, ...options }) => child(object, options));
+      const listed = (args.children ?? []).map(({ object, options, ...rest }) =>
+        child(object, { ...rest, ...options }),
+      );
       const rejected = context.rejectedWrites().map((write) => `${write.name}:${write.reason}`);
       const children = [...listed, ...(args.keep ? observed.map(keep) : [])];
       return { children, status: { result: { observed: names(observed), rejected } } };
@@ -108,6 +122,36 @@ function reconcile(probe: Probe, context: Context<Config>): Answer {
       });
       return { children, status: { result: { count: children.length } } };
     }
+    case "discover": {
+      const serves = context.serves(args.apiVersion, args.kind ?? "");
+      const pods = context.kinds().find(({ apiVersion, kind }) => apiVersion === "v1" && kind === "Pod");
+      const hasPods = pods?.plural === "pods" && pods.namespaced;
+      return { status: { result: { ...context.serverVersion(), serves, hasPods } } };
+    }
+    case "packed": {
+      const { packed } = context;
+      return {
+        status: { result: { paths: packed.paths(), bytes: packed.bytes(text)?.length, text: packed.text(text) } },
+      };
+    }
+    case "secrets": {
+      const password = context.password(`${name}-password`, [`ConfigMap/${name}`]);
+      const authority = context.authority(`${name}-ca`, []);
+      const certificate = context.certificate(`${name}-tls`, authority, [name, "127.0.0.1"]);
+      const children = [password.child, authority.child, certificate.child, ...theChild({ text })];
+      return { children, status: { result: { length: password.value.length, ca: authority.pem } } };
+    }
+    case "call": {
+      const children = args.service ? [args.service] : undefined;
+      try {
+        const response = context.fetch(args.url);
+        return { children, status: { result: { status: response.status, body: response.text() } } };
+      } catch (error) {
+        return { children, status: { result: { error: String(error) } } };
+      }
+    }
+    case "library":
+      return library(text, args.url);
     default:
       throw new Error(text);
   }
@@ -118,7 +162,7 @@ function finalize({ metadata }: Probe, context: Context<Config>): Answer {
   return { children: [] };
 }
 
-export default ({ group = "conformance.example.com", origin, writes }: Config) => {
+export default ({ group = "conformance.example.com", origin, writes, additions = false }: Config) => {
   function common(kind: string) {
     const status = { properties: { result: anyObject } };
     const parent = customResource({ apiVersion: `${group}/v1`, kind, spec, status });
@@ -126,7 +170,7 @@ export default ({ group = "conformance.example.com", origin, writes }: Config) =
       name: kind.toLowerCase(),
       parent,
       labelSelector: { matchExpressions: [{ key: "detached", operator: "DoesNotExist" as const }] },
-      children: [configMaps],
+      children: additions ? [configMaps, secrets, services] : [configMaps],
       reads: [configMaps],
       writes: [
         { ...parent, verbs: ["apply"] satisfies Verb[] },
@@ -136,12 +180,16 @@ export default ({ group = "conformance.example.com", origin, writes }: Config) =
     };
   }
   if (!group.includes(".")) throw new Stalled("BadGroup", "a group needs a dot");
-  const string = { type: "string" };
+  const [string, boolean] = [{ type: "string" }, { type: "boolean" }];
   return plugin({
     name: "conformance",
     version: "0.1.0",
-    configSchema: { type: "object", properties: { group: string, origin: string, writes: { type: "boolean" } } },
+    configSchema: {
+      type: "object",
+      properties: { group: string, origin: string, writes: boolean, additions: boolean },
+    },
     http: origin ? [origin] : [],
+    childHttp: additions,
     controllers: [controller({ ...common("Probe"), finalize }), controller(common("Plain"))],
   });
 };

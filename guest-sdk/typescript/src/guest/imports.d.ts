@@ -13,6 +13,20 @@ declare module "windlass:plugin/log@1.0.0" {
   export function emit(level: "debug" | "info" | "warn" | "error", message: string): void;
 }
 
+declare module "windlass:plugin/discovery@1.1.0" {
+  export function serverVersion(): string;
+  export function kinds(apiVersion: string): string[];
+}
+
+declare module "windlass:plugin/packed@1.1.0" {
+  export function paths(): string[];
+  export function read(path: string): Uint8Array | null;
+}
+
+declare module "windlass:plugin/certificates@1.1.0" {
+  export function renew(request: string): string;
+}
+
 declare module "wasi:random/random@0.2.12" {
   export function getRandomBytes(length: bigint): Uint8Array;
   export function getRandomU64(): bigint;

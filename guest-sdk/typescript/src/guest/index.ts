@@ -1,12 +1,12 @@
 // The component's entry point: the contract's values in and out.
 
-import cluster from "windlass:plugin/cluster@1.0.0";
-import { Context, type Host, type Phase } from "../context.js";
+import { Context, type Phase } from "../context.js";
 import { parse } from "../json.js";
 import { describe, findController, type Source } from "../plugin.js";
-import { failure, Retry, type Output } from "../response.js";
+import { failure, isPending, type Output } from "../response.js";
 import { beginCall } from "./globals.js";
-import { fetch } from "./http.js";
+import { host } from "./host.js";
+import { settle } from "./jobs.js";
 
 interface Request {
   controller: string;
@@ -21,7 +21,7 @@ export function serve(plugin: Source) {
     describe(config: string): string {
       beginCall();
       try {
-        return JSON.stringify(describe(plugin, parse(config)));
+        return JSON.stringify(describe(plugin, parse(config), host.packed));
       } catch (error) {
         throw Object.assign(new Error(), { payload: problemOf(failure(error)) });
       }
@@ -30,28 +30,14 @@ export function serve(plugin: Source) {
       beginCall();
       try {
         const context = new Context(host, parse(request.config), request.phase, new Date(Number(request.nowMs)));
-        return lower(findController(plugin, context.config, request.controller).run(parse(request.parent), context));
+        const controller = findController(plugin, context.config, host.packed, request.controller);
+        const output = controller.run(parse(request.parent), context);
+        return lower(isPending(output) ? settle(output) : output);
       } catch (error) {
         return lower(failure(error));
       }
     },
   };
-}
-
-const host: Host = {
-  children: (apiVersion, kind) => ask(() => cluster.children(apiVersion, kind)),
-  read: (query) => ask(() => cluster.read(JSON.stringify(query))),
-  rejectedWrites: () => ask(() => cluster.rejectedWrites()),
-  fetch,
-};
-
-function ask(call: () => string[]): unknown[] {
-  try {
-    return call().map(parse);
-  } catch (error) {
-    const { payload } = error as { payload?: { reason: string; message: string } };
-    throw payload ? new Retry(payload.reason, payload.message) : error;
-  }
 }
 
 /** The bindings trap on text that was cut in the middle of a character. */
@@ -65,8 +51,8 @@ function lower(output: Output): object {
   return {
     outcome: { tag: outcome, val: outcome === "done" ? undefined : problemOf(output) },
     children:
-      children?.map(({ object, update, wave, retain, yielded }) => {
-        return { object: encode(object) ?? "null", update, wave, retain, yielded, options: null };
+      children?.map(({ object, update, wave, retain, yielded, options }) => {
+        return { object: encode(object) ?? "null", update, wave, retain, yielded, options: encode(options) };
       }) ?? null,
     status: encode(status),
     writes: writes.map(({ verb, target, subresource = null, body = {} }) => {

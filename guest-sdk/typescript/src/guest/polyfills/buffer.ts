@@ -1,0 +1,3 @@
+import { Buffer } from "../node/buffer.js";
+
+Object.assign(globalThis, { Buffer });

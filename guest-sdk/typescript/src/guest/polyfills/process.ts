@@ -1,0 +1,3 @@
+import process from "../node/process.js";
+
+Object.assign(globalThis, { process });
