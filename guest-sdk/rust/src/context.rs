@@ -1,5 +1,6 @@
 //! What a reconcile function can see besides its parent.
 
+use crate::additions::StandIn;
 use crate::query::Lookup;
 use crate::{Empty, Error, Query, Resource, Result, Verb};
 use k8s_openapi::jiff::Timestamp;
@@ -43,11 +44,17 @@ pub(crate) trait Host {
     fn read(&self, lookup: &Lookup) -> Result<Vec<String>>;
     fn rejected_writes(&self) -> Vec<String>;
     fn fill_random(&self, bytes: &mut [u8]);
+
+    fn stand_in(&self) -> Option<&dyn StandIn> {
+        None
+    }
 }
 
 /// The cluster, the operator's config `C`, the time and randomness, for one call.
 pub struct Context<C = Empty> {
     pub(crate) host: Box<dyn Host>,
+    /// As JSON, or empty in a test that has none.
+    pub(crate) parent: String,
     pub(crate) config: C,
     pub(crate) phase: Phase,
     pub(crate) now: Timestamp,
@@ -69,7 +76,8 @@ impl<C> Context<C> {
         self.now
     }
 
-    /// Bytes fit for a password. They differ on every pass, so put them in a create-only child.
+    /// Bytes fit for a key. They differ on every pass, so put them in a create-only child, or use
+    /// [`password`](Self::password).
     pub fn random_bytes<const N: usize>(&self) -> [u8; N] {
         let mut bytes = [0; N];
         self.host.fill_random(&mut bytes);
@@ -108,7 +116,7 @@ impl<C> Context<C> {
     }
 }
 
-fn parse_all<T: DeserializeOwned>(what: &str, documents: Vec<String>) -> Result<Vec<T>> {
+pub(crate) fn parse_all<T: DeserializeOwned>(what: &str, documents: Vec<String>) -> Result<Vec<T>> {
     // serde's message quotes the value, which may be a Secret's.
     let unreadable = |error: serde_json::Error| {
         let message = format!("a {what} does not fit {} at byte {}", std::any::type_name::<T>(), error.column());

@@ -53,6 +53,30 @@ impl Crd {
         self
     }
 
+    /// A CEL rule on the field at this JSON pointer: `""` is the whole object, and `*` the items of a list or map.
+    ///
+    /// Panics if the schema has no such field.
+    pub fn rule(mut self, pointer: &str, rule: &str, message: &str) -> Self {
+        assert!(pointer.is_empty() || pointer.starts_with('/'), "{pointer} is not a JSON pointer, such as /spec");
+        let mut schema = &mut self.version()["schema"]["openAPIV3Schema"];
+        // The server refuses a CRD whose default breaks a rule, as an empty spec may.
+        if pointer == "/spec"
+            && schema["properties"]["spec"].as_object_mut().and_then(|s| s.remove("default")).is_some()
+        {
+            push(&mut schema["required"], "spec".into());
+        }
+        for step in pointer.split('/').skip(1) {
+            let path = match step {
+                "*" if schema["type"] == "array" => "/items".into(),
+                "*" => "/additionalProperties".into(),
+                field => format!("/properties/{field}"),
+            };
+            schema = schema.pointer_mut(&path).unwrap_or_else(|| panic!("the CRD has no field {pointer}"));
+        }
+        push(&mut schema["x-kubernetes-validations"], json!({"rule": rule, "message": message}));
+        self
+    }
+
     /// Changes anything else in the CustomResourceDefinition.
     pub fn edit(mut self, edit: impl FnOnce(&mut Value)) -> Self {
         edit(&mut self.0);

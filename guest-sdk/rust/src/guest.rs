@@ -102,7 +102,7 @@ fn response(response: Response) -> model::Response {
         wave: child.wave,
         retain: child.retain,
         yielded: child.yielded,
-        options: None,
+        options: child.options.as_ref().map(to_json),
     };
     let write = |write: crate::Write| model::ObjectWrite {
         target: write.target,

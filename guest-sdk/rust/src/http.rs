@@ -1,4 +1,5 @@
-//! A blocking HTTP client for the origins that a plugin [declares](crate::Plugin::http) and the operator grants.
+//! A blocking HTTP client for the origins that a plugin [declares](crate::Plugin::http) and the operator grants,
+//! and for a parent's [own Services and Pods](crate::Plugin::child_http).
 //!
 //! ```
 //! use windlass_sdk::http::{self, Request, Response};

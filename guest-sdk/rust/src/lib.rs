@@ -35,25 +35,30 @@
 //! assert_eq!(output.child("ConfigMap", "hi").object["data"]["text"], "hello");
 //! ```
 
+mod additions;
 mod context;
 mod controller;
 mod crd;
+mod discovery;
 mod error;
 pub mod external;
 #[doc(hidden)]
 pub mod guest;
 pub mod http;
 mod kind;
+pub mod packed;
 mod plugin;
 mod query;
 mod resource;
 mod response;
+mod secrets;
 pub mod testing;
 mod write;
 
 pub use context::{Context, Phase, RejectedWrite};
 pub use controller::{Controller, StatusOwner};
 pub use crd::Crd;
+pub use discovery::{ServedKind, ServerVersion};
 pub use error::{Error, OrOutcome, Outcome, Problem, Result};
 pub use k8s_openapi::jiff;
 pub use kind::Kind;
@@ -61,6 +66,7 @@ pub use plugin::Plugin;
 pub use query::Query;
 pub use resource::{Condition, CustomResource, Empty, Object, Resource};
 pub use response::{Child, Event, Response, Update};
+pub use secrets::{Authority, Certificate, Password};
 pub use write::{Verb, Write};
 pub use {k8s_openapi, log, serde_json};
 

@@ -16,6 +16,7 @@ pub struct Plugin<C = Empty> {
     controllers: Vec<Untyped<C>>,
     crds: Vec<fn() -> Value>,
     origins: Vec<String>,
+    child_http: bool,
 }
 
 impl<C> Default for Plugin<C> {
@@ -27,7 +28,7 @@ impl<C> Default for Plugin<C> {
 impl<C> Plugin<C> {
     /// A plugin with no controllers yet.
     pub fn new() -> Self {
-        Self { controllers: Vec::new(), crds: Vec::new(), origins: Vec::new() }
+        Self { controllers: Vec::new(), crds: Vec::new(), origins: Vec::new(), child_http: false }
     }
 
     /// Adds a controller.
@@ -44,6 +45,11 @@ impl<C> Plugin<C> {
             self.origins.push(origin);
         }
         self
+    }
+
+    /// It [calls](crate::http) each parent's own Services and Pods, which the operator must grant.
+    pub fn child_http(self) -> Self {
+        Self { child_http: true, ..self }
     }
 
     /// Installs the CRD of a kind that is no controller's parent.
@@ -97,6 +103,9 @@ pub(crate) fn describe<C: JsonSchema, S>(setup: impl Setup<C, S>, config: &str) 
     if !plugin.origins.is_empty() {
         manifest["http"] = plugin.origins.into();
     }
+    if plugin.child_http {
+        manifest["childHttp"] = true.into();
+    }
     if C::schema_id() != Empty::schema_id() {
         manifest["configSchema"] = schemars::schema_for!(C).to_value();
     }
@@ -122,5 +131,6 @@ pub(crate) fn reconcile<C: DeserializeOwned, S>(setup: impl Setup<C, S>, call: C
         return Ok(controller.default_response(call.phase));
     };
     let config = config.map_or_else(|| parse_config(call.config), Ok)?;
-    handler(call.parent, &Context { host: call.host, config, phase: call.phase, now: call.now })
+    let Call { host, parent, phase, now, .. } = call;
+    handler(parent, &Context { host, parent: parent.into(), config, phase, now })
 }

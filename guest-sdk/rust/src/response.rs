@@ -2,7 +2,7 @@
 
 use crate::{Error, Outcome, Problem, Resource, Write, to_json};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -120,12 +120,14 @@ pub struct Child {
     pub(crate) wave: i32,
     pub(crate) retain: bool,
     pub(crate) yielded: Vec<String>,
+    pub(crate) options: Option<Value>,
 }
 
 impl Child {
     /// A child that is applied in wave 0. Its namespace defaults to the parent's.
     pub fn new(object: impl Serialize) -> Self {
-        Self { object: to_json(&object), update: Update::Apply, wave: 0, retain: false, yielded: Vec::new() }
+        let object = to_json(&object);
+        Self { object, update: Update::Apply, wave: 0, retain: false, yielded: Vec::new(), options: None }
     }
 
     /// An observed child that stays as it is.
@@ -156,6 +158,44 @@ impl Child {
     /// The field at this JSON pointer is set at creation and then left to others, such as an autoscaler.
     pub fn yielded(mut self, pointer: impl Into<String>) -> Self {
         self.yielded.push(pointer.into());
+        self
+    }
+
+    /// A named Job or Pod runs once for each content. Once it is cleaned up, it is observed with a status and no spec.
+    pub fn run_once(self) -> Self {
+        self.option("runOnce", true.into())
+    }
+
+    /// It may be created while the parent is being deleted, and nothing is pruned until it is healthy.
+    pub fn during_teardown(self) -> Self {
+        self.option("duringTeardown", true.into())
+    }
+
+    /// The nulls in a custom resource are stored, and not dropped.
+    pub fn keep_nulls(self) -> Self {
+        self.option("keepNulls", true.into())
+    }
+
+    /// For a generated Secret: these children, each `KIND/NAME` or `KIND`, are created only after it, and it is not
+    /// made anew while one of them exists. The list replaces any earlier one.
+    pub fn guards(mut self, children: &[&str]) -> Self {
+        if !children.is_empty() {
+            return self.option("guards", children.into());
+        }
+        if let Some(Value::Object(options)) = &mut self.options {
+            options.remove("guards");
+        }
+        self.options.take_if(|options| *options == json!({}));
+        self
+    }
+
+    /// The children of a group change this many at a time, in the order in which they are listed.
+    pub fn rolling(self, group: &str, max_unavailable: u32) -> Self {
+        self.option("rolling", json!({"group": group, "maxUnavailable": max_unavailable}))
+    }
+
+    fn option(mut self, key: &str, value: Value) -> Self {
+        self.options.get_or_insert_default()[key] = value;
         self
     }
 }

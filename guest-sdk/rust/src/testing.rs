@@ -1,17 +1,21 @@
 //! Runs reconcile functions in native unit tests, with no host and no cluster.
 
+use crate::additions::StandIn;
 use crate::context::Host;
 use crate::controller::{parse, parse_parent};
 use crate::plugin::{self, Call, Setup};
 use crate::query::Lookup;
 use crate::{Context, Error, Event, Outcome, Phase, RejectedWrite, Response, Result, Update, Verb, to_json};
+use crate::{Problem, ServedKind, ServerVersion};
+use k8s_openapi::ByteString;
 use k8s_openapi::jiff::Timestamp;
 use kube_core::{Selector, SelectorExt};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
@@ -25,6 +29,9 @@ pub struct Fake {
     objects: Vec<Value>,
     rejected: Vec<RejectedWrite>,
     unreadable: Vec<String>,
+    version: (u32, u32),
+    kinds: Vec<ServedKind>,
+    files: BTreeMap<String, Vec<u8>>,
     config: String,
     phase: Phase,
     now: Timestamp,
@@ -38,13 +45,16 @@ impl Default for Fake {
 }
 
 impl Fake {
-    /// An empty cluster, an empty config, the active phase and the start of 1970.
+    /// An empty cluster of version 1.34, an empty config, the active phase and the start of 1970.
     pub fn new() -> Self {
         Self {
             children: Vec::new(),
             objects: Vec::new(),
             rejected: Vec::new(),
             unreadable: Vec::new(),
+            version: (1, 34),
+            kinds: Vec::new(),
+            files: BTreeMap::new(),
             config: "{}".into(),
             phase: Phase::Active,
             now: Timestamp::UNIX_EPOCH,
@@ -70,9 +80,27 @@ impl Fake {
         self
     }
 
-    /// Makes reads and children of this kind fail.
+    /// Makes reads and children of this kind fail, or the discovery of this API version.
     pub fn unreadable(mut self, kind: &str) -> Self {
         self.unreadable.push(kind.into());
+        self
+    }
+
+    /// Sets the API server's version.
+    pub fn server_version(self, major: u32, minor: u32) -> Self {
+        Self { version: (major, minor), ..self }
+    }
+
+    /// Adds a kind that discovery finds. There is none at first.
+    pub fn kind(mut self, api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
+        let [api_version, kind, plural] = [api_version, kind, plural].map(Into::into);
+        self.kinds.push(ServedKind { api_version, kind, plural, namespaced });
+        self
+    }
+
+    /// Adds a [packed](crate::packed) file.
+    pub fn file(mut self, path: &str, contents: impl Into<Vec<u8>>) -> Self {
+        self.files.insert(path.into(), contents.into());
         self
     }
 
@@ -99,7 +127,8 @@ impl Fake {
     /// A context for testing a helper function. Panics if the config does not fit `C`.
     pub fn context<C: DeserializeOwned>(&self) -> Context<C> {
         let config = parse(&self.config, "InvalidConfig").unwrap_or_else(|error| panic!("{error}"));
-        Context { host: Box::new(self.clone()), config, phase: self.phase, now: self.now }
+        self.pack();
+        Context { host: Box::new(self.clone()), parent: String::new(), config, phase: self.phase, now: self.now }
     }
 
     /// Calls one function on a parent, and turns an error into the response that the host would get.
@@ -108,7 +137,10 @@ impl Fake {
         reconcile: impl FnOnce(&P, &Context<C>) -> Result<Response>,
         parent: impl Serialize,
     ) -> Output {
-        Output::new(parse_parent(&to_json(&parent)).and_then(|parent| reconcile(&parent, &self.context())))
+        let json = to_json(&parent);
+        Output::new(
+            parse_parent(&json).and_then(|parent| reconcile(&parent, &Context { parent: json, ..self.context() })),
+        )
     }
 
     /// Calls a controller of the function given to [`export!`](crate::export), so phase defaults and hooks apply.
@@ -118,6 +150,7 @@ impl Fake {
         controller: &str,
         parent: impl Serialize,
     ) -> Output {
+        self.pack();
         let (parent, host) = (&to_json(&parent), Box::new(self.clone()));
         let call = Call { controller, phase: self.phase, parent, config: &self.config, now: self.now, host };
         Output::new(plugin::reconcile(plugin, call))
@@ -125,7 +158,13 @@ impl Fake {
 
     /// The manifest for this config, without the package's name and version.
     pub fn manifest<C: JsonSchema, S>(&self, plugin: impl Setup<C, S>) -> Result<Value> {
+        self.pack();
         plugin::describe(plugin, &self.config)
+    }
+
+    fn pack(&self) {
+        #[cfg(not(target_arch = "wasm32"))]
+        crate::packed::native::FILES.set(self.files.clone());
     }
 
     fn find(&self, among: &[Value], lookup: &Lookup) -> Result<Vec<String>> {
@@ -161,6 +200,37 @@ impl Host for Fake {
             self.seed.set(hasher.finish());
             *byte = self.seed.get().to_le_bytes()[0];
         }
+    }
+
+    fn stand_in(&self) -> Option<&dyn StandIn> {
+        Some(self)
+    }
+}
+
+impl StandIn for Fake {
+    fn server_version(&self) -> Result<String, Problem> {
+        let (major, minor) = self.version;
+        Ok(to_json(&ServerVersion { major, minor, git_version: format!("v{major}.{minor}.0") }))
+    }
+
+    fn kinds(&self, api_version: &str) -> Result<Vec<String>, Problem> {
+        if self.unreadable.iter().any(|unreadable| unreadable == api_version) {
+            return Err(Problem::new("NotSynced", format!("{api_version} cannot be discovered")));
+        }
+        let asked = self.kinds.iter().filter(|kind| api_version.is_empty() || kind.api_version == api_version);
+        Ok(asked.map(to_json).collect())
+    }
+
+    fn renew(&self, request: &str) -> Result<String, Problem> {
+        let request = value(request);
+        if !request["days"].as_u64().is_some_and(|days| (7..=36_500).contains(&days)) {
+            return Err(Problem::new("InvalidRequest", "a certificate lasts 7 to 36500 days"));
+        }
+        if request["current"].as_object().is_some_and(|current| !current.is_empty()) {
+            return Ok(to_json(&request["current"]));
+        }
+        let [certificate, key] = ["placeholder certificate", "placeholder key"].map(|text| ByteString(text.into()));
+        Ok(to_json(&json!({"tls.crt": certificate, "tls.key": key, "ca.crt": certificate})))
     }
 }
 
@@ -227,6 +297,8 @@ pub struct OutputChild {
     pub wave: i32,
     pub retain: bool,
     pub yielded: Vec<String>,
+    /// As the host gets them, such as `{"runOnce": true}`; `Null` if there are none.
+    pub options: Value,
 }
 
 /// A [`Write`](crate::Write) laid open. A `Null` target is the parent.
@@ -243,12 +315,13 @@ pub struct OutputWrite {
 impl Output {
     fn new(result: Result<Response>) -> Self {
         let Response { outcome, children, status, writes, events, requeue_after } = result.unwrap_or_else(Into::into);
-        let child = |crate::Child { object, update, wave, retain, yielded }| OutputChild {
+        let child = |crate::Child { object, update, wave, retain, yielded, options }| OutputChild {
             object: value(&object),
             update,
             wave,
             retain,
             yielded,
+            options: options.unwrap_or_default(),
         };
         let write = |crate::Write { target, verb, subresource, body }| OutputWrite {
             target: target.as_deref().map_or(Value::Null, value),

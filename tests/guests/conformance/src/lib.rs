@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use windlass_sdk::k8s_openapi::api::core::v1::ConfigMap;
 use windlass_sdk::k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use windlass_sdk::serde_json::from_value;
-use windlass_sdk::{http, log, prelude::*};
+use windlass_sdk::{http, log, packed, prelude::*};
 
 #[derive(Deserialize, JsonSchema)]
 struct Config {
@@ -16,6 +16,8 @@ struct Config {
     origin: Option<String>,
     #[serde(default)]
     writes: bool,
+    #[serde(default)]
+    additions: bool,
 }
 
 #[derive(Deserialize)]
@@ -46,8 +48,11 @@ impl Probe {
     }
 
     fn the_child(&self, data: &Value) -> Response {
-        let metadata = json!({"name": self.name()});
-        Response::new().child(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
+        Response::new().child(self.config_map(data))
+    }
+
+    fn config_map(&self, data: &Value) -> Value {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.name()}, "data": data})
     }
 }
 
@@ -111,6 +116,20 @@ fn reconcile(probe: &Probe, context: &Context<Config>) -> Result<Response> {
             });
             (Response::new().children(copies), result)
         }
+        "discover" => (leave, discover(probe, context)?),
+        "packed" => {
+            let mut result = json!({"paths": packed::paths()});
+            if let Some(bytes) = packed::read(text) {
+                (result["bytes"], result["text"]) = (bytes.len().into(), packed::read_text(text)?.into());
+            }
+            (leave, result)
+        }
+        "secrets" => secrets(probe, context)?,
+        "call" => {
+            let result = call(probe.arg("url").unwrap_or_default());
+            let result = result.unwrap_or_else(|error| json!({"error": error.to_string()}));
+            (Response::new().children(args.get("service")), result)
+        }
         _ => return Err(std::io::Error::other(text.clone()).into()),
     };
     Ok(response.status(json!({"result": result})))
@@ -126,7 +145,47 @@ fn child_from(entry: &Value) -> Child {
     };
     let child = Child::new(&entry["object"]).update(update).wave(entry["wave"].as_i64().unwrap_or(0) as i32);
     let child = entry["yielded"].as_array().into_iter().flatten().filter_map(Value::as_str).fold(child, Child::yielded);
-    if entry["retain"] == true { child.retain() } else { child }
+    with_options(if entry["retain"] == true { child.retain() } else { child }, &entry["options"])
+}
+
+fn with_options(mut child: Child, options: &Value) -> Child {
+    if options["runOnce"] == true {
+        child = child.run_once();
+    }
+    if options["duringTeardown"] == true {
+        child = child.during_teardown();
+    }
+    if options["keepNulls"] == true {
+        child = child.keep_nulls();
+    }
+    if let Some(group) = options["rolling"]["group"].as_str() {
+        child = child.rolling(group, options["rolling"]["maxUnavailable"].as_u64().unwrap_or(1) as u32);
+    }
+    child.guards(&options["guards"].as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>())
+}
+
+fn discover(probe: &Probe, context: &Context<Config>) -> Result<Value> {
+    let mut result = json!(context.server_version()?);
+    let [api_version, kind] = ["apiVersion", "kind"].map(|key| probe.arg(key).unwrap_or_default());
+    result["serves"] = context.serves(api_version, kind)?.into();
+    let pods = json!({"apiVersion": "v1", "kind": "Pod", "plural": "pods", "namespaced": true});
+    result["hasPods"] = context.kinds()?.contains(&from_value(pods)?).into();
+    Ok(result)
+}
+
+fn secrets(probe: &Probe, context: &Context<Config>) -> Result<(Response, Value)> {
+    let name = probe.name();
+    let password = context.password(&format!("{name}-password"), &[&format!("ConfigMap/{name}")])?;
+    let authority = context.authority(&format!("{name}-ca"), &[])?;
+    let certificate = context.certificate(&format!("{name}-tls"), &authority, &[name, "127.0.0.1"])?;
+    let response = Response::new().children([password.child, authority.child, certificate.child]);
+    let result = json!({"length": password.bytes.len(), "ca": authority.pem});
+    Ok((response.child(probe.config_map(&json!({"text": probe.spec.text}))), result))
+}
+
+fn call(url: &str) -> Result<Value> {
+    let got = http::send(http::Request::get(url).body("")?)?;
+    Ok(json!({"status": got.status().as_u16(), "body": String::from_utf8_lossy(got.body())}))
 }
 
 fn write(probe: &Probe, context: &Context<Config>) -> Result<Response> {
@@ -185,8 +244,9 @@ fn crd(kind: &str) -> Value {
     let any_object = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let mut args = any_object.clone();
     args["default"] = json!({});
+    let rules = json!([{"rule": "self.case != 'forbidden'", "message": "that case is forbidden"}]);
     let schema = json!({"type": "object", "required": ["spec"], "properties": {
-        "spec": {"type": "object", "required": ["case"], "properties": {
+        "spec": {"type": "object", "required": ["case"], "x-kubernetes-validations": rules, "properties": {
             "case": {"type": "string"},
             "text": {"type": "string", "default": ""},
             "number": {"type": "integer", "format": "int64", "default": 0},
@@ -217,6 +277,8 @@ fn plugin(config: &Config) -> Result<Plugin<Config>> {
             .child(Kind::of::<ConfigMap>())
             .read(Kind::of::<ConfigMap>())
             .write(Kind::new(format!("{group}/v1"), kind), &[Verb::Apply]);
+        let more = if config.additions { &["Secret", "Service"][..] } else { &[] };
+        let controller = more.iter().map(|kind| Kind::new("v1", *kind)).fold(controller, Controller::child);
         match config.writes {
             true => controller.write(Kind::of::<ConfigMap>(), &[Verb::Merge, Verb::Create, Verb::Delete]),
             false => controller,
@@ -224,6 +286,7 @@ fn plugin(config: &Config) -> Result<Plugin<Config>> {
     };
     let plugin = Plugin::new().crd_json(|| crd("Probe")).crd_json(|| crd("Plain"));
     let plugin = plugin.controller(controller("Probe").finalize(finalize)).controller(controller("Plain"));
+    let plugin = if config.additions { plugin.child_http() } else { plugin };
     Ok(config.origin.iter().fold(plugin, Plugin::http))
 }
 
