@@ -7,4 +7,6 @@ spec:
     rules:
       - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
       - {apiGroups: [""], resources: [pods], verbs: [get, list, delete]}
-      - {apiGroups: [""], resources: [nodes/status, pods/status], verbs: [patch]}
+      - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list]}
+      - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, create, patch, delete]}
+      - {apiGroups: [""], resources: [nodes/status, pods/status, persistentvolumeclaims/status], verbs: [patch]}

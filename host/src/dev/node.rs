@@ -1,4 +1,4 @@
-//! The Node of a local control plane. There is no kubelet, so a plugin plays its part.
+//! The Node and the StorageClass of a local control plane. A plugin plays the kubelet and the storage driver.
 
 use super::control_plane::ControlPlane;
 use crate::plugin::document;
@@ -22,7 +22,7 @@ pub fn find_plugin(chosen: Option<&Path>) -> Result<Option<PathBuf>> {
     Ok(Some(std::path::absolute(chosen)?))
 }
 
-/// Creates the Node, and returns a folder for the plugin alone: its neighbours replace built-in controllers.
+/// Creates the Node and the class, and returns a folder for the plugin alone: its neighbours replace built-in controllers.
 pub async fn install(plugin: &Path, other_folders: &[PathBuf], plane: &ControlPlane) -> Result<PathBuf> {
     let folder = plane.dir().join("simulation");
     std::fs::create_dir(&folder)?;
@@ -36,5 +36,13 @@ pub async fn install(plugin: &Path, other_folders: &[PathBuf], plane: &ControlPl
         json!({"windlass.dev/simulated": "true", "kubernetes.io/hostname": "simulated", "kubernetes.io/os": "linux"});
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "simulated", "labels": labels}});
     plane.create("/api/v1/nodes", &node).await.context("cannot create the simulated Node")?;
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": "simulated", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "provisioner": "simulated.windlass.dev",
+        "allowVolumeExpansion": true,
+    });
+    plane.create("/apis/storage.k8s.io/v1/storageclasses", &class).await.context("cannot create the StorageClass")?;
     Ok(folder)
 }

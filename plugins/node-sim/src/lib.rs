@@ -1,7 +1,9 @@
-//! Stands in for the kubelet on simulated Nodes. It reports what a kubelet would, and runs nothing.
+//! Stands in for the kubelet on simulated Nodes, and for the driver of simulated volumes. It reports what they would,
+//! and runs and stores nothing.
 
 mod node;
 mod pod;
+mod storage;
 
 use windlass_sdk::{jiff::Timestamp, k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector, prelude::*};
 
@@ -20,7 +22,15 @@ fn plugin() -> Plugin {
         .read(Kind::new("v1", "Node").fields(&["/metadata/name"]).get_only())
         .write(Kind::new("v1", "Pod"), &[Verb::Delete])
         .status(StatusOwner::Guest);
-    Plugin::new().controller(nodes).controller(pods)
+    let claims = Controller::of_kind("claim", "v1", "PersistentVolumeClaim", storage::provide)
+        .field_selector(storage::IN_CLASS)
+        .read(Kind::new("v1", "PersistentVolume").fields(&["/spec/capacity"]).get_only())
+        .write(Kind::new("v1", "PersistentVolume"), &[Verb::Create, Verb::Merge])
+        .status(StatusOwner::Guest);
+    let volumes = Controller::of_kind("volume", "v1", "PersistentVolume", storage::reclaim)
+        .field_selector(storage::IN_CLASS)
+        .write(Kind::new("v1", "PersistentVolume"), &[Verb::Delete]);
+    Plugin::new().controller(nodes).controller(pods).controller(claims).controller(volumes)
 }
 
 windlass_sdk::export!(plugin);

@@ -87,3 +87,75 @@ fn a_node_keeps_its_own_size_and_beats_every_ten_seconds() {
     assert_eq!(condition(&due, "Ready")["lastHeartbeatTime"], "1970-01-01T00:00:10Z");
     assert_eq!(condition(&due, "Ready")["lastTransitionTime"], "1970-01-01T00:00:00Z");
 }
+
+#[test]
+fn a_jobs_pod_succeeds() {
+    let mut pod = pod("sim", "postgres");
+    pod["metadata"]["ownerReferences"] = json!([{"kind": "Job", "name": "migrate"}]);
+    let status = run(&pod).status;
+    assert_eq!(status["phase"], "Succeeded");
+    assert_eq!(status["containerStatuses"][0]["state"]["terminated"]["exitCode"], 0);
+}
+
+fn claim(provisioner: &str, size: &str) -> Value {
+    let annotations = json!({"volume.kubernetes.io/storage-provisioner": provisioner});
+    json!({
+        "metadata": {"namespace": "shop", "name": "data", "uid": "1234", "annotations": annotations},
+        "spec": {"storageClassName": "simulated", "resources": {"requests": {"storage": size}}},
+        "status": {"phase": "Pending"},
+    })
+}
+
+fn volume(size: &str) -> Value {
+    at(0).run_plugin(plugin, "claim", claim("simulated.windlass.dev", size)).writes.remove(0).body
+}
+
+#[test]
+fn a_claim_gets_one_volume_that_is_reserved_for_it() {
+    let volume = volume("1Gi");
+    assert_eq!(volume["spec"]["claimRef"], json!({"namespace": "shop", "name": "data", "uid": "1234"}));
+    assert_eq!(volume["spec"]["capacity"]["storage"], "1Gi");
+    let again = at(0).object(volume).run_plugin(plugin, "claim", claim("simulated.windlass.dev", "1Gi"));
+    assert_eq!((again.status, again.writes), (Value::Null, vec![]));
+}
+
+#[test]
+fn claims_of_other_provisioners_and_volumes_are_left_alone() {
+    let mut bound_elsewhere = claim("simulated.windlass.dev", "1Gi");
+    bound_elsewhere["spec"]["volumeName"] = "made-by-hand".into();
+    for claim in [claim("disks.example.com", "1Gi"), bound_elsewhere] {
+        let output = at(0).run_plugin(plugin, "claim", claim);
+        assert_eq!((output.status, output.writes), (Value::Null, vec![]));
+    }
+}
+
+#[test]
+fn the_volume_grows_before_its_claim_says_so() {
+    let mut claim = claim("simulated.windlass.dev", "2Gi");
+    claim["spec"]["volumeName"] = "pvc-1234".into();
+    claim["status"] = json!({"phase": "Bound", "capacity": {"storage": "1Gi"}});
+    let first = at(0).object(volume("1Gi")).run_plugin(plugin, "claim", &claim);
+    assert_eq!(first.writes[0].body, json!({"spec": {"capacity": {"storage": "2Gi"}}}));
+    assert_eq!(first.status, Value::Null);
+    let second = at(0).object(volume("2Gi")).run_plugin(plugin, "claim", &claim);
+    assert_eq!((second.status, second.writes), (json!({"phase": "Bound", "capacity": {"storage": "2Gi"}}), vec![]));
+}
+
+#[test]
+fn only_its_own_released_volumes_are_deleted() {
+    let verbs = |volume: &Value| -> Vec<Verb> {
+        at(0).run_plugin(plugin, "volume", volume).writes.iter().map(|write| write.verb).collect()
+    };
+    let mut released = volume("1Gi");
+    released["status"]["phase"] = "Released".into();
+    assert_eq!(verbs(&released), [Verb::Delete]);
+    for (pointer, value) in [
+        ("/status/phase", "Bound"),
+        ("/spec/persistentVolumeReclaimPolicy", "Retain"),
+        ("/metadata/annotations/pv.kubernetes.io~1provisioned-by", "disks.example.com"),
+    ] {
+        let mut kept = released.clone();
+        *kept.pointer_mut(pointer).unwrap() = value.into();
+        assert_eq!(verbs(&kept), [], "{pointer}");
+    }
+}
