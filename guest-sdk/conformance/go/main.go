@@ -4,6 +4,7 @@ package main
 import (
 	"cmp"
 	secure "crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -24,9 +26,10 @@ import (
 type Map = windlass.Map
 
 type Config struct {
-	Group  string `json:"group,omitempty"`
-	Origin string `json:"origin,omitempty"`
-	Writes bool   `json:"writes,omitempty"`
+	Group     string `json:"group,omitempty"`
+	Origin    string `json:"origin,omitempty"`
+	Writes    bool   `json:"writes,omitempty"`
+	Additions bool   `json:"additions,omitempty"`
 }
 
 type Spec struct {
@@ -37,13 +40,25 @@ type Spec struct {
 }
 
 type Args struct {
-	Children                   []windlass.Child
+	Children                   []Entry
+	APIVersion, URL            string
+	Service                    Map
 	Keep, Thrown               bool
 	Kind, Fields, Method, Path string
 	Labels                     map[string]string
 	Verb                       windlass.Verb
 	Body                       Map
 	Outcome                    windlass.Outcome
+}
+
+// Entry is a child as the case `children` lists it.
+type Entry struct {
+	windlass.Child
+	Options struct {
+		RunOnce, DuringTeardown, KeepNulls bool
+		Guards                             []string
+		Rolling                            windlass.Rolling
+	}
 }
 
 type Status struct {
@@ -77,16 +92,20 @@ func reconcile(ctx *windlass.Context, probe *Probe) (*windlass.Response, error) 
 		return nil, err
 	}
 	text, number, response := probe.Spec.Text, probe.Spec.Number, windlass.LeaveChildren()
-	theChild := func(data map[string]string) *windlass.Response {
-		return windlass.Children(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: probe.Name}, Data: data})
+	configMap := func(data map[string]string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: probe.Name}, Data: data}
 	}
+	theChild := func(data map[string]string) *windlass.Response { return windlass.Children(configMap(data)) }
 	switch probe.Spec.Case {
 	case "echo":
 		result := Map{"text": text, "characters": utf8.RuneCountInString(text), "next": number + 1, "args": probe.Spec.Args, "group": config.Group}
 		return theChild(map[string]string{"text": text, "number": fmt.Sprint(number)}).Status(Status{result}), nil
 	case "children":
 		observed, rejected, response := must(configMaps.Children(ctx)), []string{}, windlass.Children()
-		for _, child := range args.Children {
+		for _, entry := range args.Children {
+			child, options := entry.Child, entry.Options
+			child.RunOnce, child.DuringTeardown, child.KeepNulls = options.RunOnce, options.DuringTeardown, options.KeepNulls
+			child.Guards, child.Rolling = options.Guards, options.Rolling
 			response.Child(child)
 		}
 		for _, child := range observed {
@@ -160,6 +179,46 @@ func reconcile(ctx *windlass.Context, probe *Probe) (*windlass.Response, error) 
 			response.Child(child)
 		}
 		return response.Status(Status{Map{"count": len(found)}}), nil
+	case "discover":
+		version, err := windlass.ServerVersion(ctx)
+		serves, servesErr := windlass.Serves(ctx, args.APIVersion, args.Kind)
+		all, allErr := windlass.ServedKinds(ctx, "")
+		hasPods := slices.Contains(all, windlass.ServedKind{APIVersion: "v1", Kind: "Pod", Plural: "pods", Namespaced: true})
+		result := Map{"major": version.Major, "minor": version.Minor, "gitVersion": version.GitVersion, "serves": serves, "hasPods": hasPods}
+		return response.Status(Status{result}), cmp.Or(err, servesErr, allErr)
+	case "packed":
+		result := Map{"paths": windlass.PackedPaths()}
+		if contents, err := windlass.PackedBytes(text); err == nil {
+			result["bytes"], result["text"] = len(contents), must(windlass.PackedText(text))
+		}
+		return response.Status(Status{result}), nil
+	case "secrets":
+		password, err := windlass.Password{Secret: probe.Name + "-password", Guards: []string{"ConfigMap/" + probe.Name}}.Ensure(ctx)
+		if err != nil {
+			return nil, err
+		}
+		authority, err := windlass.Authority{Secret: probe.Name + "-ca"}.Ensure(ctx)
+		if err != nil {
+			return nil, err
+		}
+		certificate, err := windlass.Certificate{Secret: probe.Name + "-tls", Authority: authority, Names: []string{probe.Name, "127.0.0.1"}}.Ensure(ctx)
+		if err != nil {
+			return nil, err
+		}
+		response = windlass.Children(password.Child, authority.Child, certificate.Child, configMap(map[string]string{"text": text}))
+		return response.Status(Status{Map{"length": len(password.Value), "ca": authority.Value}}), nil
+	case "call":
+		if response = windlass.Children(); args.Service != nil {
+			response.Child(args.Service)
+		}
+		got, err := ctx.Fetch(windlass.HTTPRequest{URL: args.URL})
+		if err != nil {
+			return response.Status(Status{Map{"error": err.Error()}}), nil
+		}
+		return response.Status(Status{Map{"status": got.Status, "body": string(got.Body)}}), nil
+	case "library":
+		berlin := time.Unix(number, 0).In(must(time.LoadLocation("Europe/Berlin"))).Format("15:04")
+		return response.Status(Status{Map{"sha256": fmt.Sprintf("%x", sha256.Sum256([]byte(text))), "berlin": berlin}}), nil
 	default:
 		return nil, errors.New(text)
 	}
@@ -173,12 +232,13 @@ func finalize(ctx *windlass.Context, probe *Probe) (*windlass.Response, error) {
 }
 
 func setup(config Config) (windlass.Plugin, error) {
-	plugin, group := windlass.Plugin{Name: "conformance", Version: "0.1.0"}, cmp.Or(config.Group, "conformance.example.com")
+	plugin, group := windlass.Plugin{Name: "conformance", Version: "0.1.0", ChildHTTP: config.Additions}, cmp.Or(config.Group, "conformance.example.com")
 	if !strings.Contains(group, ".") {
 		return plugin, windlass.Stalled("BadGroup", "a group needs a dot")
 	}
+	rules := []windlass.Rule{{Field: "/spec", Rule: "self.case != 'forbidden'", Message: "that case is forbidden"}}
 	for _, kind := range []string{"Probe", "Plain"} {
-		parent := windlass.CustomResource[Spec, Status](windlass.CRD{APIVersion: group + "/v1", Kind: kind})
+		parent := windlass.CustomResource[Spec, Status](windlass.CRD{APIVersion: group + "/v1", Kind: kind, Rules: rules})
 		controller := windlass.Controller[Probe]{
 			Name: strings.ToLower(kind), Parent: parent, Reconcile: reconcile,
 			LabelSelector: &windlass.LabelSelector{MatchExpressions: []windlass.Requirement{{Key: "detached", Operator: "DoesNotExist"}}},
@@ -188,6 +248,9 @@ func setup(config Config) (windlass.Plugin, error) {
 		}
 		if config.Writes {
 			controller.Writes = append(controller.Writes, configMaps.Verbs(windlass.VerbMerge, windlass.VerbCreate, windlass.VerbDelete))
+		}
+		if config.Additions {
+			controller.Children = append(controller.Children, windlass.KindOf[Map]("v1", "Secret"), windlass.KindOf[Map]("v1", "Service"))
 		}
 		if kind == "Probe" {
 			controller.Finalize = finalize

@@ -1,9 +1,13 @@
 //! Go: the compiler gives a WASI preview 1 module, which is wrapped into a component here.
 
+mod markers;
+mod packages;
+
 use super::assets;
 use super::toolchain::{find, read_output, run};
 use anyhow::{Context, Result};
 use std::path::Path;
+use std::process::{Command, Stdio};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as ADAPTER,
 };
@@ -11,13 +15,40 @@ use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
 pub fn build(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
     let module = scratch.join("module.wasm");
-    let mut go = find("go", "install Go 1.26 or later", dir)?;
-    go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
+    let packages = packages::list(cross_compiler(dir)?)?;
+    let mut go = cross_compiler(dir)?;
     // The SDK's allocator links to runtime.sbrk.
     go.args(["build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-s -checklinkname=0", "-o"]);
-    run("go build", go.arg(&module).arg("."))?;
+    go.arg(&module);
+    if packages.iter().any(|package| package.mentions("LoadLocation")) {
+        go.arg(time_zone_tags(dir)?);
+    }
+    if let Some(overlay) = markers::overlay(&packages, || compiler(dir), scratch)? {
+        go.arg("-overlay").arg(overlay);
+    }
+    run("go build", go.arg("."))?;
     componentize(read_output(&module)?, &assets::unpack_wit(scratch)?)
         .context("the Go program is not a plugin: package main must call windlass.Register from an init function")
+}
+
+fn compiler(dir: &Path) -> Result<Command> {
+    let mut go = find("go", "install Go 1.26 or later", dir)?;
+    go.env_remove("GOOS").env_remove("GOARCH").env("CGO_ENABLED", "0");
+    Ok(go)
+}
+
+fn cross_compiler(dir: &Path) -> Result<Command> {
+    let mut go = compiler(dir)?;
+    go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
+    Ok(go)
+}
+
+/// A guest has no files to load zones from. Unlike an import of `time/tzdata`, the tag takes effect before any
+/// package's `init`. The flag replaces the tags in `GOFLAGS`, so they are repeated.
+fn time_zone_tags(dir: &Path) -> Result<String> {
+    let mut go = cross_compiler(dir)?;
+    go.args(["list", "-f", "{{range context.BuildTags}}{{.}},{{end}}", "time"]).stdout(Stdio::piped());
+    Ok(format!("-tags={}timetzdata", String::from_utf8(run("go list", &mut go)?)?.trim()))
 }
 
 /// The component imports only what the module uses, so one world serves plugins with and without HTTP.
