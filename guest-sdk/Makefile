@@ -30,10 +30,10 @@ node_modules/.installed: package.json package-lock.json typescript/package.json
 	npm ci --no-audit --no-fund
 	@touch $@
 
-.venv/.installed: requirements-dev.txt ../wit/1.0.0/plugin.wit
+.venv/.installed: requirements-dev.txt ../wit/1.1.0/plugin.wit
 	python3 -m venv --clear .venv
 	$(VENV)/pip install --quiet --disable-pip-version-check --requirement $<
-	$(VENV)/componentize-py --quiet --wit-path ../wit/1.0.0 --world http-plugin bindings .venv/bindings
+	$(VENV)/componentize-py --quiet --wit-path ../wit/1.1.0 --world http-plugin bindings .venv/bindings
 	@touch $@
 
 test: node_modules/.installed .venv/.installed

@@ -20,10 +20,13 @@ from windlass import (
     Plugin,
     Response,
     Retry,
+    Rolling,
+    Rule,
     Stalled,
     Waiting,
     Write,
     keep,
+    packed,
     reference_to,
 )
 
@@ -32,6 +35,7 @@ class Config(TypedDict, total=False):
     group: str
     origin: str
     writes: bool
+    additions: bool
 
 
 class Spec(TypedDict):
@@ -56,6 +60,29 @@ def millis(time: datetime) -> int:
     return round(time.timestamp() * 1000)
 
 
+def child_of(entry: dict[str, Any]) -> Child:
+    options = entry.get("options", {})
+    rolling = options.get("rolling")
+    return Child(
+        **{key: value for key, value in entry.items() if key != "options"},
+        run_once=options.get("runOnce", False),
+        during_teardown=options.get("duringTeardown", False),
+        keep_nulls=options.get("keepNulls", False),
+        guards=options.get("guards", ()),
+        rolling=Rolling(rolling["group"], rolling.get("maxUnavailable", 1)) if rolling else None,
+    )
+
+
+def library(text: str, seconds: int) -> dict[str, str]:
+    import hashlib
+    import string
+    import zoneinfo
+
+    time = datetime.fromtimestamp(seconds, zoneinfo.ZoneInfo("Europe/Berlin"))
+    berlin = string.Template("$hour:$minute").substitute(hour=f"{time:%H}", minute=f"{time:%M}")
+    return {"sha256": hashlib.sha256(text.encode()).hexdigest(), "berlin": berlin}
+
+
 def reconcile(probe: Object[Spec], context: Context) -> Response:
     name, namespace = probe["metadata"]["name"], probe["metadata"]["namespace"]
     text, number, args = probe["spec"]["text"], probe["spec"]["number"], probe["spec"]["args"]
@@ -74,7 +101,7 @@ def reconcile(probe: Object[Spec], context: Context) -> Response:
             return Response(the_child({"text": text, "number": str(number)}), status=status)
         case "children":
             observed = context.children(CONFIG_MAP)
-            children = [Child(**entry) for entry in args.get("children", [])]
+            children = [child_of(entry) for entry in args.get("children", [])]
             children += map(keep, observed if args.get("keep") else [])
             rejected = [f"{write['name']}:{write['reason']}" for write in context.rejected_writes()]
             return Response(children, status=result(observed=names(observed), rejected=rejected))
@@ -125,6 +152,34 @@ def reconcile(probe: Object[Spec], context: Context) -> Response:
                 copy = item | {"metadata": {"name": f"{name}-{original}"}}
                 children.append(Child(copy, update="apply" if original == text else "merge"))
             return Response(children, status=result(count=len(children)))
+        case "discover":
+            major, minor, git_version = context.server_version()
+            serves = context.serves(args["apiVersion"], args["kind"])
+            has_pods = {"apiVersion": "v1", "kind": "Pod", "plural": "pods", "namespaced": True} in context.kinds()
+            status = result(major=major, minor=minor, gitVersion=git_version, serves=serves, hasPods=has_pods)
+            return Response(status=status)
+        case "packed":
+            paths = packed.paths()
+            if text not in paths:
+                return Response(status=result(paths=paths))
+            return Response(status=result(paths=paths, bytes=len(packed.read_bytes(text)), text=packed.read_text(text)))
+        case "secrets":
+            password = context.password(f"{name}-password", [f"ConfigMap/{name}"])
+            authority = context.authority(f"{name}-ca")
+            certificate = context.certificate(f"{name}-tls", authority, [name, "127.0.0.1"])
+            status = result(length=len(password.value), ca=authority.pem)
+            return Response(
+                [password.child, authority.child, certificate.child, *the_child({"text": text})], status=status
+            )
+        case "call":
+            try:
+                got = context.fetch(args["url"])
+                status = result(status=got.status, body=got.text())
+            except Retry as failure:
+                status = result(error=failure.message)
+            return Response([args["service"]] if "service" in args else None, status=status)
+        case "library":
+            return Response(status=result(**library(text, number)))
         case _:
             raise ValueError(text)
 
@@ -140,8 +195,11 @@ def plugin(config: Config) -> Plugin:
     if "." not in group:
         raise Stalled("BadGroup", "a group needs a dot")
 
+    additions = config.get("additions", False)
+    rules = [Rule("self.case != 'forbidden'", "that case is forbidden")]
+
     def controller(kind: str) -> Controller:
-        parent = CustomResource(f"{group}/v1", kind, spec=Spec, status=Status)
+        parent = CustomResource(f"{group}/v1", kind, spec=Spec, status=Status, spec_rules=rules)
         writes: list[Kind] = [replace(parent, verbs=["apply"])]
         if config.get("writes"):
             writes.append(replace(CONFIG_MAP, verbs=["merge", "create", "delete"]))
@@ -150,12 +208,11 @@ def plugin(config: Config) -> Plugin:
             parent,
             reconcile,
             label_selector={"matchExpressions": [{"key": "detached", "operator": "DoesNotExist"}]},
-            children=[CONFIG_MAP],
+            children=[CONFIG_MAP, Kind("v1", "Secret"), Kind("v1", "Service")] if additions else [CONFIG_MAP],
             reads=[CONFIG_MAP],
             writes=writes,
         )
 
     controllers = [replace(controller("Probe"), finalize=finalize), controller("Plain")]
-    return Plugin(
-        "conformance", "0.1.0", controllers, config=Config, http=[config["origin"]] if "origin" in config else []
-    )
+    origins = [config["origin"]] if "origin" in config else []
+    return Plugin("conformance", "0.1.0", controllers, config=Config, http=origins, child_http=additions)

@@ -3,14 +3,17 @@
 The project's `plugin.py` defines `plugin`: a `Plugin`, or a function from the config to one.
 """
 
-from ._context import Context, HttpResponse, Phase, RejectedWrite
-from ._crd import READY_COLUMN, Column, CustomResource
+from . import packed
+from ._context import Context, HttpResponse, Phase, RejectedWrite, ServedKind, ServerVersion
+from ._crd import READY_COLUMN, Column, CustomResource, Rule
 from ._kind import Kind, LabelSelector, Object, ObjectMeta, Verb
 from ._plugin import Controller, Plugin
-from ._response import Child, Event, Problem, Response, Retry, Stalled, Waiting, Write, keep, reference_to
+from ._response import Child, Event, Problem, Response, Retry, Rolling, Stalled, Waiting, Write, keep, reference_to
+from ._secrets import Certificate, Password
 
 __all__ = [
     "READY_COLUMN",
+    "Certificate",
     "Child",
     "Column",
     "Context",
@@ -22,16 +25,22 @@ __all__ = [
     "LabelSelector",
     "Object",
     "ObjectMeta",
+    "Password",
     "Phase",
     "Plugin",
     "Problem",
     "RejectedWrite",
     "Response",
     "Retry",
+    "Rolling",
+    "Rule",
+    "ServedKind",
+    "ServerVersion",
     "Stalled",
     "Verb",
     "Waiting",
     "Write",
     "keep",
+    "packed",
     "reference_to",
 ]

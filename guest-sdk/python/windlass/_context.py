@@ -1,12 +1,14 @@
 """What a reconcile function can see besides its parent."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Protocol, TypedDict
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
+from . import _secrets
 from ._kind import Document, Kind, LabelSelector, Verb, present
+from ._secrets import Certificate, Password
 
 Phase = Literal["active", "deleting", "detached", "uninstalling"]
 
@@ -20,6 +22,23 @@ class RejectedWrite(TypedDict):
     verb: Verb
     reason: str
     message: str
+
+
+class ServerVersion(NamedTuple):
+    """The API server's version. It compares with a tuple: `version >= (1, 33)`."""
+
+    major: int
+    minor: int
+    git_version: str
+
+
+class ServedKind(TypedDict):
+    """A kind that the cluster serves."""
+
+    apiVersion: str
+    kind: str
+    plural: str
+    namespaced: bool
 
 
 @dataclass(frozen=True)
@@ -56,6 +75,9 @@ class Host(Protocol):
     def read(self, query: Document) -> list[Document]: ...
     def rejected_writes(self) -> list[RejectedWrite]: ...
     def fetch(self, request: HttpRequest) -> HttpResponse: ...
+    def server_version(self) -> ServerVersion: ...
+    def kinds(self, api_version: str) -> list[ServedKind]: ...
+    def renew(self, request: Document) -> Document: ...
 
 
 @dataclass(frozen=True)
@@ -68,6 +90,7 @@ class Context:
     phase: Phase
     now: datetime
     """It stands still for the whole call, as does `datetime.now`."""
+    _namespace: str | None = None
 
     def children(self, kind: Kind) -> list[Document]:
         """This parent's children of one kind, terminating ones included, by namespace and name."""
@@ -106,6 +129,44 @@ class Context:
     def fetch(
         self, url: str, *, method: str = "GET", headers: Mapping[str, str] | None = None, body: bytes | str = b""
     ) -> HttpResponse:
-        """One request to a granted origin, with no redirects. Any status is a response; a failure raises `Retry`."""
+        """One request to a granted origin or child, with no redirects.
+
+        Any status is a response; a failure raises `Retry`.
+        """
         content = body.encode() if isinstance(body, str) else body
         return self._host.fetch(HttpRequest(method.upper(), url, headers or {}, content))
+
+    def server_version(self) -> ServerVersion:
+        """The API server's version. The parent runs again when it changes."""
+        return self._host.server_version()
+
+    def kinds(self, api_version: str | None = None) -> list[ServedKind]:
+        """The kinds that the cluster serves, or those of one API version. The parent runs again when they change."""
+        return self._host.kinds(api_version or "")
+
+    def serves(self, api_version: str, kind: str) -> bool:
+        """Whether the cluster serves this kind. The parent runs again when that changes."""
+        return any((served["apiVersion"], served["kind"]) == (api_version, kind) for served in self.kinds(api_version))
+
+    def password(self, secret_name: str, guards: Sequence[str] = ()) -> Password:
+        """The password in this child Secret, or 32 new letters and digits if there is no such Secret."""
+        return _secrets.password(secret_name, self._secret(secret_name), guards)
+
+    def authority(self, secret_name: str, guards: Sequence[str] = (), *, days: int = 3650) -> Certificate:
+        """The certificate authority in this child Secret, made if there is none and renewed before it expires."""
+        return _secrets.certificate(self._host.renew, secret_name, self._secret(secret_name), days=days, guards=guards)
+
+    def certificate(
+        self, secret_name: str, authority: Certificate, names: Sequence[str], *, days: int = 90
+    ) -> Certificate:
+        """The certificate in this child Secret, for these DNS names and IP addresses, made and renewed likewise."""
+        observed = self._secret(secret_name)
+        return _secrets.certificate(self._host.renew, secret_name, observed, days=days, issuer=authority, names=names)
+
+    def _secret(self, name: str) -> Document | None:
+        for secret in self.children(_secrets.SECRET):
+            metadata = secret["metadata"]
+            # A child of the same name in another namespace is another Secret.
+            if metadata["name"] == name and self._namespace in (None, metadata.get("namespace", self._namespace)):
+                return secret
+        return None

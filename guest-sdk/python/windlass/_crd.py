@@ -29,10 +29,18 @@ class Column(NamedTuple):
     json_path: str
 
 
+class Rule(NamedTuple):
+    """A CEL expression that must hold, and what to say when it does not."""
+
+    rule: str
+    message: str
+
+
 READY_COLUMN = Column("Ready", "string", '.status.conditions[?(@.type=="Ready")].status')
 _AGE_COLUMN = Column("Age", "date", ".metadata.creationTimestamp")
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _UNCHECKED = {"x-kubernetes-preserve-unknown-fields": True}
+_VALIDATIONS = "x-kubernetes-validations"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +48,7 @@ class CustomResource(Kind):
     """A kind that the plugin defines.
 
     `spec` and `status` are TypedDicts, or schemas. `Annotated[int, "How many.", {"minimum": 0}]`
-    gives a field a description and schema keywords.
+    gives a field a description and schema keywords, and a `Rule` there checks the field.
     """
 
     spec: type | Mapping[str, Any]
@@ -52,6 +60,10 @@ class CustomResource(Kind):
     columns: Sequence[Column] = ()
     scale: Mapping[str, str] | None = None
     """The scale subresource: `specReplicasPath`, `statusReplicasPath` and optionally `labelSelectorPath`."""
+    rules: Sequence[Rule] = ()
+    """Checks of the whole object."""
+    spec_rules: Sequence[Rule] = ()
+    """Checks of the spec. With any, an object must have a spec."""
 
     def definition(self) -> Document:
         """The CustomResourceDefinition."""
@@ -84,15 +96,22 @@ class CustomResource(Kind):
 
     def _root_schema(self) -> Document:
         spec, status = schema_of(self.spec), schema_of(self.status or {"type": "object"})
+        spec = _with_rules(spec, self.spec_rules)
         # The host writes a status before the plugin has returned one, so none of its fields is required.
         status.pop("required", None)
         root: Document = {"type": "object", "properties": {"spec": spec, "status": status}}
-        if spec.get("required"):
+        # The server refuses a CRD whose default breaks a rule, as an empty spec may.
+        if spec.get("required") or self.spec_rules:
             root["required"] = ["spec"]
         else:
             # Defaults apply only inside an object that is there.
             spec.setdefault("default", {})
-        return root
+        return _with_rules(root, self.rules)
+
+
+def _with_rules(schema: Document, rules: Sequence[Rule]) -> Document:
+    added = [rule._asdict() for rule in rules]
+    return {**schema, _VALIDATIONS: [*schema.get(_VALIDATIONS, ()), *added]} if added else schema
 
 
 def _plural(singular: str) -> str:
@@ -109,7 +128,10 @@ def schema_of(hint: Any, enclosing: tuple[type, ...] = ()) -> Document:
     if origin in (Annotated, Required, NotRequired):
         schema = schema_of(arguments[0], enclosing)
         for extra in arguments[1:]:
-            schema |= {"description": extra} if isinstance(extra, str) else extra
+            if isinstance(extra, Rule):
+                schema = _with_rules(schema, [extra])
+            else:
+                schema |= {"description": extra} if isinstance(extra, str) else extra
         return schema
     if origin in (Union, UnionType):
         choices = set(arguments) - {NoneType}

@@ -3,7 +3,6 @@
 This module is imported once, at build time, and every call starts from a snapshot of the result.
 """
 
-import importlib
 import json
 import logging
 import random
@@ -14,19 +13,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
 from componentize_py_types import Err
-from wit_world.imports import cluster, log, model
+from wit_world.imports import certificates, cluster, discovery, log, model, packed
 
-from . import _http, _plugin
-from ._context import Context, Phase, RejectedWrite
+from . import _http, _packed, _plugin, _snapshot
+from ._context import Context, Phase, RejectedWrite, ServedKind, ServerVersion
 from ._kind import Document
-from ._response import Child, Output, Retry, Write
+from ._response import Child, Output, Retry, Stalled, Write, options_of
 
-# datetime imports this on first use, when there are no files to import from.
-importlib.import_module("_strptime")
-
-# Cached bytecode would litter the project, and could hide an edit made within the same second.
-sys.dont_write_bytecode = True
-plugin: _plugin.Source = importlib.import_module("plugin").plugin
+plugin: _plugin.Source = _snapshot.load("plugin").plugin
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -45,9 +39,10 @@ class Reconciler:
         with _call():
             try:
                 config, phase = json.loads(request.config), cast(Phase, request.phase.name.lower())
-                context = Context(_Host(), config, phase, _EPOCH + request.now_ms * _MILLISECOND)
+                parent, now = json.loads(request.parent), _EPOCH + request.now_ms * _MILLISECOND
+                context = Context(_Host(), config, phase, now, parent["metadata"].get("namespace"))
                 controller = _plugin.find_controller(plugin, config, request.controller)
-                return _lower(_plugin.run(controller, json.loads(request.parent), context))
+                return _lower(_plugin.run(controller, parent, context))
             except (Exception, SystemExit) as error:
                 return _lower(_plugin.failure(error))
 
@@ -58,7 +53,8 @@ def _call() -> Iterator[None]:
     random.seed()
     logging.basicConfig(level=logging.DEBUG, format="%(message)s", handlers=[_HostLog()], force=True)
     try:
-        yield
+        with _packed.using(packed):
+            yield
     finally:
         sys.stdout.flush()
         sys.stderr.flush()
@@ -81,6 +77,19 @@ class _Host:
 
     def rejected_writes(self) -> list[RejectedWrite]:
         return _ask(cluster.rejected_writes)
+
+    def server_version(self) -> ServerVersion:
+        [version] = _ask(lambda: [discovery.server_version()])
+        return ServerVersion(version["major"], version["minor"], version["gitVersion"])
+
+    def kinds(self, api_version: str) -> list[ServedKind]:
+        return _ask(discovery.kinds, api_version)
+
+    def renew(self, request: Document) -> Document:
+        try:
+            return cast(Document, json.loads(certificates.renew(_encode(request))))
+        except Err as error:
+            raise Stalled(error.value.reason, error.value.message) from None
 
 
 def _ask(function: Callable[..., list[str]], *arguments: str) -> list[Any]:
@@ -129,7 +138,8 @@ def _lower(output: Output) -> model.Response:
 
 def _lower_child(child: Child) -> model.Child:
     update = model.Update[child.update.upper().replace("-", "_")]
-    return model.Child(_encode(child.object), update, child.wave, bool(child.retain), list(child.yielded), None)
+    options = _encode(chosen) if (chosen := options_of(child)) else None
+    return model.Child(_encode(child.object), update, child.wave, bool(child.retain), list(child.yielded), options)
 
 
 def _lower_write(write: Write) -> model.ObjectWrite:

@@ -74,6 +74,13 @@ def present(**fields: object) -> Document:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def strings(name: str, values: Sequence[str]) -> list[str]:
+    # One string is a sequence of strings too.
+    if isinstance(values, str):
+        raise TypeError(f"{name} must be a list, not str")
+    return list(values)
+
+
 def declare(kind: Kind) -> Document:
     return present(
         apiVersion=kind.api_version,

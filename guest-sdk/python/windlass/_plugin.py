@@ -58,6 +58,8 @@ class Plugin:
     """A TypedDict, or a JSON Schema, that the operator's config must fit."""
     http: Sequence[str] = ()
     """Origins, such as `https://example.com`, that `Context.fetch` calls."""
+    child_http: bool = False
+    """`Context.fetch` also calls the parent's own Services and Pods. Needs a grant."""
     crds: Sequence[CustomResource | Mapping[str, Any]] = ()
     """Installed besides those of the controllers' parents."""
 
@@ -79,6 +81,7 @@ def describe(source: Source, config: object) -> Document:
         description=plugin.description,
         configSchema=None if plugin.config is None else schema_of(plugin.config),
         http=plugin.http or None,
+        childHttp=plugin.child_http or None,
         crds=[crd for index, crd in enumerate(crds) if crd not in crds[:index]],
         controllers=[_declare(controller) for controller in plugin.controllers],
     )

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from typing import Any, ClassVar, Literal
 
-from ._kind import Document, Verb, present
+from ._kind import Document, Verb, present, strings
 
 
 class Problem(Exception):
@@ -40,6 +40,14 @@ class Stalled(Problem):
 
 
 @dataclass(frozen=True)
+class Rolling:
+    """Children of one group change `max_unavailable` at a time, in the order of the response."""
+
+    group: str
+    max_unavailable: int = 1
+
+
+@dataclass(frozen=True)
 class Child:
     """A desired child, with how it is to be managed. Its namespace defaults to the parent's."""
 
@@ -52,6 +60,27 @@ class Child:
     """It is never deleted, and a later parent of the same name takes it back."""
     yielded: Sequence[str] = ()
     """JSON pointers that are set at creation and then left to others, such as an autoscaler."""
+    run_once: bool = False
+    """A named Job or Pod runs once for each content. After it is cleaned up, `Context.children` has a stand-in."""
+    during_teardown: bool = False
+    """It may be created while the parent is being deleted, and the parent waits until it is healthy."""
+    keep_nulls: bool = False
+    """A `None` in a custom resource is stored as null, not dropped."""
+    guards: Sequence[str] = ()
+    """For a generated Secret: the children, as `KIND/NAME` or `KIND`, that would be of no use with a new one."""
+    rolling: Rolling | None = None
+
+
+def options_of(child: Child) -> Document:
+    rolling = child.rolling
+    options = {
+        "runOnce": bool(child.run_once),
+        "duringTeardown": bool(child.during_teardown),
+        "keepNulls": bool(child.keep_nulls),
+        "guards": strings("guards", child.guards),
+        "rolling": rolling and {"group": rolling.group, "maxUnavailable": rolling.max_unavailable},
+    }
+    return {key: value for key, value in options.items() if value}
 
 
 def keep(observed: Mapping[str, Any]) -> Child:
@@ -119,9 +148,16 @@ class Output:
 
     def child(self, kind: str, name: str) -> Mapping[str, Any]:
         """The desired child of this kind and name."""
+        return self._find(kind, name).object
+
+    def options(self, kind: str, name: str) -> Document:
+        """That child's options as the host gets them, such as `{"runOnce": True}`."""
+        return options_of(self._find(kind, name))
+
+    def _find(self, kind: str, name: str) -> Child:
         for child in self.children or ():
             if child.object["kind"] == kind and child.object["metadata"].get("name") == name:
-                return child.object
+                return child
         raise LookupError(f"no child {kind}/{name}; the outcome was {self.outcome} {self.reason} {self.message}")
 
 

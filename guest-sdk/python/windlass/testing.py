@@ -3,17 +3,21 @@
 import copy
 import json
 import re
+from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from . import _plugin
-from ._context import Context, HttpRequest, HttpResponse, Phase, RejectedWrite
+from . import _packed, _plugin
+from ._context import Context, HttpRequest, HttpResponse, Phase, RejectedWrite, ServedKind, ServerVersion
 from ._kind import Document, Kind, LabelSelector
 from ._response import Output, Retry
 
 __all__ = ["Fake", "HttpRequest", "Output"]
+
+_PLACEHOLDERS = {"tls.crt": b"fake certificate", "tls.key": b"fake key", "ca.crt": b"fake authority"}
+_VERSION = ServerVersion(1, 34, "v1.34.0")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,19 +34,39 @@ class Fake:
     now: datetime = datetime(1970, 1, 1, tzinfo=UTC)
     http: Callable[[HttpRequest], HttpResponse] | None = None
     """Answers `Context.fetch`."""
+    version: ServerVersion = _VERSION
+    kinds: Sequence[ServedKind] = ()
+    """What the cluster serves, for `Context.kinds` and `Context.serves`."""
+    files: Mapping[str, bytes | str] = field(default_factory=dict)
+    """The packed files, by path."""
 
     def run(self, plugin: _plugin.Source, controller: str, parent: Mapping[str, Any]) -> Output:
         """One pass of a controller over a parent. As in the host, an undeclared kind cannot be read."""
         try:
-            found = _plugin.find_controller(plugin, self.config, controller)
-            host = _FakeHost(self, found, parent.get("metadata", {}).get("namespace"))
-            return _plugin.run(found, copy.deepcopy(parent), Context(host, self.config, self.phase, self.now))
+            with _packed.using(_FakeFiles(self.files)):
+                found = _plugin.find_controller(plugin, self.config, controller)
+                namespace = parent.get("metadata", {}).get("namespace")
+                context = Context(_FakeHost(self, found, namespace), self.config, self.phase, self.now, namespace)
+                return _plugin.run(found, copy.deepcopy(parent), context)
         except Exception as error:
             return _plugin.failure(error)
 
     def manifest(self, plugin: _plugin.Source) -> Document:
         """What the plugin describes for this config."""
-        return _plugin.describe(plugin, self.config)
+        with _packed.using(_FakeFiles(self.files)):
+            return _plugin.describe(plugin, self.config)
+
+
+@dataclass(frozen=True)
+class _FakeFiles:
+    files: Mapping[str, bytes | str]
+
+    def paths(self) -> list[str]:
+        return sorted(self.files)
+
+    def read(self, path: str) -> bytes | None:
+        content = self.files.get(path)
+        return content.encode() if isinstance(content, str) else content
 
 
 @dataclass(frozen=True)
@@ -64,6 +88,15 @@ class _FakeHost:
         if self.fake.http is None:
             raise Retry("HttpFailed", "HTTP-request-denied")
         return self.fake.http(request)
+
+    def server_version(self) -> ServerVersion:
+        return self.fake.version
+
+    def kinds(self, api_version: str) -> list[ServedKind]:
+        return [kind.copy() for kind in self.fake.kinds if api_version in ("", kind["apiVersion"])]
+
+    def renew(self, request: Document) -> Document:
+        return request.get("current") or {key: b64encode(text).decode() for key, text in _PLACEHOLDERS.items()}
 
     def _find(self, objects: Sequence[Document], kinds: Sequence[Kind], query: Document) -> list[Document]:
         wanted = (query["apiVersion"], query["kind"])

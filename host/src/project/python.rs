@@ -8,6 +8,8 @@ use std::path::Path;
 
 const ADVICE: &str = "install Python 3.11 or later with its venv module (python3-venv on Debian and Ubuntu)";
 const COMPONENTIZE: &str = "componentize-py==0.25.1";
+/// For `zoneinfo`. The SDK puts it only in plugins that could use it.
+const TIME_ZONES: &str = "tzdata==2026.6";
 
 pub fn build(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
     let venv = dir.join(".windlass/venv");
@@ -25,15 +27,21 @@ fn install(dir: &Path, venv: &Path) -> Result<()> {
     let requirements = dir.join("requirements.txt");
     // A virtual environment stops working when it is moved, so its place is an input too.
     let place = venv.as_os_str().as_encoded_bytes();
-    let inputs = || [place, COMPONENTIZE.as_bytes(), &fs::read(&requirements).unwrap_or_default()].concat();
+    let tools = [COMPONENTIZE, TIME_ZONES].concat();
+    let inputs = || [place, tools.as_bytes(), &fs::read(&requirements).unwrap_or_default()].concat();
     install_once(&venv.join("windlass-installed"), inputs, || {
         let mut python = find("python3", ADVICE, dir)?;
         run("python3 -m venv", python.args(["-m", "venv", "--clear"]).arg(venv)).context(ADVICE)?;
-        let mut pip = command(&venv.join("bin/python"), dir);
-        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", COMPONENTIZE]);
+        let pip = || {
+            let mut pip = command(&venv.join("bin/python"), dir);
+            pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", COMPONENTIZE]);
+            pip
+        };
+        run("pip install", pip().arg(TIME_ZONES))?;
+        // Apart, so that the project may ask for another version of the time zones.
         if requirements.exists() {
-            pip.arg("--requirement").arg(&requirements);
+            run("pip install", pip().arg("--requirement").arg(&requirements))?;
         }
-        run("pip install", &mut pip).map(drop)
+        Ok(())
     })
 }
