@@ -1,6 +1,6 @@
 // `windlass build` runs this in a project: node build.mjs WIT_FOLDER OUTPUT
 import { componentize } from "componentize-qjs";
-import { formatMessages } from "esbuild";
+import { formatMessages, transform } from "esbuild";
 import { writeFile } from "node:fs/promises";
 import { isBuiltin } from "node:module";
 import { join } from "node:path";
@@ -36,7 +36,7 @@ await writeFile(join(wit, "typescript.wit"), world);
 
 const { script, warnings } = await bundle(process.cwd()).catch(fail);
 await report("warning", warnings);
-const { component } = await componentize({ witPath: wit, world: "typescript", jsSource: script, sync: true }).catch(
-  fail,
-);
+// The engine keeps the text of every function. Names stay, for the sake of stacks.
+const { code } = await transform(script, { target: "es2023", minifyWhitespace: true });
+const { component } = await componentize({ witPath: wit, world: "typescript", jsSource: code, sync: true }).catch(fail);
 await writeFile(output, component);
