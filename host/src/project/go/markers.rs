@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 const CONTROLLER_GEN: &str = "sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0";
 /// Each accepts more than the default, so types that were generated with or without it still fit.
 const OPTIONS: &str = "crd:allowDangerousTypes=true,generateEmbeddedObjectMeta=true,ignoreUnexportedFields=true";
-/// etcd takes 1.5 MiB, and the descriptions of one Pod template are a third of that.
+/// etcd takes 1.5 MiB, and each version with a Pod template has a quarter of a megabyte of descriptions.
 const LARGEST_CRD: usize = 1 << 20;
 
 const SDK: &str = "windlass.dev/windlass";
