@@ -118,3 +118,9 @@ def test_time_zones_come_with_zoneinfo(call):
         "return time.isoformat(), 'America/Argentina/Salta' in zoneinfo.available_timezones()",
     ]
     assert call(body) == ["2025-07-01T14:00:00+02:00", True]
+
+
+def test_a_library_that_imports_zoneinfo_late_finds_a_zone_directly(call):
+    files = {"site/library.py": "def zone():\n    import zoneinfo\n    return zoneinfo.ZoneInfo('Asia/Tokyo').key"}
+    body = ["import library", "return library.zone(), 'tzdata' in sys.modules"]
+    assert call(body, files) == ["Asia/Tokyo", False]

@@ -13,13 +13,11 @@ _contents: dict[str, bytes] = {}
 _folders: dict[str, set[str]] = {}
 
 
-def add(path: str, content: bytes, *aliases: str) -> None:
-    compressed = zlib.compress(content)
-    for place in (path, *aliases):
-        _contents[place] = compressed
-        while (folder := os.path.dirname(place)) != place:
-            _folders.setdefault(folder, set()).add(os.path.basename(place))
-            place = folder
+def add(path: str, content: bytes) -> None:
+    _contents[path] = zlib.compress(content)
+    while (folder := os.path.dirname(path)) != path:
+        _folders.setdefault(folder, set()).add(os.path.basename(path))
+        path = folder
 
 
 def read(path: str) -> bytes:

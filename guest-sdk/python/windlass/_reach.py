@@ -26,13 +26,13 @@ _UNUSED = {
     "logging": ("pickle",),
     "random": ("statistics",),
     "site": ("rlcompleter",),
+    "windlass._snapshot": ("tzdata", "zoneinfo"),
     "zipimport": ("importlib.readers",),
 }
 NOT_FOR_CALLS = {"__main__", "__pycache__", "conftest", "test", "tests"}
 # Imports that are made by C code or by a computed name.
 _HIDDEN = {
     "_pylong": ["decimal"],
-    "dateutil.tz": ["tzdata"],
     "decimal": ["numbers"],
     "importlib.resources": ["importlib.readers"],
     "sqlite3": ["sqlite3.dump"],

@@ -18,8 +18,6 @@ from . import _files, _reach
 from ._pbkdf2 import pbkdf2_hmac
 
 _NOT_DATA = (".py", ".pyc", ".pyi", ".pyx", ".pxd", ".typed", ".so", ".pyd", ".dylib", ".c", ".h", ".cpp", ".exe")
-# Where zoneinfo and dateutil look first. It is much quicker than their way to a package's data.
-_SYSTEM_ZONES = "/usr/share/zoneinfo"
 
 _bytecode: dict[str, bytes] = {}
 _places: dict[str, tuple[str | None, list[str] | None]] = {}
@@ -39,9 +37,13 @@ def load(name: str) -> ModuleType:
     folder = os.path.dirname(main.__file__ or "")
     project = os.path.dirname(folder) if hasattr(main, "__path__") else folder
     _preload(name, project)
+    found = {}
     # `int` imports _pylong for very large numbers.
     for module in _reach.reachable([*sys.modules, "_pylong"], project):
         _keep(module, project)
+        found[module.name] = module.folders
+    if "zoneinfo" in found and (zones := found.get("tzdata.zoneinfo")):
+        _shorten_way_to_zones(zones[0])
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder())
     return main
 
@@ -71,17 +73,21 @@ def _keep(module: _reach.Module, project: str) -> None:
             _bytecode[module.name] = zlib.compress(marshal.dumps(module.code))
     # The project's folder may hold what was never meant to ship; its files go in `packed/`.
     if module.file and module.folders and not module.is_standard and not module.is_in(project):
-        _keep_data(module.name, module.folders[0])
+        for path in _data_files(module.folders[0]):
+            with open(path, "rb") as file:
+                _files.add(path, file.read())
         loaded = vars(sys.modules[module.name]).get("__loader__") if module.name in sys.modules else None
         if type(loaded) is SourceFileLoader:
             loaded.__class__ = _Loader
 
 
-def _keep_data(package: str, folder: str) -> None:
-    for path in _data_files(folder):
-        zone = path.partition("/tzdata/zoneinfo/")[2] if package.startswith("tzdata.") else ""
-        with open(path, "rb") as file:
-            _files.add(path, file.read(), *([f"{_SYSTEM_ZONES}/{zone}"] if zone else []))
+def _shorten_way_to_zones(folder: str) -> None:
+    """Else zoneinfo would load importlib.resources in every call.
+
+    They must not appear as /usr/share/zoneinfo: dateutil 2 takes tzdata's compact files for UTC.
+    """
+    zoneinfo = importlib.import_module("zoneinfo")
+    zoneinfo.reset_tzpath([*zoneinfo.TZPATH, folder])
 
 
 def _data_files(folder: str) -> Iterator[str]:
