@@ -38,7 +38,7 @@ func servedKinds(ctx *Context, apiVersion string) (texts []string, _ *wire.Probl
 
 func renew(request renewal) (string, *wire.Problem) {
 	if request.Days < 7 || request.Days > 36500 {
-		return "", &wire.Problem{Reason: "InvalidRequest", Message: "days must be from 7 to 36500"}
+		return "", &wire.Problem{Reason: "CertificateInvalid", Message: "days must be from 7 to 36500"}
 	}
 	if len(request.Current) > 0 {
 		return encode(request.Current), nil
