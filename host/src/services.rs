@@ -31,7 +31,7 @@ pub struct ClusterOptions {
     #[arg(skip)]
     pub leader_elect: bool,
     #[arg(skip = ChildNetwork::Cluster)]
-    child_network: ChildNetwork,
+    pub child_network: ChildNetwork,
 }
 
 impl ClusterOptions {
