@@ -115,25 +115,26 @@ fn an_authority_comes_a_wave_before_its_certificate() {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Ruled<const MISSPELT: bool> {
+#[allow(dead_code, reason = "the schema is what is tested")]
+struct Ruled {
     ports: Vec<i32>,
     limits: BTreeMap<String, i32>,
 }
 
-impl<const MISSPELT: bool> CustomResource for Ruled<MISSPELT> {
+impl CustomResource for Ruled {
     const API_VERSION: &str = "example.com/v1";
     const KIND: &str = "Ruled";
     type Status = Empty;
 
     fn crd(crd: Crd) -> Crd {
-        let pointers = ["", "/spec", "/spec", "/spec/ports/*", if MISSPELT { "/spec/limit" } else { "/spec/limits/*" }];
+        let pointers = ["", "/spec", "/spec", "/spec/ports/*", "/spec/limits/*"];
         pointers.into_iter().fold(crd, |crd, pointer| crd.rule(pointer, "true", pointer))
     }
 }
 
 #[test]
 fn rules_land_on_the_root_the_spec_and_fields() {
-    let manifest = Fake::new().manifest(|| Plugin::<Empty>::new().crd::<Ruled<false>>()).unwrap();
+    let manifest = Fake::new().manifest(|| Plugin::<Empty>::new().crd::<Ruled>()).unwrap();
     let root = &manifest["crds"][0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     let spec = &root["properties"]["spec"];
     for (schema, pointer, count) in [
@@ -147,8 +148,21 @@ fn rules_land_on_the_root_the_spec_and_fields() {
     assert_eq!((&root["required"], spec.get("default")), (&json!(["spec"]), None));
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Misspelt {}
+
+impl CustomResource for Misspelt {
+    const API_VERSION: &str = "example.com/v1";
+    const KIND: &str = "Misspelt";
+    type Status = Empty;
+
+    fn crd(crd: Crd) -> Crd {
+        crd.rule("/spec/limit", "true", "")
+    }
+}
+
 #[test]
 #[should_panic(expected = "the CRD has no field /spec/limit")]
 fn a_rule_on_no_field_is_refused() {
-    let _ = Fake::new().manifest(|| Plugin::<Empty>::new().crd::<Ruled<true>>());
+    let _ = Fake::new().manifest(|| Plugin::<Empty>::new().crd::<Misspelt>());
 }

@@ -1,6 +1,6 @@
 //! Hands one parent its children.
 
-use super::{conclusion, helm_release, restarts};
+use super::{helm_release, restarts};
 use crate::{
     inspect::question::Question,
     plugin::{Plugins, diff::Preview},
@@ -52,7 +52,7 @@ pub async fn adopt(plugins: &Plugins, question: &Question, dry_run: bool) -> Res
             send(&plugins.services, &subject, writes).await?;
         }
     }
-    Ok(text + conclusion(dry_run))
+    Ok(text)
 }
 
 /// An object's status may change at any time, which is no reason to stop.

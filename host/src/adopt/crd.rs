@@ -1,6 +1,6 @@
 //! Makes a CRD that exists a plugin's own, and exchanges the old operator's finalizers for the plugin's.
 
-use super::{conclusion, helm_release};
+use super::helm_release;
 use crate::{
     plugin::{Plugins, crds, version::Version},
     services::Services,
@@ -62,7 +62,7 @@ pub async fn adopt(plugins: &Plugins, name: &str, finalizers: &[String], dry_run
     if !dry_run {
         plugins.reconsider(plugin).await?;
     }
-    Ok(text + conclusion(dry_run))
+    Ok(text)
 }
 
 struct Exchange<'a> {

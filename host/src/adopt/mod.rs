@@ -19,15 +19,13 @@ pub enum Order {
 impl Order {
     /// Returns what was done, for people. Whatever cuts it short, giving the order again finishes it.
     pub async fn carry_out(self, plugins: &Plugins) -> Result<String> {
-        match self {
-            Self::Children { kind, name, namespace, dry_run } => {
-                children::adopt(plugins, &Question { kind, name, namespace, pass: 0, secrets: false }, dry_run).await
+        let (Self::Children { dry_run, .. } | Self::Crd { dry_run, .. }) = self;
+        let text = match self {
+            Self::Children { kind, name, namespace, .. } => {
+                children::adopt(plugins, &Question { kind, name, namespace, pass: 0, secrets: false }, dry_run).await?
             }
-            Self::Crd { name, finalizers, dry_run } => crd::adopt(plugins, &name, &finalizers, dry_run).await,
-        }
+            Self::Crd { name, finalizers, .. } => crd::adopt(plugins, &name, &finalizers, dry_run).await?,
+        };
+        Ok(text + if dry_run { "This was a dry run: nothing has changed.\n" } else { "" })
     }
-}
-
-fn conclusion(dry_run: bool) -> &'static str {
-    if dry_run { "This was a dry run: nothing has changed.\n" } else { "" }
 }
