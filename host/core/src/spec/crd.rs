@@ -75,6 +75,8 @@ pub fn add_managed_status(crd: &mut Value) {
         let status = &mut version["schema"]["openAPIV3Schema"]["properties"]["status"];
         json::take(status, "required");
         json::take(status, "nullable");
+        // Types written for kubebuilder often have one, which the default above would fall below.
+        json::take(&mut status["properties"]["observedGeneration"], "minimum");
     }
 }
 

@@ -58,7 +58,8 @@ fn a_bad_manifest_is_refused_with_its_cause() {
 
 #[test]
 fn managed_status_completes_the_crd_and_keeps_the_authors_fields() {
-    let status = json!({"type": "object", "required": ["url"], "properties": {"url": {"type": "string"}}});
+    let properties = json!({"url": {"type": "string"}, "observedGeneration": {"type": "integer", "minimum": 0}});
+    let status = json!({"type": "object", "required": ["url"], "properties": properties});
     let version = json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": {"status": status}}}});
     let parsed =
         parse(&with_crd(json!({"metadata": {"uid": "a"}, "spec": {"versions": [version]}, "status": {}}))).unwrap();
@@ -69,6 +70,7 @@ fn managed_status_completes_the_crd_and_keeps_the_authors_fields() {
     let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
     let fields: Vec<_> = status["properties"].as_object().unwrap().keys().collect();
     assert_eq!(fields, ["conditions", "observedGeneration", "url"]);
+    assert_eq!(status["properties"]["observedGeneration"], json!({"type": "integer", "format": "int64"}));
     assert_eq!((&status["default"], &status["required"]), (&json!({"observedGeneration": -1}), &Value::Null));
 }
 
