@@ -32,13 +32,13 @@ pub async fn adopt(plugins: &Plugins, question: &Question, dry_run: bool) -> Res
         let (kind, key) = (&write.kind.name.kind, &write.key);
         ensure!(taken.insert((&write.kind, key)), "nothing was adopted: two controllers return {kind} {key}");
     }
-    for (parent, subject, Adoption { writes, mut next }) in adoptions {
+    for (parent, subject, Adoption { writes, objects, mut next }) in adoptions {
+        let objects = objects.iter().map(|(kind, object)| (&**kind, &**object));
+        text += &helm_release::spare(&plugins.services.api, objects.collect(), dry_run).await?;
         if writes.is_empty() {
             writeln!(text, "{}", line(&format!("{parent} has nothing to adopt.")))?;
             continue;
         }
-        let objects = writes.iter().filter_map(|write| Some((&*write.kind, &**write.before.as_ref()?)));
-        text += &helm_release::spare(&plugins.services.api, objects.collect(), dry_run).await?;
         for write in &writes {
             let verb = if dry_run { "would adopt" } else { "adopts" };
             writeln!(text, "{}", line(&format!("{parent} {verb} {} {}", write.kind.name.kind, write.key)))?;

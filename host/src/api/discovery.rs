@@ -132,7 +132,8 @@ impl Api {
         let mut facts = BTreeMap::from([(VERSION.into(), Fact::Version(version))]);
         for path in ["/api", "/apis"] {
             let summary = Self { accept: Some(SUMMARY), ..self.clone() }.read_json(path).await?;
-            let groups = summary["items"].as_array().ok_or_else(|| ApiError::no_answer(anyhow!("discovery has no summary")))?;
+            let groups =
+                summary["items"].as_array().ok_or_else(|| ApiError::no_answer(anyhow!("discovery has no summary")))?;
             for (group, entry) in
                 groups.iter().flat_map(|group| json::items(&group["versions"]).iter().map(move |one| (group, one)))
             {

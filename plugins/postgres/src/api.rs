@@ -33,6 +33,8 @@ pub struct Postgres {
     pub backup_on_delete: bool,
 }
 
+const CLASS_IS_FIXED: &str = "the storage class cannot change";
+
 impl CustomResource for Postgres {
     const API_VERSION: &str = "postgres.windlass.dev/v1alpha1";
     const KIND: &str = "Postgres";
@@ -44,7 +46,8 @@ impl CustomResource for Postgres {
             .column("Replicas", "integer", ".spec.replicas")
             .ready_column()
             .rule("", name, "the name must be a DNS label of at most 40 characters that starts with a letter")
-            .rule("/spec", "self.?storageClassName == oldSelf.?storageClassName", "the storage class cannot change")
+            .rule("/spec", "has(self.storageClassName) == has(oldSelf.storageClassName)", CLASS_IS_FIXED)
+            .rule("/spec/storageClassName", "self == oldSelf", CLASS_IS_FIXED)
             .rule("/spec/version", "self.split('.')[0] == oldSelf.split('.')[0]", "the major version cannot change")
             .rule("/spec/storage", "!quantity(self).isLessThan(quantity(oldSelf))", "a volume cannot shrink")
     }

@@ -170,13 +170,13 @@ pub fn wait_for_reason(api: &Api, kind: &str, name: &str, reason: &str) -> Strin
     condition(&parent, "Ready")["message"].as_str().unwrap().to_owned()
 }
 
-/// Ends a Job as the Job controller would.
+/// Ends a Job as the Job controller would. Its creation stands in for the present, which a TTL counts from.
 #[track_caller]
 pub fn finish_job(api: &Api, name: &str, succeeded: bool) {
-    let time = "2026-01-01T00:00:00Z";
+    let time = api.get("Job", name)["metadata"]["creationTimestamp"].take();
     let types = if succeeded { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
-    let conditions = types.map(|type_| json!({"type": type_, "status": "True"}));
-    let status = json!({"startTime": time, "completionTime": succeeded.then_some(time), "conditions": conditions});
+    let conditions = types.map(|type_| json!({"type": type_, "status": "True", "lastTransitionTime": time}));
+    let status = json!({"startTime": time, "completionTime": succeeded.then_some(&time), "conditions": conditions});
     api.patch("Job", &format!("{name}/status"), &json!({"status": status}));
 }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{client::Client, failure::whose, request::Method},
-    k8s::{marks::Marks, object::Object},
+    k8s::{kind::Kind, marks::Marks, object::Object},
     spec::contract::Phase,
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -20,6 +20,8 @@ const MAX_ROUNDS: usize = 16;
 
 pub struct Adoption {
     pub writes: Vec<Write>,
+    /// Every object that the plugin names and that exists, with those that the parent has already or takes by a selector.
+    pub objects: Vec<(Arc<Kind>, Arc<Object>)>,
     /// The pass that would follow.
     pub next: Shadow,
 }
@@ -28,21 +30,25 @@ impl Subject {
     /// Writes nothing. Fails unless every such object can be had.
     pub async fn adoption(&self, api: &Client<'_>, moment: Moment) -> Result<Adoption> {
         ensure!(self.phase == Phase::Active, "it is being deleted, or is no longer selected");
-        let (mut writes, mut seen) = (Vec::<Write>::new(), HashSet::new());
+        let (mut writes, mut objects, mut seen) = (Vec::<Write>::new(), vec![], HashSet::new());
         for _ in 0..MAX_ROUNDS {
             let next = self.clone().shadow_after(writes.clone(), moment).await?;
             let (found, mut refusals) = (writes.len(), vec![]);
             for desired in self.named_by(&next)? {
                 let (kind, key) = (&desired.kind.kind, &desired.key);
-                let is_claimed = next.first.iter().any(|write| write.kind == *kind && write.key == *key);
-                if is_claimed || !seen.insert((kind.clone(), key.clone())) {
+                if !seen.insert((kind.clone(), key.clone())) {
                     continue;
                 }
                 let what = format!("{} {key}", kind.name.kind);
                 let Some(object) = api.get(kind, key).await.with_context(|| format!("cannot read {what}"))? else {
                     continue;
                 };
-                match self.adopt(&desired, &object.into()) {
+                let object = Arc::new(object);
+                objects.push((kind.clone(), object.clone()));
+                if next.first.iter().any(|write| write.kind == *kind && write.key == *key) {
+                    continue;
+                }
+                match self.adopt(&desired, &object) {
                     Ok(write) => writes.extend(write),
                     Err(why) => refusals.push(format!("{what} {why}")),
                 }
@@ -51,7 +57,7 @@ impl Subject {
             if writes.len() == found {
                 // A guest that saw a workload before its Secret would give it a new value.
                 writes.sort_by_key(|write| !matches!(&*write.kind.name.kind, "Secret" | "ConfigMap"));
-                return Ok(Adoption { writes, next });
+                return Ok(Adoption { writes, objects, next });
             }
         }
         bail!("the plugin names other objects each time that it is called")

@@ -72,7 +72,9 @@ fn exactly_what_the_plugin_returns_is_adopted_and_its_fields_are_the_plugins() {
 #[test]
 fn a_selector_hands_over_the_fields_too() {
     let children = [kind_with("Deployment", json!({"adopt": "/metadata/labels"})), kind("ConfigMap")];
-    let stage = Stage::start("adopt-selector", &puppet(json!({"children": children})));
+    let rules = [rule("apps", "deployments", &["list", "patch", "delete"])];
+    let stage =
+        Stage::start("adopt-selector", &granted(puppet(json!({"children": children})), json!({"rules": rules})));
     let herd = |web| labelled(json!({"herd": "yes"}), web);
     stage.create(&herd(web(true)));
     for is_full in [true, false] {
@@ -98,26 +100,56 @@ fn a_preview_names_the_pods_that_would_restart_and_anothers_object_stops_it_all(
     assert!(preview.contains("/web would restart: web-1."), "{preview}");
 }
 
+/// The release `old`, and its chart.
+struct Release {
+    namespace: String,
+    chart: tempfile::TempDir,
+    home: tempfile::TempDir,
+}
+
+impl Release {
+    fn install(stage: &Stage, objects: &[Value]) -> Self {
+        let [chart, home] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        fs::create_dir(chart.path().join("templates")).unwrap();
+        fs::write(chart.path().join("Chart.yaml"), "apiVersion: v2\nname: old\nversion: 1.0.0\n").unwrap();
+        for object in objects {
+            let template = chart.path().join(format!("templates/{}.yaml", name_of(object)));
+            fs::write(template, serde_saphyr::to_string(object).unwrap()).unwrap();
+        }
+        let release = Self { namespace: stage.name.clone(), chart, home };
+        release.helm(&["install", "old", "."]);
+        release
+    }
+
+    fn helm(&self, args: &[&str]) -> String {
+        let mut helm = tool("helm");
+        helm.env("KUBECONFIG", cluster().kubeconfig()).env("HOME", self.home.path()).current_dir(&self.chart);
+        helm.args(args).args(["-n", &self.namespace]).run().success()
+    }
+}
+
+#[test]
+fn helm_is_told_of_what_a_selector_has_adopted() {
+    let children = [kind_with("ConfigMap", json!({"adopt": "/metadata/labels"}))];
+    let rules = [rule("", "configmaps", &["list", "patch", "delete"])];
+    let stage =
+        Stage::start("adopt-selected", &granted(puppet(json!({"children": children})), json!({"rules": rules})));
+    let herd = |object| labelled(json!({"herd": "yes"}), object);
+    let release = Release::install(&stage, &[herd(config_map("settings", "1")), config_map("leftover", "1")]);
+    stage.apply(&herd(object("Show", "a", json!({"spec": {"children": [herd(config_map("settings", "1"))]}}))));
+    stage.wait_for_reason("a", "Reconciled");
+    let before = stage.get("ConfigMap", "settings");
+
+    assert!(adopt(&stage, &[]).success().contains("now keeps what is adopted"));
+    release.helm(&["uninstall", "old"]);
+    assert_eq!(stage.names("ConfigMap"), ["settings"]);
+    assert_eq!(uid_of(&stage.get("ConfigMap", "settings")), uid_of(&before));
+}
+
 #[test]
 fn what_is_adopted_survives_helm_though_the_host_dies_in_the_middle() {
-    let ((mut stage, proxy), chart) =
-        (Stage::proxied("adopt-helm", &managing(&["Deployment", "ConfigMap"])), tempfile::tempdir().unwrap());
-    fs::create_dir(chart.path().join("templates")).unwrap();
-    fs::write(chart.path().join("Chart.yaml"), "apiVersion: v2\nname: old\nversion: 1.0.0\n").unwrap();
-    for object in [web(true), config_map("settings", "1"), config_map("leftover", "1")] {
-        fs::write(
-            chart.path().join(format!("templates/{}.yaml", name_of(&object))),
-            serde_saphyr::to_string(&object).unwrap(),
-        )
-        .unwrap();
-    }
-    let (namespace, home) = (stage.name.clone(), tempfile::tempdir().unwrap());
-    let helm = |args: &[&str]| {
-        let mut helm = tool("helm");
-        helm.env("KUBECONFIG", cluster().kubeconfig()).env("HOME", home.path()).current_dir(&chart);
-        helm.args(args).args(["-n", &namespace]).run().success()
-    };
-    helm(&["install", "old", "."]);
+    let (mut stage, proxy) = Stage::proxied("adopt-helm", &managing(&["Deployment", "ConfigMap"]));
+    let release = Release::install(&stage, &[web(true), config_map("settings", "1"), config_map("leftover", "1")]);
     stage.show("a", script(true));
     stage.wait_for_reason("a", "ChildConflict");
 
@@ -132,7 +164,7 @@ fn what_is_adopted_survives_helm_though_the_host_dies_in_the_middle() {
     stage.host.restart();
     assert!(adopt(&stage, &[]).success().contains("now keeps what is adopted"));
 
-    assert!(helm(&["uninstall", "old"]).contains("kept due to the resource policy"));
+    assert!(release.helm(&["uninstall", "old"]).contains("kept due to the resource policy"));
     assert_eq!(stage.names("ConfigMap"), ["settings"]);
     assert_handed_over(&mut stage);
 }

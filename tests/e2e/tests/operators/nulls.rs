@@ -11,7 +11,7 @@ fn a_null_is_stored_repaired_and_dropped_like_any_value() {
     let mut stage = Stage::start("nulls", &puppet(json!({"children": [release]})));
     let null = json!({"$null": true});
     let settle = |stage: &Stage, keeps: bool, limits: &Value| {
-        let spec = json!({"plain": null, "values": {"limits": limits, "deep": {"probe": null}}});
+        let spec = json!({"values": {"limits": limits, "deep": {"probe": null}}});
         let child = merged(release.clone(), json!({"metadata": {"name": "r", "labels": null}, "spec": spec}));
         let show = stage.settle("a", json!({"children": [with_options(child, json!({"keepNulls": keeps}))]}));
         assert!(has_condition(&show, "Ready", "True"), "{}", show["status"]);
@@ -27,4 +27,8 @@ fn a_null_is_stored_repaired_and_dropped_like_any_value() {
     assert_eq!(settle(&stage, true, &json!({"cpu": 2}))["values"]["limits"], json!({"cpu": 2}));
     assert_eq!(settle(&stage, true, &null), with_nulls);
     assert_eq!(settle(&stage, false, &null), json!({"values": {"deep": {}}}));
+
+    let child = merged(release, json!({"metadata": {"name": "r"}, "spec": {"plain": null}}));
+    stage.show("a", json!({"children": [with_options(child, json!({"keepNulls": true}))]}));
+    assert_reported(&stage, "ChildInvalid", &["spec.plain"]);
 }

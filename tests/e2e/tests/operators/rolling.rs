@@ -38,7 +38,7 @@ fn members_change_in_order_and_the_others_stay_repaired_through_a_restart() {
     assert_images(&stage, ["2", "1", "1"]);
     stage.assert_no_writes_after_restart();
 
-    for name in ["c", "b"] {
+    for name in ["b", "c"] {
         finish_rollout(&stage, name);
     }
     assert_reported(&stage, "RollingUpdate", &["members: 1 of 3 updated", "Deployment a0"]);

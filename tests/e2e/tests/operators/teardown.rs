@@ -49,3 +49,27 @@ fn a_namespace_that_is_deleted_is_not_held_for_it() {
     stage.delete("Namespace", &stage.name);
     stage.wait_until_gone("Show", "a");
 }
+
+#[test]
+fn nor_is_one_that_takes_the_plugins_role_with_it() {
+    let ns = cluster().namespace("teardown-role");
+    let rules = [
+        rule("", "configmaps", &["create", "patch", "delete"]),
+        rule("batch", "jobs", &["create", "patch", "delete"]),
+        rule("puppet.example.com", "*", &["patch"]),
+    ];
+    ns.apply(&object("Role", "plugin", json!({"rules": rules})));
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "plugin"});
+    let subject = json!({"kind": "ServiceAccount", "namespace": ns.name, "name": "default"});
+    ns.apply(&object("RoleBinding", "plugin", json!({"roleRef": role, "subjects": [subject]})));
+    let account = json!({"serviceAccount": {"namespace": ns.name, "name": "default"}});
+    let mut stage = Stage::custom(ns, &merged(spec(), account), |host| host);
+    start_with_data(&stage);
+
+    stage.host.kill();
+    stage.delete("Namespace", &stage.name);
+    stage.wait_until_gone("RoleBinding", "plugin");
+    stage.wait_for("Show", "a", |show| show["metadata"]["deletionTimestamp"].is_string());
+    stage.host.restart();
+    stage.wait_until_gone("Show", "a");
+}

@@ -7,20 +7,10 @@ fn expiring(name: &str, image: &str, ttl: i32) -> Value {
     with_spec(job(name, image), json!({"ttlSecondsAfterFinished": ttl}))
 }
 
-/// [`finish_job`] with the time that a TTL counts from. The Job's creation stands in for the present.
-#[track_caller]
-fn finish(stage: &Stage, name: &str, succeeded: bool) {
-    let time = stage.get("Job", name)["metadata"]["creationTimestamp"].take();
-    let types = if succeeded { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
-    let conditions = types.map(|type_| json!({"type": type_, "status": "True", "lastTransitionTime": time}));
-    let status = json!({"startTime": time, "completionTime": succeeded.then_some(&time), "conditions": conditions});
-    stage.patch("Job", &format!("{name}/status"), &json!({"status": status}));
-}
-
 #[track_caller]
 fn finish_and_expire(stage: &Stage, name: &str, succeeded: bool) {
     let run = stage.get("Job", name);
-    finish(stage, name, succeeded);
+    finish_job(stage, name, succeeded);
     eventually("the Job to expire", || stage.find("Job", name).is_none_or(|job| uid_of(&job) != uid_of(&run)));
 }
 
@@ -103,7 +93,7 @@ fn a_job_that_was_deleted_and_did_not_expire_is_made_again() {
     let stage = Stage::start("deleted-job", &managing(&["Job"]));
     converge(&stage, json!([expiring("unfinished", "a", 0), expiring("early", "a", 3600), job("lasting", "a")]));
     for name in ["early", "lasting"] {
-        finish(&stage, name, true);
+        finish_job(&stage, name, true);
     }
     stage.poke("Show", "a");
 

@@ -4,7 +4,10 @@ use super::Pass;
 use crate::spec::contract::Event;
 use crate::{
     access::lookup::Lookup,
-    api::error::ApiError,
+    api::{
+        error::ApiError,
+        failure::{Class, Failure},
+    },
     cache::subscribers::Listener,
     k8s::{key::Key, selector::LabelSelector},
     pass::{
@@ -12,7 +15,7 @@ use crate::{
         subject::Subject,
         triggers::{DeletionListener, FOREGROUND_DELETION, ReadListener},
     },
-    spec::contract::Problem,
+    spec::contract::{Phase, Problem, Verb},
 };
 use std::{sync::Arc, time::Duration};
 
@@ -55,6 +58,22 @@ impl Pass<'_> {
 
     fn anchor_listener(&self) -> Arc<dyn Listener> {
         Arc::new(DeletionListener(ReadListener(self.context.triggers.clone(), self.turn.key.clone())))
+    }
+
+    /// A namespace's deletion takes its RoleBindings, so the plugin's account is refused before it can be told of it.
+    pub(super) async fn blame_ending_namespace(&mut self, subject: &Subject) {
+        let namespace = &subject.parent.key.namespace;
+        let is_suspect = |failure: &Failure| {
+            (failure.class, failure.verb) == (Class::Forbidden, Verb::Create) && failure.key.namespace == *namespace
+        };
+        if subject.phase != Phase::Deleting || namespace.is_empty() || !self.failures.iter().any(is_suspect) {
+            return;
+        }
+        let owner = self.reconciler.controller.owner(&self.parent);
+        if anchor::is_namespace_ending(&self.api, owner).await.unwrap_or(false) {
+            let suspects = self.failures.iter_mut().filter(|failure| is_suspect(failure));
+            suspects.for_each(|failure| failure.class = Class::Namespace);
+        }
     }
 
     /// With no anchor, the children stay unless something else shows that the delete was meant to reach them.

@@ -52,6 +52,7 @@ impl Pass<'_> {
                 (plan.job_runs, plan.has_seen_departed) = (None, false);
             }
         }
+        self.blame_ending_namespace(subject).await;
         let managed = self.reconciler.controller.spec.status_owner() == StatusOwner::Managed;
         let written: Vec<_> = self.done[first..]
             .iter()
