@@ -21,26 +21,28 @@ impl Desired<'_> {
     }
 }
 
-/// Refuses guards that would wait for ever.
-pub(super) fn check(desired: &[Desired]) -> Result<(), Problem> {
-    let guarding: Vec<_> = desired.iter().filter(|child| !child.options.guards.is_empty()).collect();
-    if guarding.len() > MAX_GUARDING {
-        return Err(invalid(format!("more than {MAX_GUARDING} children have the option guards")));
-    }
-    for guard in guarding {
-        let comes_first = |other: &&Desired| {
-            guard.guards(&other.kind.kind.name, &other.key)
-                && (other.wave < guard.wave || other.guards(&guard.kind.kind.name, &guard.key))
-        };
-        if let Some(other) = desired.iter().find(comes_first) {
-            let [guard, other] = [guard, other].map(|child| format!("{} {}", child.kind.kind.name.kind, child.key));
-            return Err(invalid(format!("{guard} guards {other}, which is in an earlier wave or guards it in turn")));
-        }
-    }
-    Ok(())
-}
-
 impl<'a, O: Observed> Planner<'a, O> {
+    /// Refuses guards that would wait for ever.
+    pub(super) fn check_guards(desired: &[Desired]) -> Result<(), Problem> {
+        let guarding: Vec<_> = desired.iter().filter(|child| !child.options.guards.is_empty()).collect();
+        if guarding.len() > MAX_GUARDING {
+            return Err(invalid(format!("more than {MAX_GUARDING} children have the option guards")));
+        }
+        for guard in guarding {
+            let comes_first = |other: &&Desired| {
+                guard.guards(&other.kind.kind.name, &other.key)
+                    && (other.wave < guard.wave || other.guards(&guard.kind.kind.name, &guard.key))
+            };
+            if let Some(other) = desired.iter().find(comes_first) {
+                let [guard, other] = [guard, other].map(|child| format!("{} {}", child.kind.kind.name.kind, child.key));
+                return Err(invalid(format!(
+                    "{guard} guards {other}, which is in an earlier wave or guards it in turn"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn absent_guards<'d>(&self, desired: &'d [Desired<'a>]) -> Vec<&'d Desired<'a>> {
         let guarding = desired.iter().filter(|child| !child.options.guards.is_empty());
         let is_absent = |guard: &&Desired| self.existing(guard).is_none_or(|live| live.terminating);

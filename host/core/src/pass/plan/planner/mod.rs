@@ -182,7 +182,7 @@ impl<'a, O: Observed> Planner<'a, O> {
             parsed.push(desired);
         }
         parsed.sort_by_key(|desired| desired.wave);
-        guards::check(&parsed)?;
+        Self::check_guards(&parsed)?;
         Ok(parsed)
     }
 

@@ -21,9 +21,10 @@ impl<O: Observed> Planner<'_, O> {
         let marking = self.plan.children.iter().filter(|write| write.action == Action::Mark);
         let marking: HashSet<_> = marking.filter_map(|write| Some(&write.before.as_ref()?.uid)).collect();
         let doomed = |child: &Object| {
+            // Or the guest would ask for it again.
+            let goes_last = collecting && child.marks.is_for_teardown;
             !child.marks.retain
-                // These go last, or the guest would ask for them again.
-                && !(collecting && child.marks.is_for_teardown)
+                && !goes_last
                 && !marking.contains(&child.uid)
                 && (!self.listed.contains(&*child.uid) || (collecting && child.controller.is_none()))
         };
