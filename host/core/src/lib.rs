@@ -13,3 +13,4 @@ pub mod simulation;
 pub mod spec;
 #[cfg(test)]
 mod tests;
+pub mod webhook;

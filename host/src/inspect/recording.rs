@@ -10,7 +10,7 @@ use windlass_core::{
     access::controller::ResolvedController,
     pass::{redact::Redactor, trace::CallRecord},
     spec::{
-        contract::{Ask, Problem, Request, Response},
+        contract::{Problem, Request, Response},
         document::Grants,
         limits::Limits,
         transcript::Transcript,
@@ -69,27 +69,10 @@ impl Recording {
                 .push("the Secret data that the guest returned, and the seed that it may have come from".into());
             self.seed = hex::encode([0; 32]);
         }
-        let Transcript { asks, http, logs } = &mut self.transcript;
-        for (ask, _) in &mut *asks {
-            if let Ask::Read { query } = ask {
-                *query = redactor.document(query);
-            }
-        }
-        let answers = asks.iter_mut().filter_map(|(_, answer)| answer.as_mut().ok()).flatten();
-        for document in answers.chain([&mut self.request.parent, &mut self.request.config]) {
+        redactor.transcript(&mut self.transcript);
+        for document in [&mut self.request.parent, &mut self.request.config] {
             *document = redactor.document(document).into();
         }
-        for exchange in http {
-            let headers = exchange.headers.iter_mut().map(|(_, value)| value);
-            headers.chain([&mut exchange.url]).for_each(|text| *text = redactor.text(text));
-            exchange.failure = exchange.failure.as_ref().map(|problem| redactor.problem(problem));
-            for body in [&mut exchange.request_body.0, &mut exchange.body.0] {
-                if let Ok(text) = str::from_utf8(body) {
-                    *body = redactor.text(text).into();
-                }
-            }
-        }
-        logs.iter_mut().for_each(|line| line.message = redactor.text(&line.message));
         self.result = redactor.result(&self.result);
     }
 

@@ -42,7 +42,7 @@ pub fn not_granted(message: String) -> Problem {
     Problem::new("NotGranted", message)
 }
 
-fn rule(kind: &Kind, subresource: Option<&str>, verbs: &[&str]) -> Rule {
+pub(super) fn rule(kind: &Kind, subresource: Option<&str>, verbs: &[&str]) -> Rule {
     let resource =
         subresource.map_or_else(|| kind.plural.clone(), |subresource| format!("{}/{subresource}", kind.plural));
     Rule {
@@ -83,7 +83,7 @@ impl Grants {
     }
 
     /// The part of a one-resource rule that is not granted.
-    fn lacks(&self, mut needed: Rule) -> Option<Rule> {
+    pub(super) fn lacks(&self, mut needed: Rule) -> Option<Rule> {
         needed.verbs.retain(|verb| !self.allows(&needed.api_groups[0], &needed.resources[0], verb));
         (!needed.verbs.is_empty()).then_some(needed)
     }

@@ -7,3 +7,4 @@ pub mod dry_run;
 pub mod grants;
 pub mod lookup;
 pub mod ownership;
+pub mod webhooks;

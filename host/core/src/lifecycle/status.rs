@@ -35,6 +35,17 @@ pub struct PluginStatus {
     /// Set while a new version is on its way in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<Progress>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migration: Option<Migration>,
+}
+
+/// Objects are being rewritten in a CRD's storage version.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Migration {
+    pub crd: String,
+    pub to: String,
+    pub migrated: usize,
+    pub objects: usize,
 }
 
 impl PluginStatus {
@@ -78,6 +89,7 @@ impl PluginStatus {
                 State::RollingOut { progress, .. } => Some(progress.clone()),
                 _ => None,
             },
+            migration: None,
         }
     }
 }

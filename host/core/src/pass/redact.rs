@@ -5,7 +5,8 @@ use crate::{
     k8s::{json, kind::KindName},
     spec::{
         call::Called,
-        contract::{ObjectWrite, Problem, Request, Response},
+        contract::{Ask, ObjectWrite, Problem, Request, Response},
+        transcript::Transcript,
     },
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -50,14 +51,39 @@ fn stand_in(encoded: bool) -> String {
 impl Redactor {
     pub fn of_call(request: &Request, called: &Called) -> Self {
         let mut redactor = Self { parent_is_secret: is_secret(&parse(&request.parent)), ..Self::default() };
-        let answers = called.transcript.asks.iter().filter_map(|(_, answer)| answer.as_ref().ok()).flatten();
-        let documents = answers.chain([&request.parent]).filter(|document| document.contains("\"Secret\""));
-        for secret in documents.map(|document| parse(document)).filter(is_secret) {
-            redactor.learn(&secret);
-            redactor.read.extend(has_data(&secret).then(|| json::text(&secret["metadata"]["name"]).to_owned()));
-        }
+        redactor.learn_given(&[&request.parent], &called.transcript);
         redactor.learn_returned(&called.result);
         redactor
+    }
+
+    /// From the objects that a guest was called with, and those that it read.
+    pub fn learn_given(&mut self, objects: &[&str], transcript: &Transcript) {
+        let answers = transcript.asks.iter().filter_map(|(_, answer)| answer.as_ref().ok()).flatten();
+        let documents = answers.map(|answer| &**answer).chain(objects.iter().copied());
+        for secret in documents.filter(|document| document.contains("\"Secret\"")).map(parse).filter(is_secret) {
+            self.learn(&secret);
+            self.read.extend(has_data(&secret).then(|| json::text(&secret["metadata"]["name"]).to_owned()));
+        }
+    }
+
+    pub fn transcript(&self, Transcript { asks, http, logs }: &mut Transcript) {
+        for (ask, answer) in asks {
+            if let Ask::Read { query } = ask {
+                *query = self.document(query);
+            }
+            answer.iter_mut().flatten().for_each(|document| *document = self.document(document).into());
+        }
+        for exchange in http {
+            let headers = exchange.headers.iter_mut().map(|(_, value)| value);
+            headers.chain([&mut exchange.url]).for_each(|text| *text = self.text(text));
+            exchange.failure = exchange.failure.as_ref().map(|problem| self.problem(problem));
+            for body in [&mut exchange.request_body.0, &mut exchange.body.0] {
+                if let Ok(text) = str::from_utf8(body) {
+                    *body = self.text(text).into();
+                }
+            }
+        }
+        logs.iter_mut().for_each(|line| line.message = self.text(&line.message));
     }
 
     pub fn learn_returned(&mut self, result: &Result<Response, Problem>) {

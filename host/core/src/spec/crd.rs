@@ -32,10 +32,12 @@ pub fn check(crd: &mut Value) -> Result<()> {
         "the CRD {name} is in a reserved group"
     );
     // A conversion webhook would have the API server send objects to an address the plugin chose.
-    ensure!(spec["conversion"]["strategy"] != "Webhook", "the CRD {name} may not use a conversion webhook");
+    ensure!(spec["conversion"]["strategy"] != "Webhook", "the CRD {name} may not use a conversion webhook of its own; see the manifest's conversions");
     let versions = json::items(&spec["versions"]);
     let has_schema = |version: &Value| version["schema"]["openAPIV3Schema"].is_object();
     ensure!(!versions.is_empty() && versions.iter().all(has_schema), "every version of the CRD {name} needs a schema");
+    let stored = versions.iter().filter(|version| version["storage"] == true).count();
+    ensure!(versions.len() == 1 || stored == 1, "exactly one version of the CRD {name} must be marked for storage");
 
     json::take(crd, "status");
     if let Some(metadata) = crd["metadata"].as_object_mut() {
@@ -82,7 +84,49 @@ pub fn add_managed_status(crd: &mut Value) {
 
 /// The kind that a CRD defines, in its first version.
 pub fn defined_kind(crd: &Value) -> KindName {
-    let spec = &crd["spec"];
-    let api_version = format!("{}/{}", json::text(&spec["group"]), json::text(&spec["versions"][0]["name"]));
-    KindName::new(&api_version, json::text(&spec["names"]["kind"]))
+    kind_in(crd, &crd["spec"]["versions"][0])
+}
+
+pub fn versions(crd: &Value) -> &[Value] {
+    json::items(&crd["spec"]["versions"])
+}
+
+/// `version` is one of [`versions`].
+pub fn kind_in(crd: &Value, version: &Value) -> KindName {
+    let api_version = format!("{}/{}", json::text(&crd["spec"]["group"]), json::text(&version["name"]));
+    KindName::new(&api_version, json::text(&crd["spec"]["names"]["kind"]))
+}
+
+pub fn version<'a>(crd: &'a Value, kind: &KindName) -> Option<&'a Value> {
+    versions(crd).iter().find(|version| kind_in(crd, version) == *kind)
+}
+
+pub fn storage_version(crd: &Value) -> Option<&Value> {
+    versions(crd).iter().find(|version| version["storage"] == true)
+}
+
+/// The version in which to list objects: that of storage if it is served, since it needs the least conversion.
+pub fn listed_kinds(crd: &Value) -> impl Iterator<Item = KindName> {
+    let served = storage_version(crd).into_iter().chain(versions(crd)).filter(|version| version["served"] == true);
+    served.map(|version| kind_in(crd, version))
+}
+
+/// The versions besides that of storage in which objects may still be stored.
+pub fn old_stored_versions(crd: &Value) -> Vec<&str> {
+    let storage = storage_version(crd).map(|version| &version["name"]);
+    json::items(&crd["status"]["storedVersions"]).iter().filter(|name| Some(*name) != storage).map(json::text).collect()
+}
+
+/// `wanted`, but storing in the version that `live` does, if it has that one.
+pub fn with_storage_of(live: &Value, wanted: &Value) -> Value {
+    let mut kept = wanted.clone();
+    if let Some(storage) = storage_version(live).filter(|one| version(wanted, &kind_in(live, one)).is_some()) {
+        for version in kept["spec"]["versions"].as_array_mut().into_iter().flatten() {
+            let stores = version["name"] == storage["name"];
+            if stores != (version["storage"] == true) {
+                version["storage"] = stores.into();
+            }
+        }
+    }
+    kept
 }

@@ -5,8 +5,9 @@ use serde_json::Value;
 
 const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
 
-/// One phrase for each way in which `wanted` breaks what `live` allows.
-pub fn between(live: &Value, wanted: &Value) -> Vec<String> {
+/// One phrase for each way in which `wanted` breaks what `live` allows. `converts` says that the plugin converts
+/// its versions.
+pub fn between(live: &Value, wanted: &Value, converts: bool) -> Vec<String> {
     let mut breaks = vec![];
     if live["spec"]["scope"] != wanted["spec"]["scope"] {
         breaks.push("changes its scope".into());
@@ -28,6 +29,7 @@ pub fn between(live: &Value, wanted: &Value) -> Vec<String> {
     let is_storage = |version: &&Value| version["storage"] == true;
     if let Some((old, new)) = old_versions.iter().find(is_storage).zip(new_versions.iter().find(is_storage))
         && old["name"] != new["name"]
+        && !converts
     {
         compare(schema(old), schema(new), json::text(&new["name"]), &mut breaks);
     }
@@ -97,7 +99,7 @@ mod tests {
     fn breaks_of(patch: Value) -> Vec<String> {
         let mut changed = spec();
         json_patch::merge(&mut changed, &patch);
-        between(&crd(&[version("v1", true, spec())]), &crd(&[version("v1", true, changed)]))
+        between(&crd(&[version("v1", true, spec())]), &crd(&[version("v1", true, changed)]), false)
     }
 
     #[test]
@@ -132,9 +134,10 @@ mod tests {
     #[test]
     fn versions_are_compared_too() {
         let live = crd(&[version("v1", true, spec())]);
-        assert_eq!(between(&live, &crd(&[version("v2", true, spec())])), ["drops the stored version v1"]);
-        assert_eq!(between(&live, &crd(&[version("v1", false, spec()), version("v2", true, spec())])), [""; 0]);
+        assert_eq!(between(&live, &crd(&[version("v2", true, spec())]), true), ["drops the stored version v1"]);
+        assert_eq!(between(&live, &crd(&[version("v1", false, spec()), version("v2", true, spec())]), false), [""; 0]);
         let poorer = crd(&[version("v1", false, spec()), version("v2", true, json!({"type": "object"}))]);
-        assert!(between(&live, &poorer).contains(&"drops the field v2.spec.size".into()));
+        assert!(between(&live, &poorer, false).contains(&"drops the field v2.spec.size".into()));
+        assert_eq!(between(&live, &poorer, true), [""; 0]);
     }
 }

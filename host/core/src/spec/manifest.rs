@@ -1,6 +1,7 @@
 //! The manifest: what a plugin is and what it asks for.
 
-use super::{contract::Verb, crd};
+pub use super::reads::{ReadSpec, ReadVerb};
+use super::{contract::Verb, crd, webhooks::{ConversionSpec, WebhookSpec}};
 use crate::k8s::{
     json,
     key::is_dns_label,
@@ -38,6 +39,12 @@ pub struct Manifest {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub child_http: bool,
     pub controllers: Vec<ControllerSpec>,
+    /// The kinds whose writes it validates or defaults.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub webhooks: Vec<WebhookSpec>,
+    /// The kinds in `crds` whose versions it converts, each by its hub version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conversions: Vec<ConversionSpec>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -114,33 +121,6 @@ pub struct ChildSpec {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct ReadSpec {
-    pub api_version: String,
-    pub kind: String,
-    #[serde(default)]
-    pub any_namespace: bool,
-    #[serde(default)]
-    pub optional: bool,
-    /// JSON pointers; the guest is given only these fields.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fields: Option<Vec<String>>,
-    #[serde(default = "default_read_verbs")]
-    pub verbs: Vec<ReadVerb>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum ReadVerb {
-    Get,
-    List,
-}
-
-fn default_read_verbs() -> Vec<ReadVerb> {
-    vec![ReadVerb::Get, ReadVerb::List]
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct WriteSpec {
     pub api_version: String,
     pub kind: String,
@@ -166,11 +146,13 @@ impl Manifest {
     /// Parses and checks what `describe` returned, then fills in defaults and completes the CRDs.
     pub fn parse(text: &str) -> Result<Self> {
         let mut value = json::parse_object(text).map_err(|why| anyhow!("the manifest {why}"))?;
-        value.get_mut("controllers").into_iter().for_each(json::drop_nulls);
+        for key in ["controllers", "webhooks"] {
+            value.get_mut(key).into_iter().for_each(json::drop_nulls);
+        }
         let mut manifest: Self = serde_path_to_error::deserialize(value).context("the manifest is not valid")?;
         let count = manifest.controllers.len();
         ensure!(
-            (1..=MAX_CONTROLLERS).contains(&count),
+            count <= MAX_CONTROLLERS && (count > 0 || manifest.has_webhooks()),
             "the manifest has {count} controllers, not 1 to {MAX_CONTROLLERS}"
         );
         ensure!(manifest.crds.len() <= MAX_KINDS, "the manifest has more than {MAX_KINDS} CRDs");
@@ -200,7 +182,64 @@ impl Manifest {
                 status_kinds.push(parent);
             }
         }
+        manifest.check_webhooks()?;
         Ok(manifest)
+    }
+
+    /// Whether the API server has to call it.
+    pub fn has_webhooks(&self) -> bool {
+        !self.webhooks.is_empty() || !self.conversions.is_empty()
+    }
+
+    pub fn hub_of(&self, kind: &KindName) -> Option<KindName> {
+        self.conversions.iter().map(ConversionSpec::kind_name).find(|hub| hub.same_objects(kind))
+    }
+
+    /// A controller that has a webhook's kind and its reads, by which its access is judged.
+    pub fn reader_for(&self, webhook: &WebhookSpec) -> ControllerSpec {
+        let (kind, mut reads) = (webhook.kind_name(), Vec::<ReadSpec>::new());
+        let controllers = self.controllers.iter().filter(|spec| spec.parent.kind_name().same_objects(&kind));
+        for read in controllers.flat_map(|spec| &spec.reads).chain(&webhook.reads).rev() {
+            if !reads.iter().any(|known| known.kind_name().same_objects(&read.kind_name())) {
+                reads.push(read.clone());
+            }
+        }
+        let (label_selector, annotation_selector, field_selector, children, writes) = Default::default();
+        let KindName { api_version, kind } = kind;
+        ControllerSpec {
+            name: "webhook".into(),
+            parent: ParentSpec { api_version, kind, label_selector, annotation_selector, field_selector },
+            children,
+            reads,
+            writes,
+            finalizer: false,
+            status: Some(StatusOwner::None),
+            resync_seconds: default_resync_seconds(),
+            concurrency: default_concurrency(),
+        }
+    }
+
+    /// The kinds that its webhooks are for, and those that they read.
+    pub fn webhook_kinds(&self) -> BTreeSet<KindName> {
+        self.webhooks.iter().flat_map(|webhook| Vec::from_iter(self.reader_for(webhook).kinds())).collect()
+    }
+
+    fn check_webhooks(&self) -> Result<()> {
+        let count = self.webhooks.len().max(self.conversions.len());
+        ensure!(count <= MAX_KINDS, "the manifest has more than {MAX_KINDS} webhooks or conversions");
+        let (mut hooked, mut converted) = (BTreeSet::new(), BTreeSet::new());
+        for webhook in &self.webhooks {
+            let kind = webhook.kind_name();
+            let checked = self.reader_for(webhook).check().and_then(|()| webhook.check(&self.crds));
+            checked.with_context(|| format!("the webhook for {kind}"))?;
+            ensure!(hooked.insert(kind.clone()), "two webhooks are for {kind}");
+        }
+        for hub in self.conversions.iter().map(ConversionSpec::kind_name) {
+            let definition = self.crds.iter().find(|definition| crd::version(definition, &hub).is_some());
+            let definition = definition.with_context(|| format!("the hub {hub} is no version of a CRD in crds"))?;
+            ensure!(converted.insert(crd::name(definition)), "{} has two hubs", hub.kind);
+        }
+        Ok(())
     }
 
     pub fn kinds(&self) -> BTreeSet<KindName> {

@@ -9,5 +9,7 @@ pub mod document;
 pub mod http_grant;
 pub mod limits;
 pub mod manifest;
+mod reads;
 pub mod transcript;
 pub mod upgrade_policy;
+pub mod webhooks;

@@ -87,13 +87,12 @@ impl Gate {
         Self { is_exhaustive: true, ..self }
     }
 
-    /// The objections that need no call of the guest. `crd_breaks` says what installing its CRDs would take away.
+    /// The objections that need no pass. `objections` are those to its CRDs and webhooks.
     pub async fn check_manifest<V: PluginVersion>(
         &self,
         candidate: &Resolved<V>,
-        crd_breaks: Vec<String>,
+        mut objections: Vec<Problem>,
     ) -> Vec<Problem> {
-        let mut objections: Vec<_> = crd_breaks.into_iter().map(|how| Problem::new(reason::BREAKS_CRD, how)).collect();
         for (name, kind) in self.last_good.iter().flat_map(|release| &release.controllers) {
             let goes_on = candidate.version.manifest().controllers.iter().any(|spec| {
                 let parent = spec.parent.kind_name();
