@@ -21,6 +21,9 @@ use windlass_core::{
 
 const MAX_ATTEMPTS: usize = 5;
 
+/// What became of a finalizer, and its name.
+type Fate = (&'static str, Box<str>);
+
 pub async fn adopt(plugins: &Plugins, name: &str, finalizers: &[String], dry_run: bool) -> Result<String> {
     let is_named = |definition: &&Value| {
         let names = &definition["spec"]["names"];
@@ -82,7 +85,7 @@ impl Exchange<'_> {
     }
 
     /// Counts the objects by what became of each finalizer.
-    async fn run(&self, definition: &Value) -> Result<BTreeMap<(&'static str, Box<str>), usize>> {
+    async fn run(&self, definition: &Value) -> Result<BTreeMap<Fate, usize>> {
         let (api, mut counts) = (&self.services.api, BTreeMap::new());
         let specs =
             self.version.manifest.controllers.iter().filter(|spec| crd::defines(definition, &spec.parent.kind_name()));
@@ -129,11 +132,7 @@ impl Exchange<'_> {
     }
 
     /// One write swaps them, so that the parent is never without.
-    fn finalizers_for(
-        &self,
-        parent: &Object,
-        controllers: &[ResolvedController],
-    ) -> (Vec<Box<str>>, Vec<(&'static str, Box<str>)>) {
+    fn finalizers_for(&self, parent: &Object, controllers: &[ResolvedController]) -> (Vec<Box<str>>, Vec<Fate>) {
         let selecting: Vec<_> = controllers.iter().filter(|controller| controller.selects(parent)).collect();
         let ours = selecting.iter().filter(|controller| controller.wants_finalizer());
         let ours: Vec<_> = ours.map(|controller| &*controller.identity.finalizer).collect();

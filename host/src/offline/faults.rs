@@ -45,6 +45,8 @@ enum Point {
 enum Variant<'a> {
     None,
     OtherSeeds,
+    /// Each call has a seed of its own, as it has live.
+    SeedPerCall,
     /// Other UIDs and versions, and a later clock.
     OtherIncidentals,
     Fault(Fault, &'a Point),
@@ -57,6 +59,8 @@ struct Baseline {
     end: StageEnd,
     /// Fields that hold a random value.
     random: Vec<Field>,
+    /// Two calls that share a seed can draw one value for two purposes. Here, what agrees is a copy.
+    unshared: Snapshot,
     /// Fields that come of a UID, a version or the time.
     incidental: Vec<Field>,
     /// Whether random values or the time make any difference.
@@ -120,6 +124,7 @@ impl FaultSweep<'_> {
         let perturbed = self.play(stage, Variant::OtherIncidentals).await?.objects;
         Ok(Baseline {
             random: end.objects.fields_that_differ(&reseeded),
+            unshared: self.play(stage, Variant::SeedPerCall).await?.objects,
             incidental: end.objects.fields_that_differ(&perturbed),
             is_sensitive: end.objects != reseeded || end.objects != perturbed,
             end,
@@ -148,7 +153,9 @@ impl FaultSweep<'_> {
         if let Some(difference) = stored.difference(&comparable(&faulted.objects).within(&stored))? {
             bail!("{difference}The plugin drew a random value again, and one that was already stored changed");
         }
-        if let Some([value, copy]) = usual.parted_copy(&comparable(&faulted.objects), &baseline.random) {
+        if let Some([value, copy]) =
+            comparable(&baseline.unshared).parted_copy(&comparable(&faulted.objects), &baseline.random)
+        {
             let [value, copy] =
                 [value, copy].map(|(name, pointer)| format!("{} of {name}", json::tokens(pointer).join(".")));
             bail!(
@@ -162,7 +169,7 @@ impl FaultSweep<'_> {
     async fn play(&self, last: usize, variant: Variant<'_>) -> Result<StageEnd> {
         let (mut run, mut step) = (Run::start(self.version, self.case, self.plugin).await?, None);
         let (fault, seeds) = match variant {
-            Variant::None => (None, ["first"; 2]),
+            Variant::None | Variant::SeedPerCall => (None, ["first"; 2]),
             Variant::OtherSeeds => (None, ["second"; 2]),
             Variant::OtherIncidentals => {
                 run.harness.environment.clock.origin_ms.fetch_add(LOST_MS, Ordering::Relaxed);
@@ -173,7 +180,8 @@ impl FaultSweep<'_> {
             Variant::FaultAndNewSeeds(fault, point) => (Some((fault, point)), ["first", "second"]),
         };
         for stage in 0..=last {
-            run.seeds = Some(seeds.map(|seed| format!("{stage} {seed}")));
+            let is_shared = !matches!(variant, Variant::SeedPerCall);
+            run.seeds = is_shared.then(|| seeds.map(|seed| format!("{stage} {seed}")));
             let planned = fault.filter(|_| stage == last).map(|(fault, point)| match point {
                 Point::Write(index) => (fault, *index),
                 Point::Rest(_) => (fault, usize::MAX),

@@ -47,8 +47,10 @@ fn check(files: &Files) -> Result<()> {
     Ok(())
 }
 
+type Section<'a> = (Range<usize>, &'a str, &'a [u8]);
+
 /// Stops one past the limit.
-fn sections(wasm: &[u8]) -> wasmparser::Result<Vec<(Range<usize>, &str, &[u8])>> {
+fn sections(wasm: &[u8]) -> wasmparser::Result<Vec<Section<'_>>> {
     let (mut reader, mut found) = (BinaryReader::new(wasm, 0), vec![]);
     reader.read_bytes(HEADER_BYTES)?;
     while !reader.eof() && found.len() <= MAX_FILES {

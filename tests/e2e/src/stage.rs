@@ -170,13 +170,14 @@ pub fn wait_for_reason(api: &Api, kind: &str, name: &str, reason: &str) -> Strin
     condition(&parent, "Ready")["message"].as_str().unwrap().to_owned()
 }
 
-/// Ends a Job as the Job controller would. Its creation stands in for the present, which a TTL counts from.
+/// Ends a Job as the Job controller would. Its start stands in for the present, which a TTL counts from.
 #[track_caller]
 pub fn finish_job(api: &Api, name: &str, succeeded: bool) {
-    let time = api.get("Job", name)["metadata"]["creationTimestamp"].take();
+    let job = api.get("Job", name);
+    let time = job["status"].get("startTime").unwrap_or(&job["metadata"]["creationTimestamp"]);
     let types = if succeeded { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
     let conditions = types.map(|type_| json!({"type": type_, "status": "True", "lastTransitionTime": time}));
-    let status = json!({"startTime": time, "completionTime": succeeded.then_some(&time), "conditions": conditions});
+    let status = json!({"startTime": time, "completionTime": succeeded.then_some(time), "active": null, "conditions": conditions});
     api.patch("Job", &format!("{name}/status"), &json!({"status": status}));
 }
 

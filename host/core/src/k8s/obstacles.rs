@@ -79,6 +79,13 @@ pub fn empties_a_collection(desired: &Value, live: &Value, owners: &Owners, buil
     })
 }
 
+/// Whether a null is wanted where there is a map or a list, whose entries an apply would keep.
+pub fn nulls_a_collection(desired: &Value, live: &Value, owners: &Owners) -> bool {
+    anywhere(desired, live, owners, &|desired, live, _| {
+        json::members(desired).any(|(key, member)| member.is_null() && (live[key].is_object() || live[key].is_array()))
+    })
+}
+
 /// Whether another writer has added to a map that is one value, such as a selector. That changes what it means.
 pub fn has_widened_atom(desired: &Value, live: &Value, owners: &Owners) -> bool {
     anywhere(desired, live, owners, &|desired, live, owners| {

@@ -20,7 +20,13 @@ fn a_null_is_stored_repaired_and_dropped_like_any_value() {
     let with_nulls = json!({"values": {"limits": null, "deep": {"probe": null}}});
     assert_eq!(settle(&stage, true, &null), with_nulls);
     stage.assert_no_writes_after_restart();
-    for edit in [json!({"limits": null}), json!({"limits": {"cpu": 1}}), json!({"limits": 5})] {
+    for edit in [
+        json!({"limits": null}),
+        json!({"limits": {"cpu": 1}}),
+        json!({"limits": 5}),
+        json!({"limits": [1]}),
+        json!({"limits": {}}),
+    ] {
         stage.patch(name, "r", &json!({"spec": {"values": edit}}));
         stage.wait_for(name, "r", |live| live["spec"] == with_nulls);
     }

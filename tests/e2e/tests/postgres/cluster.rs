@@ -134,6 +134,7 @@ fn a_delete_that_waits_for_its_backup_ends_when_none_is_asked_for() {
     kubelet.freeze();
     stage.delete("Postgres", "shop");
     let backup = eventually("the backup", || stage.names("Job").pop());
+    stage.wait_for("Job", &backup, |job| job["status"]["active"] == 1);
     finish_job(&stage, &backup, false);
     stage.host.wait_until_at_rest();
     assert_eq!(stage.names("StatefulSet"), ["shop-0"]);

@@ -220,6 +220,7 @@ impl Existing<'_> {
         );
         quirks::reset_derived(&kind.name, &mut content, current, &owners);
         let needs_patch = obstacles::empties_a_collection(&content, current, &owners, kind.name.is_built_in())
+            || (desired.options.keep_nulls && obstacles::nulls_a_collection(&content, current, &owners))
             || quirks::stale_defaults(&kind.name, &content, current, &owners).next().is_some()
             || !quirks::stale_empty_dirs(&kind.name, &content, current, &owners).is_empty()
             || !handover::operations(live, &self.manager, &content).is_empty()
