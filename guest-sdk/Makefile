@@ -33,7 +33,7 @@ node_modules/.installed: package.json package-lock.json typescript/package.json
 .venv/.installed: requirements-dev.txt ../wit/1.1.0/plugin.wit
 	python3 -m venv --clear .venv
 	$(VENV)/pip install --quiet --disable-pip-version-check --requirement $<
-	$(VENV)/componentize-py --quiet --wit-path ../wit/1.1.0 --world http-plugin bindings .venv/bindings
+	$(VENV)/componentize-py --quiet --wit-path ../wit/1.1.0 --world webhook-plugin bindings .venv/bindings
 	@touch $@
 
 test: node_modules/.installed .venv/.installed

@@ -55,7 +55,7 @@ fn time_zone_tags(dir: &Path) -> Result<String> {
 fn componentize(mut module: Vec<u8>, wit: &Path) -> Result<Vec<u8>> {
     let mut resolve = wit_parser::Resolve::default();
     let (package, _) = resolve.push_dir(wit)?;
-    let world = resolve.select_world(&[package], Some("http-plugin"))?;
+    let world = resolve.select_world(&[package], Some("webhook-plugin"))?;
     embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
     ComponentEncoder::default().module(&module)?.adapter(ADAPTER_NAME, ADAPTER)?.encode()
 }

@@ -17,7 +17,7 @@ pub fn build(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
 
     let (wit, component) = (assets::unpack_wit(scratch)?, scratch.join("plugin.wasm"));
     let mut componentize = command(&venv.join("bin/componentize-py"), dir);
-    componentize.env("VIRTUAL_ENV", &venv).args(["--quiet", "--world", "http-plugin", "--wit-path"]).arg(&wit);
+    componentize.env("VIRTUAL_ENV", &venv).args(["--quiet", "--world", "webhook-plugin", "--wit-path"]).arg(&wit);
     componentize.args(["componentize", "windlass._guest", "-p", SDK_FOLDER, "-p", ".", "-o"]).arg(&component);
     run("componentize-py", &mut componentize)?;
     read_output(&component)
