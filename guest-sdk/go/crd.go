@@ -25,6 +25,13 @@ type CRD struct {
 	Scale   *Scale
 	// Rules are checked by the API server.
 	Rules []Rule
+
+	// Storage marks this version of the kind as the stored one. The default is the hub, or else the first.
+	Storage bool
+	// Deprecated is the warning that users of this version get, if any.
+	Deprecated string
+	// Unserved keeps this version in the CRD, and out of the API.
+	Unserved bool
 }
 
 // Column is a column of kubectl get. The type is string, integer, number, boolean or date.
@@ -45,12 +52,14 @@ type Scale struct {
 }
 
 // CustomResource defines a kind with spec S and status T, whose schemas come from their types.
+// Call it once for each version; they must agree on Plural, ShortNames and ClusterScoped.
 //
 // A field is required unless it is a pointer, has a default, or is omitempty or omitzero. The tags
 // description, pattern and format take text; default, enum, minimum, maximum, minLength, maxLength,
 // minItems and maxItems take JSON, though a string's default needs no quotes.
 func CustomResource[S, T any](crd CRD) Kind[Object[S, T]] {
 	kind := KindOf[Object[S, T]](crd.APIVersion, crd.Kind)
+	kind.access.oneVersion = true
 	kind.access.crd = func() Map {
 		return crd.definition(schemaOf(reflect.TypeFor[S](), nil), schemaOf(reflect.TypeFor[T](), nil))
 	}
@@ -67,8 +76,11 @@ func (crd CRD) definition(spec, status Map) Map {
 		rule.addTo(schema)
 	}
 	version := Map{
-		"name": versionName, "served": true, "storage": true,
+		"name": versionName, "served": !crd.Unserved, "storage": crd.Storage,
 		"subresources": subresources, "schema": Map{"openAPIV3Schema": schema},
+	}
+	if crd.Deprecated != "" {
+		version["deprecated"], version["deprecationWarning"] = true, crd.Deprecated
 	}
 	if len(crd.ShortNames) > 0 {
 		names["shortNames"] = crd.ShortNames

@@ -27,6 +27,9 @@ type Fake struct {
 	Kinds   []ServedKind
 	// Packed holds files by path, in place of the project's packed folder.
 	Packed map[string]string
+	// User and DryRun describe the write that [Fake.Validate] and [Fake.Default] are given.
+	User   User
+	DryRun bool
 }
 
 // Output is the response that the host would get. Objects and bodies in it are of type [Map].
@@ -125,6 +128,7 @@ type fakeHost struct {
 	Fake      Fake
 	declared  declaration
 	namespace string
+	inWebhook bool
 }
 
 func (h fakeHost) Children(apiVersion, kind string) ([]string, *wire.Problem) {

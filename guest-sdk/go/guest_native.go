@@ -21,13 +21,21 @@ const native = true
 // Outside WebAssembly there is no host, and tests call the plugin through a Fake.
 func export(Source) {}
 
+var noDiscovery = &wire.Problem{Reason: "NotGranted", Message: "a webhook cannot use discovery"}
+
 func serverVersion(ctx *Context) (string, *wire.Problem) {
+	if ctx.host.(fakeHost).inWebhook {
+		return "", noDiscovery
+	}
 	version := cmp.Or(ctx.host.(fakeHost).Fake.Version, Version{Major: 1, Minor: 34})
 	version.GitVersion = cmp.Or(version.GitVersion, fmt.Sprintf("v%d.%d.0", version.Major, version.Minor))
 	return encode(version), nil
 }
 
 func servedKinds(ctx *Context, apiVersion string) (texts []string, _ *wire.Problem) {
+	if ctx.host.(fakeHost).inWebhook {
+		return nil, noDiscovery
+	}
 	for _, kind := range ctx.host.(fakeHost).Fake.Kinds {
 		if apiVersion == "" || kind.APIVersion == apiVersion {
 			texts = append(texts, encode(kind))

@@ -3,6 +3,7 @@ package windlass
 import (
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	"windlass.dev/windlass/internal/wire"
@@ -16,6 +17,8 @@ type Object[S, T any] struct {
 	Spec       S `json:"spec,omitzero"`
 	Status     T `json:"status,omitzero"`
 }
+
+func (o Object[S, T]) spec() any { return &o.Spec }
 
 // ObjectMeta is an object's metadata.
 type ObjectMeta struct {
@@ -31,6 +34,14 @@ type ObjectMeta struct {
 	Annotations       map[string]string `json:"annotations,omitempty"`
 	Finalizers        []string          `json:"finalizers,omitempty"`
 	OwnerReferences   []Map             `json:"ownerReferences,omitempty"`
+}
+
+// Annotate sets an annotation, even if there are none yet.
+func (m *ObjectMeta) Annotate(key, value string) {
+	if m.Annotations == nil {
+		m.Annotations = map[string]string{}
+	}
+	m.Annotations[key] = value
 }
 
 // Empty is a spec or a status with no fields.
@@ -59,6 +70,18 @@ type identity struct {
 	Kind       string `json:"kind"`
 	goType     reflect.Type
 	crd        func() Map
+	// oneVersion says that crd has this version alone, and is to be joined with the kind's others.
+	oneVersion bool
+}
+
+func (i identity) group() string { return i.APIVersion[:max(strings.Index(i.APIVersion, "/"), 0)] }
+
+func (i identity) is(other identity) bool {
+	return i.APIVersion == other.APIVersion && i.Kind == other.Kind
+}
+
+func (i identity) sameObjects(other identity) bool {
+	return i.group() == other.group() && i.Kind == other.Kind
 }
 
 // access is a kind's entry in the manifest.

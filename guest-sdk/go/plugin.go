@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"reflect"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +18,7 @@ import (
 // Map is a JSON object. Numbers are read into it as [json.Number], so none loses digits.
 type Map = map[string]any
 
-// Plugin is the controllers that share a .wasm file.
+// Plugin is the controllers and webhooks that share a .wasm file.
 type Plugin struct {
 	// Name, Version and Description are shown to people.
 	Name, Version, Description string
@@ -29,10 +28,12 @@ type Plugin struct {
 	HTTP []string
 	// ChildHTTP asks to call the parent's own Services and Pods with [Context.Fetch].
 	ChildHTTP bool
-	// CRDs are installed besides those of the controllers' parents: kinds from [CustomResource]
-	// or [FromMarkers], or whole CustomResourceDefinitions.
+	// CRDs are installed besides those of the parents, webhooks and conversions: kinds from
+	// [CustomResource] or [FromMarkers], or whole CustomResourceDefinitions.
 	CRDs        []any
 	Controllers Controllers
+	Webhooks    Webhooks
+	Conversions Conversions
 }
 
 // Source is a [Plugin], or the result of [Configured].
@@ -64,30 +65,20 @@ func (p Plugin) load(string) (Plugin, error) { return p, nil }
 
 func (p Plugin) manifest() Map {
 	manifest := Map{"name": p.Name, "version": p.Version}
-	crds, controllers := []any{}, []declaration{}
-	addCRD := func(crd any) {
-		// In a native test, a kind from FromMarkers has none.
-		if definition, ok := crd.(Map); ok && definition == nil {
-			return
-		}
-		if !slices.ContainsFunc(crds, func(other any) bool { return reflect.DeepEqual(crd, other) }) {
-			crds = append(crds, crd)
-		}
-	}
+	controllers, webhooks := []declaration{}, []webhookDeclaration{}
 	for _, controller := range p.Controllers {
-		declared := controller.declare()
-		controllers = append(controllers, declared)
-		if declared.Parent.crd != nil {
-			addCRD(declared.Parent.crd())
-		}
+		controllers = append(controllers, controller.declare())
 	}
-	for _, crd := range p.CRDs {
-		if kind, ok := crd.(AnyKind); ok && kind.declare().crd != nil {
-			crd = kind.declare().crd()
-		}
-		addCRD(crd)
+	manifest["crds"], manifest["controllers"] = p.crds(), controllers
+	for _, webhook := range p.Webhooks {
+		webhooks = append(webhooks, webhook.declare())
 	}
-	manifest["crds"], manifest["controllers"] = crds, controllers
+	if len(webhooks) > 0 {
+		manifest["webhooks"] = webhooks
+	}
+	if len(p.Conversions) > 0 {
+		manifest["conversions"] = p.hubs()
+	}
 	if p.Description != "" {
 		manifest["description"] = p.Description
 	}
@@ -112,7 +103,7 @@ func (p Plugin) controller(name string) (AnyController, error) {
 	return nil, Stalled("UnknownController", "the plugin has no controller "+name)
 }
 
-// guest turns the host's two calls into calls of the author's code.
+// guest turns the host's calls into calls of the author's code.
 type guest struct{ source Source }
 
 func (g guest) withPlugin(config string, use func(Plugin) error) (err error) {

@@ -25,11 +25,14 @@ import (
 
 type Map = windlass.Map
 
+const defaultGroup = "conformance.example.com"
+
 type Config struct {
 	Group     string `json:"group,omitempty"`
 	Origin    string `json:"origin,omitempty"`
 	Writes    bool   `json:"writes,omitempty"`
 	Additions bool   `json:"additions,omitempty"`
+	Webhooks  bool   `json:"webhooks,omitempty"`
 }
 
 type Spec struct {
@@ -232,7 +235,7 @@ func finalize(ctx *windlass.Context, probe *Probe) (*windlass.Response, error) {
 }
 
 func setup(config Config) (windlass.Plugin, error) {
-	plugin, group := windlass.Plugin{Name: "conformance", Version: "0.1.0", ChildHTTP: config.Additions}, cmp.Or(config.Group, "conformance.example.com")
+	plugin, group := windlass.Plugin{Name: "conformance", Version: "0.1.0", ChildHTTP: config.Additions}, cmp.Or(config.Group, defaultGroup)
 	if !strings.Contains(group, ".") {
 		return plugin, windlass.Stalled("BadGroup", "a group needs a dot")
 	}
@@ -256,6 +259,9 @@ func setup(config Config) (windlass.Plugin, error) {
 			controller.Finalize = finalize
 		}
 		plugin.Controllers = append(plugin.Controllers, controller)
+	}
+	if config.Webhooks {
+		addGadgets(&plugin, group)
 	}
 	if config.Origin != "" {
 		plugin.HTTP = []string{config.Origin}

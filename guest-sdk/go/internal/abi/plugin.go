@@ -16,11 +16,15 @@ var Guest wire.Guest
 func describe(configAt, configLength uint32) uint32 {
 	config := liftString([]uint32{configAt, configLength})
 	release()
-	manifest, problem := Guest.Describe(config)
+	return lowerDocument(Guest.Describe(config))
+}
+
+// lowerDocument lowers a result<json, problem>.
+func lowerDocument(document string, problem *wire.Problem) uint32 {
 	if problem != nil {
 		return lowerProblem(record{1}, *problem).address()
 	}
-	return record{0}.text(manifest).word(0).word(0).address()
+	return record{0}.text(document).word(0).word(0).address()
 }
 
 //go:wasmexport windlass:plugin/reconciler@1.0.0#reconcile

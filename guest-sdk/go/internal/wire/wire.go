@@ -68,8 +68,19 @@ type Host interface {
 	Fetch(HTTPRequest) (HTTPResponse, error)
 }
 
+// Webhook is a function of the interface `webhooks`.
+type Webhook string
+
+// The functions.
+const (
+	Validate Webhook = "validate"
+	Default  Webhook = "default"
+	Convert  Webhook = "convert"
+)
+
 // Guest is what the host calls.
 type Guest interface {
 	Describe(config string) (string, *Problem)
 	Reconcile(Request, Host) Response
+	Webhook(export Webhook, request string, host Host) (string, *Problem)
 }
