@@ -31,7 +31,7 @@ async function fail(error) {
 }
 
 // QuickJS has no source of randomness, so the SDK asks the host for it.
-const world = "world typescript { include http-plugin; import wasi:random/random@0.2.12; }";
+const world = "world typescript { include webhook-plugin; import wasi:random/random@0.2.12; }";
 await writeFile(join(wit, "typescript.wit"), world);
 
 const { script, warnings } = await bundle(process.cwd()).catch(fail);

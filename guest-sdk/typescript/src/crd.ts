@@ -71,6 +71,21 @@ export interface CustomResourceOptions<Spec, Status> {
   /** `Age` comes last. */
   columns?: Column[];
   scale?: { specReplicasPath: string; statusReplicasPath: string; labelSelectorPath?: string };
+  /** Of a kind's several versions, objects are stored in this one. The default is the hub, or else the first. */
+  storage?: boolean;
+  /** Clients of this version get a warning: this text, or with `true` the API server's own. */
+  deprecated?: boolean | string;
+  /** With `false`, clients cannot use this version, but what is stored in it can still be converted. */
+  served?: boolean;
+}
+
+/** What the SDK reads of a CustomResourceDefinition. */
+export interface Definition {
+  spec: {
+    scope: string;
+    names: { plural: string; shortNames?: string[] };
+    versions: { name: string; schema: { openAPIV3Schema: Schema } }[];
+  };
 }
 
 export type CustomResource<Spec, Status> = Kind<{ spec: FromSchema<Spec>; status?: Partial<FromSchema<Status>> }>;
@@ -79,7 +94,7 @@ export type CustomResource<Spec, Status> = Kind<{ spec: FromSchema<Spec>; status
 export function customResource<const Spec extends Schema, const Status extends Schema = { type: "object" }>(
   options: CustomResourceOptions<Spec, Status>,
 ): CustomResource<Spec, Status> {
-  const { apiVersion, kind, shortNames, scale } = options;
+  const { apiVersion, kind, shortNames, scale, storage, deprecated, served = true } = options;
   const [group = "", name] = apiVersion.split("/");
   const singular = kind.toLowerCase();
   const plural = options.plural ?? `${singular.replace(/([^aeiou])y$/, "$1ie").replace(/(s|x|z|ch|sh)$/, "$1e")}s`;
@@ -90,8 +105,10 @@ export function customResource<const Spec extends Schema, const Status extends S
   }
   const version = {
     name,
-    served: true,
+    served,
     storage: true,
+    ...(deprecated && { deprecated: true }),
+    ...(deprecated && deprecated !== true && { deprecationWarning: deprecated }),
     subresources: { status: {}, scale },
     schema: { openAPIV3Schema: withValidations(rootSchema(options)) },
     additionalPrinterColumns: columns.length > 0 ? columns : undefined,
@@ -103,7 +120,7 @@ export function customResource<const Spec extends Schema, const Status extends S
     metadata: { name: `${plural}.${group}` },
     spec: { group, scope, names: { kind, singular, plural, shortNames }, versions: [version] },
   };
-  return { apiVersion, kind, crd };
+  return { apiVersion, kind, crd, ...(storage && { storage }) };
 }
 
 function rootSchema({ spec, status, rules }: CustomResourceOptions<Schema, Schema>): Schema {

@@ -13,6 +13,8 @@ export type {
   ServedKind,
   ServerVersion,
 } from "./context.js";
+export { conversion } from "./conversion.js";
+export type { Conversion, Converted } from "./conversion.js";
 export { customResource, readyColumn } from "./crd.js";
 export type { Column, CustomResource, CustomResourceOptions, FromSchema, Rule, Schema } from "./crd.js";
 export { Int64 } from "./json.js";
@@ -24,3 +26,5 @@ export type { AsyncHandler, Controller, Handler, Plugin } from "./plugin.js";
 export { child, keep, Problem, referenceTo, Retry, Stalled, Waiting } from "./response.js";
 export type { Child, ChildOptions, Event, Reference, Response, Update, Write } from "./response.js";
 export type { Certificate, CertificateOptions, Password } from "./secrets.js";
+export { webhook } from "./webhook.js";
+export type { Admission, FieldError, Findings, User, Webhook } from "./webhook.js";

@@ -36,3 +36,10 @@ export function parse(text: string): unknown {
     return /^-?\d+$/.test(source) ? new Int64(source) : value;
   });
 }
+
+/** A deep copy of a JSON value. Unlike `structuredClone`, it keeps an `Int64`. */
+export function copy<T>(value: T): T {
+  if (typeof value !== "object" || value === null || value instanceof Int64) return value;
+  if (Array.isArray(value)) return value.map(copy) as T;
+  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, copy<unknown>(field)])) as T;
+}

@@ -55,10 +55,18 @@ export interface Kind<T = unknown> extends KindOptions {
   kind: string;
   /** The CustomResourceDefinition, if the plugin defines the kind. */
   crd?: object;
+  /** Of the versions that the plugin defines, objects are stored in this one. */
+  storage?: boolean;
   readonly [objectType]?: T;
 }
 
 /** Names a kind that is already in the cluster. `T` is taken on trust. */
 export function kind<T = Record<string, unknown>>(apiVersion: string, kind: string, options?: KindOptions): Kind<T> {
   return { apiVersion, kind, ...options };
+}
+
+/** Whether they are versions of one kind. */
+export function sameObjects(a: Kind, b: Kind): boolean {
+  const group = ({ apiVersion }: Kind) => apiVersion.replace(/[^/]*$/, "");
+  return a.kind === b.kind && group(a) === group(b);
 }

@@ -1,7 +1,10 @@
 import type { Context, Phase } from "./context.js";
-import type { Kind, LabelSelector, Resource } from "./kind.js";
+import type { Conversion } from "./conversion.js";
+import { sameObjects, type Kind, type LabelSelector, type Resource } from "./kind.js";
 import type { Packed } from "./packed.js";
-import { isPending, outputOf, Stalled, type Output, type Response } from "./response.js";
+import { after, outputOf, Stalled, type Output, type Response } from "./response.js";
+import { definitionOf } from "./versions.js";
+import type { Webhook } from "./webhook.js";
 
 type StatusOf<T> = T extends { status?: infer Status }
   ? unknown extends Status
@@ -68,10 +71,7 @@ export function controller<T, Config = unknown>(options: ControllerOptions<T, Co
     run(parent, context) {
       const { phase } = context;
       const handler = on?.[phase] ?? hooks[phase];
-      if (handler) {
-        const response = handler(parent as Resource<T>, context as Context<Config>);
-        return isPending(response) ? response.then(outputOf) : outputOf(response);
-      }
+      if (handler) return after(handler(parent as Resource<T>, context as Context<Config>), outputOf);
       if (phase === "active") throw new Stalled("NoReconcile", "the controller has no reconcile function");
       return outputOf(phase === "detached" || (phase === "deleting" && finalizer) ? { children: [] } : {});
     },
@@ -89,9 +89,15 @@ export interface Plugin {
   http?: string[];
   /** `Context.fetch` calls the parent's own Services and Pods. Needs a grant. */
   childHttp?: boolean;
-  /** Installed besides those of the controllers' parents: kinds from `customResource`, or whole definitions. */
+  /**
+   * Installed besides those of parents, webhooks and conversions: kinds from `customResource`, or whole definitions.
+   * The versions of a kind share a CRD, where those listed here come first.
+   */
   crds?: object[];
   controllers: Controller[];
+  webhooks?: Webhook[];
+  /** One for each version of a kind but its hub. */
+  conversions?: Conversion[];
 }
 
 /** Checks the plugin's type. */
@@ -101,25 +107,50 @@ export function plugin(definition: Plugin): Plugin {
 
 export type Source = Plugin | ((config: never, packed: Packed) => Plugin);
 
-function load(source: Source, config: unknown, packed: Packed): Plugin {
+export function load(source: Source, config: unknown, packed: Packed): Plugin {
   return typeof source === "function" ? source(config as never, packed) : source;
 }
 
 export function describe(source: Source, config: unknown, packed: Packed): object {
-  const { controllers, crds = [], childHttp, ...rest } = load(source, config, packed);
-  const parents = controllers.flatMap(({ declared }) => declared.parent.crd ?? []);
-  const definitions = new Set([...parents, ...crds.map((crd) => ("crd" in crd ? crd.crd : crd))]);
+  const { controllers, crds = [], childHttp, webhooks = [], conversions = [], ...rest } = load(source, config, packed);
+  const hubs = conversions.map(hubOf).filter(isFirstOf((a, b) => a.apiVersion === b.apiVersion && a.kind === b.kind));
+  const parents = controllers.map(({ declared }) => declared.parent);
+  const hooked = [...webhooks.map(({ kind }) => kind), ...conversions.flatMap(({ version, hub }) => [version, hub])];
+  const declared = [...crds.filter(isKind), ...parents, ...hooked];
+  const definitions = [...parents.filter(isDefined), ...crds, ...hooked.filter(isDefined)]
+    .filter(isFirstOf((a, b) => a === b || (isKind(a) && isKind(b) && sameObjects(a, b))))
+    .map((entry) => (isKind(entry) ? definitionOf(entry, declared, conversions) : entry));
   return {
     ...rest,
     childHttp: childHttp ? true : undefined,
-    crds: [...definitions],
+    crds: [...new Set(definitions)],
     controllers: controllers.map(({ declared }) => entryOf(declared)),
+    webhooks: webhooks.length > 0 ? webhooks.map(webhookEntryOf) : undefined,
+    conversions: hubs.length > 0 ? hubs : undefined,
   };
+}
+
+const isKind = (entry: object): entry is Kind => "crd" in entry;
+const isDefined = ({ crd }: Kind) => crd !== undefined;
+const withoutCrds = (kinds?: Kind[]) => kinds?.map((kind) => ({ ...kind, crd: undefined, storage: undefined }));
+
+function isFirstOf<T>(isSame: (a: T, b: T) => boolean) {
+  return (item: T, index: number, all: T[]) => all.findIndex((other) => isSame(item, other)) === index;
+}
+
+function hubOf({ version, hub }: Conversion): Kind {
+  if (!sameObjects(version, hub) || version.apiVersion === hub.apiVersion) {
+    throw new Stalled("InvalidVersions", `${version.apiVersion} ${version.kind} needs another version as its hub`);
+  }
+  return { apiVersion: hub.apiVersion, kind: hub.kind };
+}
+
+function webhookEntryOf({ kind: { apiVersion, kind }, validate, default: defaults, onDelete, reads }: Webhook): object {
+  return { apiVersion, kind, validate: !!validate, default: !!defaults, onDelete, reads: withoutCrds(reads) };
 }
 
 function entryOf(declared: Declaration): object {
   const { parent, labelSelector, annotationSelector, fieldSelector, children, reads, writes, ...rest } = declared;
-  const withoutCrds = (kinds?: Kind[]) => kinds?.map((kind) => ({ ...kind, crd: undefined }));
   return {
     ...rest,
     parent: { apiVersion: parent.apiVersion, kind: parent.kind, labelSelector, annotationSelector, fieldSelector },

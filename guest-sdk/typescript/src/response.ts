@@ -198,6 +198,11 @@ export function isPending<T>(value: T | PromiseLike<T>): value is PromiseLike<T>
   return typeof (value as Partial<PromiseLike<T>> | null | undefined)?.then === "function";
 }
 
+/** Goes on at once where it can, so that a plugin with no `async` needs no polyfill of promises. */
+export function after<T, U>(value: T | PromiseLike<T>, next: (value: T) => U): U | PromiseLike<U> {
+  return isPending(value) ? value.then(next) : next(value);
+}
+
 export function neverSettles(): Error {
   return new Error("the handler's promise never settles; time stands still in a call, so wait with requeueAfterMs");
 }

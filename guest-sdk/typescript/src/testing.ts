@@ -2,11 +2,14 @@
 
 import { Context, type Host, type HttpRequest, type Lookup, type Phase, type RejectedWrite } from "./context.js";
 import type { ServedKind, ServerVersion } from "./context.js";
-import type { Desired, Kind, LabelSelector, Resource } from "./kind.js";
+import { findConverter } from "./conversion.js";
+import { copy } from "./json.js";
+import { sameObjects, type Desired, type Kind, type LabelSelector, type Resource } from "./kind.js";
 import { Packed } from "./packed.js";
-import { describe, findController, type Controller, type Source } from "./plugin.js";
+import { describe, findController, load, type Source } from "./plugin.js";
 import { failure, isPending, neverSettles, Retry, type Output } from "./response.js";
 import { decode, encode } from "./utf8.js";
+import { findWebhook, runDefault, runValidate, type Admission, type Findings, type User } from "./webhook.js";
 
 export type { Output };
 
@@ -28,6 +31,14 @@ export interface FakeOptions {
   kinds?: ServedKind[];
   /** The packed files, by path. */
   packed?: Record<string, string | Uint8Array>;
+}
+
+/** By default a create, or with `oldObject` an update, by a user with no name. */
+export interface FakeWrite {
+  operation?: Admission["operation"];
+  oldObject?: Desired;
+  user?: Partial<User>;
+  dryRun?: boolean;
 }
 
 /** Node.js hashes on other threads, so a promise that is only slow cannot be told from one that is stuck. */
@@ -56,27 +67,53 @@ export class Fake {
 
   /** Like `run`, for a handler that may be `async`. */
   async runAsync(plugin: Source, controller: string, parent: Desired): Promise<Output> {
-    const output = this.#start(plugin, controller, parent);
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const stuck = new Promise<never>((_, reject) => {
-      timer = setTimeout(() => {
-        reject(neverSettles());
-      }, patienceMs);
-    });
-    try {
-      return await Promise.race([output, stuck]);
-    } catch (error) {
-      return failure(error);
-    } finally {
-      clearTimeout(timer);
+    return patiently(this.#start(plugin, controller, parent)).catch(failure);
+  }
+
+  /** What the webhook of this kind finds. It rejects if the call fails. */
+  async validate(plugin: Source, kind: Kind, object: Desired, write: FakeWrite = {}): Promise<Required<Findings>> {
+    const [found, request, host] = this.#admission(plugin, kind, object, write);
+    if (request.operation === "DELETE" && found?.validate && !found.onDelete) return { errors: [], warnings: [] };
+    return patiently(runValidate(found, request, host));
+  }
+
+  /** A copy of the object, with its defaults. It rejects if the call fails. */
+  async default<T>(plugin: Source, kind: Kind<T>, object: Desired, write: FakeWrite = {}): Promise<Resource<T>> {
+    return (await patiently(runDefault(...this.#admission(plugin, kind, object, write)))).object as Resource<T>;
+  }
+
+  /** A copy of the object in another version, by way of the hub. It rejects if a call fails. */
+  async convert<T>(plugin: Source, from: Kind, to: Kind<T>, object: Desired): Promise<Resource<T>> {
+    const { conversions } = load(plugin, this.#options.config ?? {}, fakePacked(this.#options));
+    const hub = conversions?.find((one) => sameObjects(one.hub, to))?.hub ?? to;
+    let converted = objectOf(from, object);
+    for (const { apiVersion } of [hub, to]) {
+      if ([apiVersion, to.apiVersion].includes(converted.apiVersion)) continue;
+      converted = await patiently(findConverter(conversions, from.kind, converted.apiVersion, apiVersion)(converted));
     }
+    return converted as Resource<T>;
+  }
+
+  #admission(plugin: Source, kind: Kind, written: Desired, write: FakeWrite) {
+    const { config = {}, now = new Date(0) } = this.#options;
+    const { operation = write.oldObject ? "UPDATE" : "CREATE", dryRun = false } = write;
+    const object = objectOf(kind, written);
+    const oldObject = operation === "CREATE" ? null : objectOf(kind, write.oldObject ?? written);
+    const user = { username: "", uid: "", groups: [], extra: {}, ...write.user };
+    const request = { ...kind, object, oldObject, operation, user, dryRun, config, nowMs: now.getTime() };
+
+    const { webhooks, controllers } = load(plugin, config, fakePacked(this.#options));
+    const found = findWebhook(webhooks, kind);
+    const shared = controllers.flatMap(({ declared }) => (sameObjects(declared.parent, kind) && declared.reads) || []);
+    const host = fakeHost(this.#options, { reads: [...(found?.reads ?? []), ...shared] }, object.metadata.namespace);
+    return [found, request, host] as const;
   }
 
   #start(plugin: Source, controller: string, parent: Desired): Output | PromiseLike<Output> {
     const { config = {}, phase = "active", now = new Date(0) } = this.#options;
     try {
       const found = findController(plugin, config, fakePacked(this.#options), controller);
-      const host = fakeHost(this.#options, found, (parent as Partial<Resource>).metadata?.namespace);
+      const host = fakeHost(this.#options, found.declared, (parent as Partial<Resource>).metadata?.namespace);
       return found.run(parent, new Context(host, config, phase, now));
     } catch (error) {
       return failure(error);
@@ -89,6 +126,24 @@ export class Fake {
   }
 }
 
+async function patiently<T>(value: T | PromiseLike<T>): Promise<T> {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const stuck = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => {
+      reject(neverSettles());
+    }, patienceMs);
+  });
+  try {
+    return await Promise.race([value, stuck]);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+function objectOf({ apiVersion, kind }: Kind, object: Desired): Resource {
+  return copy({ metadata: {}, ...object, apiVersion, kind }) as Resource;
+}
+
 const bytesOf = (content: string | Uint8Array) => (typeof content === "string" ? encode(content) : content);
 
 function fakePacked({ packed = {} }: FakeOptions): Packed {
@@ -96,7 +151,11 @@ function fakePacked({ packed = {} }: FakeOptions): Packed {
   return new Packed({ paths: () => [...files.keys()].sort(), read: (path) => files.get(path) });
 }
 
-function fakeHost(options: FakeOptions, { declared }: Controller, parentNamespace: string | undefined): Host {
+function fakeHost(
+  options: FakeOptions,
+  declared: { children?: Kind[]; reads?: Kind[] },
+  parentNamespace: string | undefined,
+): Host {
   function find(objects: Desired[] | undefined, kinds: Kind[] | undefined, query: Lookup): Resource[] {
     const isWanted = ({ apiVersion, kind }: Kind) => apiVersion === query.apiVersion && kind === query.kind;
     const access = kinds?.find(isWanted);

@@ -12,6 +12,8 @@ import { bundle } from "../src/bundle/index.mjs";
 
 interface Setting {
   top?: string;
+  /** More of the plugin's fields. */
+  fields?: string;
   files?: Record<string, string>;
   imports?: Record<string, object>;
 }
@@ -22,11 +24,16 @@ interface Lowered {
   status: string | null;
 }
 
-async function bundleOf(handler: string, { top = "", files }: Setting) {
+type Exports = [
+  reconciler: { reconcile(request: object): Lowered },
+  webhooks: Record<"validate" | "default" | "convert", (request: string) => string>,
+];
+
+async function bundleOf(handler: string, { top = "", fields = "", files }: Setting) {
   const sdk = JSON.stringify(fileURLToPath(new URL("../src/index.ts", import.meta.url)));
   const source = `import { child, controller, kind } from ${sdk}; ${top}
     const only = controller({ name: "test", parent: kind("v1", "Pod"), reconcile: ${handler} });
-    export default { name: "test", version: "1", controllers: [only] };`;
+    export default { name: "test", version: "1", controllers: [only], ${fields} };`;
   const project = await mkdtemp(join(tmpdir(), "windlass-"));
   try {
     for (const [path, content] of Object.entries({ ...files, "src/plugin.ts": source })) {
@@ -39,7 +46,7 @@ async function bundleOf(handler: string, { top = "", files }: Setting) {
   }
 }
 
-async function run(handler: string, setting: Setting = {}) {
+async function start(handler: string, setting: Setting) {
   const { script, polyfills } = await bundleOf(handler, setting);
   const imports: Record<string, object> = {
     "wasi:random/random@0.2.12": {
@@ -56,9 +63,15 @@ async function run(handler: string, setting: Setting = {}) {
       /^import (\w+|\{.*\}) from (".*");$/gm,
       (_, names: string, from: string) => `const ${names.replaceAll(" as ", ": ")} = require(${from});`,
     )
-    .replace(/^export (const reconciler =|\{\s*(\w+)[^}]*\})/m, "return $2");
+    .replace(/^export (const .*)/m, "$1 return [reconciler, webhooks];")
+    .replace(/^export \{\s*(\w+)[^,]*,\s*(\w+)[^}]*\}/m, "return [$1, $2]");
   const started: unknown = runInNewContext(`(async () => { ${body} })()`, { require, atob, btoa });
-  const reconciler = (await started) as { reconcile(request: object): Lowered };
+  const [reconciler, webhooks] = (await started) as Exports;
+  return { polyfills, reconciler, webhooks };
+}
+
+async function run(handler: string, setting: Setting = {}) {
+  const { polyfills, reconciler } = await start(handler, setting);
   const request = { controller: "test", phase: "active", parent: "{}", config: "{}", nowMs: 0n };
   const { outcome, children, status } = reconciler.reconcile(request);
   return { polyfills, children, outcome: outcome.tag, ...outcome.val, status: JSON.parse(status ?? "null") as unknown };
@@ -97,6 +110,13 @@ test("jobs run in the usual order, and a timer with a delay never does", async (
 test("top-level code may await", async () => {
   const top = `import "node:url"; const early = await new Promise((resolve) => setTimeout(resolve, 0, "early"));`;
   assert.deepEqual((await run(`async () => ({ status: [early, await "late"] })`, { top })).status, ["early", "late"]);
+});
+
+test("a plugin may use the names of the component's exports", async () => {
+  for (const value of ["[1, 2]", "await Promise.all([1, 2])"]) {
+    const top = `const [reconciler, webhooks] = ${value};`;
+    assert.deepEqual((await run(`() => ({ status: [reconciler, webhooks] })`, { top })).status, [1, 2]);
+  }
 });
 
 test("a handler that is rejected or stuck is a retry that says why", async () => {
@@ -198,4 +218,46 @@ test("certificates are asked for as the contract says, and a refusal stalls", as
     { commonName: "short", days: 7, names: [], issuer: data },
   ]);
   assert.deepEqual([outcome, reason], ["stalled", "Refused"]);
+});
+
+test("the webhooks' exports settle async functions, and fail with a problem", async () => {
+  const { webhooks } = await start("() => ({})", {
+    fields: `webhooks: [{
+      kind: kind("a.io/v2", "A"),
+      async default(object) { object.spec = await 1; },
+      validate: async (_, { operation, now }) => ({ warnings: [await operation, now.toISOString()] }),
+    }],
+    conversions: [{
+      version: kind("a.io/v1", "A"),
+      hub: kind("a.io/v2", "A"),
+      toHub: async ({ spec }) => ({ spec: (await spec) + 1 }),
+      fromHub: async () => { throw new Error("no way back"); },
+    }]`,
+  });
+  const ask = (name: keyof typeof webhooks, request: object) => {
+    const common = { apiVersion: "a.io/v2", kind: "A", config: {}, nowMs: 1000 };
+    try {
+      return JSON.parse(webhooks[name](JSON.stringify({ ...common, ...request }))) as unknown;
+    } catch (error) {
+      return { ...(error as { payload: object }).payload };
+    }
+  };
+  assert.deepEqual(ask("default", { object: {} }), { object: { spec: 1 }, unchanged: {} });
+  assert.deepEqual(ask("validate", { object: {}, operation: "CREATE" }), {
+    errors: [],
+    warnings: ["CREATE", "1970-01-01T00:00:01.000Z"],
+  });
+  const objects = [{ spec: 1 }, { spec: 2 }];
+  assert.deepEqual(
+    ask("convert", { from: "a.io/v1", to: "a.io/v2", objects }),
+    [2, 3].map((spec) => ({ apiVersion: "a.io/v2", metadata: {}, spec })),
+  );
+  assert.deepEqual(ask("convert", { from: "a.io/v2", to: "a.io/v1", objects }), {
+    reason: "ReconcileFailed",
+    message: "Error: no way back",
+  });
+  assert.deepEqual(ask("validate", { kind: "B" }), {
+    reason: "NoWebhook",
+    message: "the plugin has no validate for a.io/v2 B",
+  });
 });

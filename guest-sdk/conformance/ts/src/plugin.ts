@@ -3,12 +3,14 @@
 import { child, controller, customResource, Int64, keep, kind, plugin, referenceTo } from "windlass-sdk";
 import { Retry, Stalled, Waiting } from "windlass-sdk";
 import type { ChildOptions, Context, Desired, FromSchema, Resource, Response, Verb, Write } from "windlass-sdk";
+import { gadgets } from "./gadget.js";
 
 interface Config {
   group?: string;
   origin?: string;
   writes?: boolean;
   additions?: boolean;
+  webhooks?: boolean;
 }
 
 interface Args {
@@ -162,7 +164,7 @@ function finalize({ metadata }: Probe, context: Context<Config>): Answer {
   return { children: [] };
 }
 
-export default ({ group = "conformance.example.com", origin, writes, additions = false }: Config) => {
+export default ({ group = "conformance.example.com", origin, writes, additions = false, webhooks }: Config) => {
   function common(kind: string) {
     const status = { properties: { result: anyObject } };
     const parent = customResource({ apiVersion: `${group}/v1`, kind, spec, status });
@@ -181,15 +183,21 @@ export default ({ group = "conformance.example.com", origin, writes, additions =
   }
   if (!group.includes(".")) throw new Stalled("BadGroup", "a group needs a dot");
   const [string, boolean] = [{ type: "string" }, { type: "boolean" }];
+  const gadget = webhooks ? gadgets(group) : undefined;
   return plugin({
     name: "conformance",
     version: "0.1.0",
     configSchema: {
       type: "object",
-      properties: { group: string, origin: string, writes: boolean, additions: boolean },
+      properties: { group: string, origin: string, writes: boolean, additions: boolean, webhooks: boolean },
     },
     http: origin ? [origin] : [],
     childHttp: additions,
-    controllers: [controller({ ...common("Probe"), finalize }), controller(common("Plain"))],
+    ...gadget,
+    controllers: [
+      controller({ ...common("Probe"), finalize }),
+      controller(common("Plain")),
+      ...(gadget?.controllers ?? []),
+    ],
   });
 };

@@ -61,9 +61,11 @@ async function bundleFor(platform, project) {
   const bundleWith = async (polyfills, options) => {
     const contents = [
       `import { serve } from ${guest("index")};`,
+      `import { serveWebhooks } from ${guest("webhooks")};`,
       ...polyfills.map((name) => `import ${guest(`polyfills/${name}`)};`),
       `import plugin from "./src/plugin";`,
       `export const reconciler = serve(plugin);`,
+      `export const webhooks = serveWebhooks(plugin);`,
     ].join("\n");
     const stdin = { contents, resolveDir: project };
     const plugins = [nodeModules, ...(platform.plugins ?? []), ...(options?.plugins ?? [])];

@@ -3,10 +3,11 @@
 import { Context, type Phase } from "../context.js";
 import { parse } from "../json.js";
 import { describe, findController, type Source } from "../plugin.js";
-import { failure, isPending, type Output } from "../response.js";
+import { failure, type Output } from "../response.js";
+import { answer, problemOf } from "./answer.js";
 import { beginCall } from "./globals.js";
 import { host } from "./host.js";
-import { settle } from "./jobs.js";
+import { settled } from "./jobs.js";
 
 interface Request {
   controller: string;
@@ -18,31 +19,19 @@ interface Request {
 
 export function serve(plugin: Source) {
   return {
-    describe(config: string): string {
-      beginCall();
-      try {
-        return JSON.stringify(describe(plugin, parse(config), host.packed));
-      } catch (error) {
-        throw Object.assign(new Error(), { payload: problemOf(failure(error)) });
-      }
-    },
+    describe: answer((config) => describe(plugin, config, host.packed)),
     reconcile(request: Request): object {
       beginCall();
       try {
         const context = new Context(host, parse(request.config), request.phase, new Date(Number(request.nowMs)));
         const controller = findController(plugin, context.config, host.packed, request.controller);
         const output = controller.run(parse(request.parent), context);
-        return lower(isPending(output) ? settle(output) : output);
+        return lower(settled(output));
       } catch (error) {
         return lower(failure(error));
       }
     },
   };
-}
-
-/** The bindings trap on text that was cut in the middle of a character. */
-function problemOf({ reason, message }: { reason: string; message: string }): object {
-  return { reason: reason.toWellFormed(), message: message.toWellFormed() };
 }
 
 function lower(output: Output): object {

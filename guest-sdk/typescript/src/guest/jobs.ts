@@ -1,7 +1,7 @@
 // The event loop. The engine runs its own job queue only at build time, and a script cannot make it do so in a call.
 // So the build turns `async` functions into promise chains, and the promises' polyfill queues its jobs here.
 
-import { neverSettles } from "../response.js";
+import { isPending, neverSettles } from "../response.js";
 
 type Job = () => void;
 
@@ -46,4 +46,8 @@ export function settle<T>(promise: PromiseLike<T>): T {
   );
   while (!result) if (!runNext()) throw neverSettles();
   return result();
+}
+
+export function settled<T>(value: T | PromiseLike<T>): T {
+  return isPending(value) ? settle(value) : value;
 }
