@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, TypedDict
 
+from gadget import with_gadgets
 from windlass import (
     Child,
     Context,
@@ -36,6 +37,7 @@ class Config(TypedDict, total=False):
     origin: str
     writes: bool
     additions: bool
+    webhooks: bool
 
 
 class Spec(TypedDict):
@@ -215,4 +217,5 @@ def plugin(config: Config) -> Plugin:
 
     controllers = [replace(controller("Probe"), finalize=finalize), controller("Plain")]
     origins = [config["origin"]] if "origin" in config else []
-    return Plugin("conformance", "0.1.0", controllers, config=Config, http=origins, child_http=additions)
+    probes = Plugin("conformance", "0.1.0", controllers, config=Config, http=origins, child_http=additions)
+    return with_gadgets(probes, group) if config.get("webhooks") else probes

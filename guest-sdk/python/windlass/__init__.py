@@ -5,21 +5,28 @@ The project's `plugin.py` defines `plugin`: a `Plugin`, or a function from the c
 
 from . import packed
 from ._context import Context, HttpResponse, Phase, RejectedWrite, ServedKind, ServerVersion
+from ._conversion import Conversion, Converted
 from ._crd import READY_COLUMN, Column, CustomResource, Rule
 from ._kind import Kind, LabelSelector, Object, ObjectMeta, Verb
 from ._plugin import Controller, Plugin
 from ._response import Child, Event, Problem, Response, Retry, Rolling, Stalled, Waiting, Write, keep, reference_to
 from ._secrets import Certificate, Password
+from ._webhook import Admission, FieldError, Findings, User, Webhook
 
 __all__ = [
     "READY_COLUMN",
+    "Admission",
     "Certificate",
     "Child",
     "Column",
     "Context",
     "Controller",
+    "Conversion",
+    "Converted",
     "CustomResource",
     "Event",
+    "FieldError",
+    "Findings",
     "HttpResponse",
     "Kind",
     "LabelSelector",
@@ -37,8 +44,10 @@ __all__ = [
     "ServedKind",
     "ServerVersion",
     "Stalled",
+    "User",
     "Verb",
     "Waiting",
+    "Webhook",
     "Write",
     "keep",
     "packed",

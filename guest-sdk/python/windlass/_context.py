@@ -81,24 +81,12 @@ class Host(Protocol):
 
 
 @dataclass(frozen=True)
-class Context:
-    """The cluster, the config and the time, for one call. A read that the host refuses raises `Retry`."""
+class Reader:
+    """What handlers and webhooks can both see."""
 
     _host: Host
     config: Any
     """The operator's `spec.config` for this plugin."""
-    phase: Phase
-    now: datetime
-    """It stands still for the whole call, as does `datetime.now`."""
-    _namespace: str | None = None
-
-    def children(self, kind: Kind) -> list[Document]:
-        """This parent's children of one kind, terminating ones included, by namespace and name."""
-        return self._host.children(kind.api_version, kind.kind)
-
-    def child(self, kind: Kind, name: str) -> Document | None:
-        """This parent's child of that kind and name."""
-        return next((child for child in self.children(kind) if child["metadata"]["name"] == name), None)
 
     def get(self, kind: Kind, namespace: str | None, name: str) -> Document | None:
         """One object; no namespace is cluster scope. The parent runs again when it appears, changes or goes."""
@@ -121,6 +109,24 @@ class Context:
         """
         query = present(namespace=namespace, name=name, labelSelector=label_selector, fieldSelector=field_selector)
         return self._host.read({"apiVersion": kind.api_version, "kind": kind.kind, "watch": watch, **query})
+
+
+@dataclass(frozen=True)
+class Context(Reader):
+    """The cluster, the config and the time, for one call. A read that the host refuses raises `Retry`."""
+
+    phase: Phase
+    now: datetime
+    """It stands still for the whole call, as does `datetime.now`."""
+    _namespace: str | None = None
+
+    def children(self, kind: Kind) -> list[Document]:
+        """This parent's children of one kind, terminating ones included, by namespace and name."""
+        return self._host.children(kind.api_version, kind.kind)
+
+    def child(self, kind: Kind, name: str) -> Document | None:
+        """This parent's child of that kind and name."""
+        return next((child for child in self.children(kind) if child["metadata"]["name"] == name), None)
 
     def rejected_writes(self) -> list[RejectedWrite]:
         """The previous pass's failed writes. The parent runs again when the list changes."""

@@ -64,6 +64,12 @@ class CustomResource(Kind):
     """Checks of the whole object."""
     spec_rules: Sequence[Rule] = ()
     """Checks of the spec. With any, an object must have a spec."""
+    storage: bool = False
+    """Of a kind's several versions, objects are stored in this one. The default is the hub, or else the first."""
+    deprecated: bool | str = False
+    """Clients of this version get a warning: this text, or with `True` the API server's own."""
+    served: bool = True
+    """With `False`, clients cannot use this version, but what is stored in it can still be converted."""
 
     def definition(self) -> Document:
         """The CustomResourceDefinition."""
@@ -76,8 +82,10 @@ class CustomResource(Kind):
             columns.append(_AGE_COLUMN)
         served = present(
             name=version,
-            served=True,
+            served=self.served,
             storage=True,
+            deprecated=bool(self.deprecated) or None,
+            deprecationWarning=self.deprecated or None if isinstance(self.deprecated, str) else None,
             subresources=present(status={}, scale=self.scale),
             schema={"openAPIV3Schema": self._root_schema()},
             additionalPrinterColumns=[{"name": n, "type": t, "jsonPath": path} for n, t, path in columns] or None,

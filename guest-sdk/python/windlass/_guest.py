@@ -10,15 +10,16 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from componentize_py_types import Err
 from wit_world.imports import certificates, cluster, discovery, log, model, packed
 
-from . import _http, _packed, _plugin, _snapshot
+from . import _conversion, _http, _packed, _plugin, _snapshot, _webhook
 from ._context import Context, Phase, RejectedWrite, ServedKind, ServerVersion
-from ._kind import Document
+from ._kind import Document, Kind
 from ._response import Child, Output, Retry, Stalled, Write, options_of
+from ._webhook import Admission, User, Webhook
 
 plugin: _plugin.Source = _snapshot.load("plugin").plugin
 
@@ -28,12 +29,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 class Reconciler:
     def describe(self, config: str) -> str:
-        with _call():
-            try:
-                return _encode(_plugin.describe(plugin, json.loads(config)))
-            except Exception as error:
-                problem = _lower_problem(_plugin.failure(error))
-        raise Err(problem)
+        return _answer(lambda parsed: _plugin.describe(plugin, parsed), config)
 
     def reconcile(self, request: model.Request) -> model.Response:
         with _call():
@@ -45,6 +41,54 @@ class Reconciler:
                 return _lower(_plugin.run(controller, parent, context))
             except (Exception, SystemExit) as error:
                 return _lower(_plugin.failure(error))
+
+
+class Webhooks:
+    def validate(self, request: str) -> str:
+        return _answer(_validate, request)
+
+    def default(self, request: str) -> str:
+        return _answer(_default, request)
+
+    def convert(self, request: str) -> str:
+        return _answer(_convert, request)
+
+
+def _validate(request: Document) -> Document:
+    found = _webhook.validate(*_admission(request, "validate"))
+    return {"errors": [error._asdict() for error in found.errors], "warnings": found.warnings}
+
+
+def _default(request: Document) -> Document:
+    return {"object": _webhook.default(*_admission(request, "default")), "unchanged": request["object"]}
+
+
+def _convert(request: Document) -> list[Document]:
+    conversions = _plugin.load(plugin, request["config"]).conversions
+    return _conversion.convert(conversions, Kind(request["from"], request["kind"]), request["to"], request["objects"])
+
+
+def _admission(request: Document, function: Literal["validate", "default"]) -> tuple[Webhook, Document, Admission[Any]]:
+    config, kind, user = request["config"], Kind(request["apiVersion"], request["kind"]), request["user"]
+    admission = Admission(
+        _Host(),
+        config,
+        now=_EPOCH + request["nowMs"] * _MILLISECOND,
+        operation=request["operation"],
+        old_object=request["oldObject"],
+        user=User(user["username"], user["uid"], user["groups"], user["extra"]),
+        dry_run=request["dryRun"],
+    )
+    return _webhook.find(_plugin.load(plugin, config).webhooks, kind, function), request["object"], admission
+
+
+def _answer(respond: Callable[[Any], object], request: str) -> str:
+    with _call():
+        try:
+            return _encode(respond(json.loads(request)))
+        except (Exception, SystemExit) as error:
+            problem = _lower_problem(_plugin.failure(error))
+    raise Err(problem)
 
 
 @contextmanager

@@ -81,6 +81,11 @@ def strings(name: str, values: Sequence[str]) -> list[str]:
     return list(values)
 
 
+def same_objects(a: Kind, b: Kind) -> bool:
+    """Whether they are versions of one kind."""
+    return a.kind == b.kind and a.api_version.rpartition("/")[0] == b.api_version.rpartition("/")[0]
+
+
 def declare(kind: Kind) -> Document:
     return present(
         apiVersion=kind.api_version,

@@ -2,15 +2,18 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from typing import Any, Literal
 
+from . import _versions
 from ._context import Context, Phase
+from ._conversion import Conversion
 from ._crd import CustomResource, schema_of
 from ._kind import Document, Kind, LabelSelector, declare, present
 from ._response import Output, Problem, Response, Retry, Stalled, output_of
+from ._webhook import Webhook
 
 Handler = Callable[[Any, Context], Response]
 
@@ -51,7 +54,7 @@ class Plugin:
 
     name: str
     version: str
-    controllers: Sequence[Controller]
+    controllers: Sequence[Controller] = ()
     _: KW_ONLY
     description: str | None = None
     config: type | Mapping[str, Any] | None = None
@@ -61,20 +64,25 @@ class Plugin:
     child_http: bool = False
     """`Context.fetch` also calls the parent's own Services and Pods. Needs a grant."""
     crds: Sequence[CustomResource | Mapping[str, Any]] = ()
-    """Installed besides those of the controllers' parents."""
+    """Installed besides those of parents, webhooks and conversions.
+
+    The versions of a kind share a CRD, where those listed here come first.
+    """
+    webhooks: Sequence[Webhook] = ()
+    conversions: Sequence[Conversion] = ()
+    """One for each version of a kind but its hub."""
 
 
 Source = Plugin | Callable[[Any], Plugin]
 
 
-def _load(source: Source, config: object) -> Plugin:
+def load(source: Source, config: object) -> Plugin:
     return source if isinstance(source, Plugin) else source(config)
 
 
 def describe(source: Source, config: object) -> Document:
-    plugin = _load(source, config)
-    parents = [controller.parent for controller in plugin.controllers if isinstance(controller.parent, CustomResource)]
-    crds = [crd.definition() if isinstance(crd, CustomResource) else crd for crd in (*parents, *plugin.crds)]
+    plugin = load(source, config)
+    hubs = _unique([_versions.hub_of(conversion) for conversion in plugin.conversions])
     return present(
         name=plugin.name,
         version=plugin.version,
@@ -82,9 +90,41 @@ def describe(source: Source, config: object) -> Document:
         configSchema=None if plugin.config is None else schema_of(plugin.config),
         http=plugin.http or None,
         childHttp=plugin.child_http or None,
-        crds=[crd for index, crd in enumerate(crds) if crd not in crds[:index]],
+        crds=_definitions(plugin),
         controllers=[_declare(controller) for controller in plugin.controllers],
+        webhooks=[_declare_webhook(webhook) for webhook in plugin.webhooks] or None,
+        conversions=hubs or None,
     )
+
+
+def _unique(items: list[Any]) -> list[Any]:
+    return [item for index, item in enumerate(items) if item not in items[:index]]
+
+
+def _definitions(plugin: Plugin) -> list[Document]:
+    def defined(kinds: Iterable[object]) -> list[CustomResource]:
+        return [kind for kind in kinds if isinstance(kind, CustomResource)]
+
+    parents = defined(controller.parent for controller in plugin.controllers)
+    hooked = defined(webhook.kind for webhook in plugin.webhooks)
+    hooked += defined(kind for conversion in plugin.conversions for kind in (conversion.version, conversion.hub))
+    declared = _unique([*defined(plugin.crds), *parents, *hooked])
+    crds = [
+        _versions.definition(crd, declared, plugin.conversions) if isinstance(crd, CustomResource) else crd
+        for crd in _unique([*parents, *plugin.crds, *hooked])
+    ]
+    return _unique(crds)
+
+
+def _declare_webhook(webhook: Webhook) -> Document:
+    return {
+        "apiVersion": webhook.kind.api_version,
+        "kind": webhook.kind.kind,
+        "validate": webhook.validate is not None,
+        "default": webhook.default is not None,
+        "onDelete": webhook.on_delete,
+        "reads": [declare(kind) for kind in webhook.reads],
+    }
 
 
 def _declare(controller: Controller) -> Document:
@@ -109,7 +149,7 @@ def _declare(controller: Controller) -> Document:
 
 
 def find_controller(source: Source, config: object, name: str) -> Controller:
-    for controller in _load(source, config).controllers:
+    for controller in load(source, config).controllers:
         if controller.name == name:
             return controller
     raise Stalled("UnknownController", f"the plugin has no controller {name}")

@@ -7,17 +7,27 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack
 
-from . import _packed, _plugin
+from . import _conversion, _packed, _plugin, _webhook
 from ._context import Context, HttpRequest, HttpResponse, Phase, RejectedWrite, ServedKind, ServerVersion
-from ._kind import Document, Kind, LabelSelector
+from ._kind import Document, Kind, LabelSelector, same_objects
 from ._response import Output, Retry
+from ._webhook import Admission, Findings, Operation, User, Webhook
 
 __all__ = ["Fake", "HttpRequest", "Output"]
 
 _PLACEHOLDERS = {"tls.crt": b"fake certificate", "tls.key": b"fake key", "ca.crt": b"fake authority"}
 _VERSION = ServerVersion(1, 34, "v1.34.0")
+
+
+class _Write(TypedDict, total=False):
+    """By default a create, or with `old_object` an update, by a user with no name."""
+
+    operation: Operation
+    old_object: Mapping[str, Any]
+    user: User
+    dry_run: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +56,8 @@ class Fake:
             with _packed.using(_FakeFiles(self.files)):
                 found = _plugin.find_controller(plugin, self.config, controller)
                 namespace = parent.get("metadata", {}).get("namespace")
-                context = Context(_FakeHost(self, found, namespace), self.config, self.phase, self.now, namespace)
+                host = _FakeHost(self, found.children, found.reads, namespace)
+                context = Context(host, self.config, self.phase, self.now, namespace)
                 return _plugin.run(found, copy.deepcopy(parent), context)
         except Exception as error:
             return _plugin.failure(error)
@@ -55,6 +66,54 @@ class Fake:
         """What the plugin describes for this config."""
         with _packed.using(_FakeFiles(self.files)):
             return _plugin.describe(plugin, self.config)
+
+    def validate(
+        self, plugin: _plugin.Source, kind: Kind, item: Mapping[str, Any], **write: Unpack[_Write]
+    ) -> Findings:
+        """What the webhook of this kind finds. It raises if the call fails."""
+        with _packed.using(_FakeFiles(self.files)):
+            webhook, written, admission = self._admission(plugin, "validate", kind, item, write)
+            is_asked = admission.operation != "DELETE" or webhook.on_delete
+            return _webhook.validate(webhook, written, admission) if is_asked else Findings()
+
+    def default(self, plugin: _plugin.Source, kind: Kind, item: Mapping[str, Any], **write: Unpack[_Write]) -> Document:
+        """A copy of the object, with its defaults. It raises if the call fails."""
+        with _packed.using(_FakeFiles(self.files)):
+            return _webhook.default(*self._admission(plugin, "default", kind, item, write))
+
+    def convert(self, plugin: _plugin.Source, source: Kind, to: Kind, item: Mapping[str, Any]) -> Document:
+        """A copy of the object in another version, by way of the hub. It raises if a call fails."""
+        with _packed.using(_FakeFiles(self.files)):
+            conversions = _plugin.load(plugin, self.config).conversions
+            hub = next((one.hub for one in conversions if same_objects(one.hub, to)), to)
+            converted: Document = _object_of(source, item)
+            for step in (hub, to):
+                if source.api_version not in (step.api_version, to.api_version):
+                    [converted], source = _conversion.convert(conversions, source, step.api_version, [converted]), step
+            return converted
+
+    def _admission(
+        self,
+        source: _plugin.Source,
+        function: Literal["validate", "default"],
+        kind: Kind,
+        item: Mapping[str, Any],
+        write: _Write,
+    ) -> tuple[Webhook, Document, Admission[Any]]:
+        if unknown := write.keys() - _Write.__annotations__.keys():
+            raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
+        plugin, written = _plugin.load(source, self.config), _object_of(kind, item)
+        webhook = _webhook.find(plugin.webhooks, kind, function)
+        shared = [read for one in plugin.controllers if same_objects(one.parent, kind) for read in one.reads]
+        host = _FakeHost(self, (), [*webhook.reads, *shared], written["metadata"].get("namespace"))
+        operation = write.get("operation", "UPDATE" if "old_object" in write else "CREATE")
+        old = None if operation == "CREATE" else _object_of(kind, write.get("old_object", item))
+        user, dry_run = write.get("user", User()), write.get("dry_run", False)
+        return webhook, written, Admission(host, self.config, self.now, operation, old, user, dry_run)
+
+
+def _object_of(kind: Kind, item: Mapping[str, Any]) -> Any:
+    return copy.deepcopy({"metadata": {}, **item, "apiVersion": kind.api_version, "kind": kind.kind})
 
 
 @dataclass(frozen=True)
@@ -72,14 +131,15 @@ class _FakeFiles:
 @dataclass(frozen=True)
 class _FakeHost:
     fake: Fake
-    controller: _plugin.Controller
+    child_kinds: Sequence[Kind]
+    read_kinds: Sequence[Kind]
     namespace: str | None
 
     def children(self, api_version: str, kind: str) -> list[Document]:
-        return self._find(self.fake.children, self.controller.children, {"apiVersion": api_version, "kind": kind})
+        return self._find(self.fake.children, self.child_kinds, {"apiVersion": api_version, "kind": kind})
 
     def read(self, query: Document) -> list[Document]:
-        return self._find(self.fake.objects, self.controller.reads, query)
+        return self._find(self.fake.objects, self.read_kinds, query)
 
     def rejected_writes(self) -> list[RejectedWrite]:
         return list(self.fake.rejected)
