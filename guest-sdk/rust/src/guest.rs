@@ -3,6 +3,7 @@
 use crate::context::Host;
 use crate::plugin::{self, Call, Setup};
 use crate::query::Lookup;
+use crate::webhook::calls;
 use crate::{Error, Outcome, Phase, Problem, Response, Result, Update, Verb, to_json};
 use bindings::windlass::plugin::{cluster, log as host_log};
 use k8s_openapi::jiff::Timestamp;
@@ -11,6 +12,7 @@ use serde::de::DeserializeOwned;
 
 pub use bindings::exports::windlass::plugin::reconciler::Guest;
 pub use bindings::windlass::plugin::model;
+pub use webhook_bindings::exports::windlass::plugin1_1_0::webhooks::Guest as Webhooks;
 
 #[allow(unsafe_code, missing_docs, reason = "generated")]
 pub mod bindings {
@@ -19,6 +21,17 @@ pub mod bindings {
         world: "plugin",
         pub_export_macro: true,
         export_macro_name: "export_component",
+    });
+}
+
+#[allow(unsafe_code, missing_docs, reason = "generated")]
+pub mod webhook_bindings {
+    wit_bindgen::generate!({
+        path: "wit/1.1.0",
+        world: "webhook-exports",
+        with: { "windlass:plugin/model@1.0.0": crate::guest::model },
+        pub_export_macro: true,
+        export_macro_name: "export_webhooks",
     });
 }
 
@@ -47,8 +60,24 @@ macro_rules! export {
                 }
             }
 
+            impl $crate::guest::Webhooks for WindlassComponent {
+                fn validate(request: String) -> ::std::result::Result<String, __model::Problem> {
+                    $crate::guest::validate($setup, &request)
+                }
+
+                fn default(request: String) -> ::std::result::Result<String, __model::Problem> {
+                    $crate::guest::default($setup, &request)
+                }
+
+                fn convert(request: String) -> ::std::result::Result<String, __model::Problem> {
+                    $crate::guest::convert($setup, &request)
+                }
+            }
+
             #[cfg(target_arch = "wasm32")]
     $crate::guest::bindings::export_component!(WindlassComponent with_types_in $crate::guest::bindings);
+            #[cfg(target_arch = "wasm32")]
+    $crate::guest::webhook_bindings::export_webhooks!(WindlassComponent with_types_in $crate::guest::webhook_bindings);
         };
     };
 }
@@ -59,9 +88,7 @@ pub fn describe<C: JsonSchema, S>(
     config: &str,
 ) -> Result<String, model::Problem> {
     start_logging();
-    let mut manifest = plugin::describe(setup, config).map_err(|error| {
-        problem(error.outcome.problem().cloned().unwrap_or_else(|| Problem::new("InvalidConfig", "")))
-    })?;
+    let mut manifest = plugin::describe(setup, config).map_err(failure)?;
     for (key, value) in ["name", "version", "description"].into_iter().zip(package) {
         if !value.is_empty() {
             manifest[key] = value.into();
@@ -87,6 +114,25 @@ pub fn reconcile<C: DeserializeOwned, S>(setup: impl Setup<C, S>, request: &mode
         host: Box::new(Imports),
     };
     response(plugin::reconcile(setup, call).unwrap_or_else(Response::from))
+}
+
+pub fn validate<C: DeserializeOwned, S>(setup: impl Setup<C, S>, request: &str) -> Result<String, model::Problem> {
+    start_logging();
+    calls::validate(setup, request, Box::new(Imports)).map_err(failure)
+}
+
+pub fn default<C: DeserializeOwned, S>(setup: impl Setup<C, S>, request: &str) -> Result<String, model::Problem> {
+    start_logging();
+    calls::default(setup, request, Box::new(Imports)).map_err(failure)
+}
+
+pub fn convert<C, S>(setup: impl Setup<C, S>, request: &str) -> Result<String, model::Problem> {
+    start_logging();
+    calls::convert(setup, request).map_err(failure)
+}
+
+fn failure(error: Error) -> model::Problem {
+    problem(error.outcome.problem().cloned().unwrap_or_else(|| Problem::new("InvalidConfig", "")))
 }
 
 fn response(response: Response) -> model::Response {

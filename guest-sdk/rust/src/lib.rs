@@ -53,6 +53,7 @@ mod resource;
 mod response;
 mod secrets;
 pub mod testing;
+pub mod webhook;
 mod write;
 
 pub use context::{Context, Phase, RejectedWrite};

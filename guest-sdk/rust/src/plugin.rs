@@ -1,19 +1,23 @@
-//! A plugin: its controllers, and the two calls that the host makes.
+//! A plugin: what it is made of, and the calls `describe` and `reconcile`.
 
 use crate::context::Host;
 use crate::controller::{Untyped, parse};
+use crate::webhook::version::Versions;
+use crate::webhook::{Version, Webhook, hook};
 use crate::{Context, Controller, CustomResource, Empty, Error, Phase, Response, Result};
 use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-/// Controllers that share a `.wasm` file and the operator's config `C`, whose schema the host enforces.
+/// Controllers and webhooks that share a `.wasm` file and the operator's config `C`, whose schema the host enforces.
 ///
 /// It is built for every call and holds only names and functions; the manifest and schemas are made on request.
 #[must_use]
 pub struct Plugin<C = Empty> {
     controllers: Vec<Untyped<C>>,
+    pub(crate) webhooks: Vec<hook::Untyped<C>>,
+    pub(crate) versions: Vec<Versions>,
     crds: Vec<fn() -> Value>,
     origins: Vec<String>,
     child_http: bool,
@@ -28,13 +32,33 @@ impl<C> Default for Plugin<C> {
 impl<C> Plugin<C> {
     /// A plugin with no controllers yet.
     pub fn new() -> Self {
-        Self { controllers: Vec::new(), crds: Vec::new(), origins: Vec::new(), child_http: false }
+        Self {
+            controllers: Vec::new(),
+            webhooks: Vec::new(),
+            versions: Vec::new(),
+            crds: Vec::new(),
+            origins: Vec::new(),
+            child_http: false,
+        }
     }
 
     /// Adds a controller.
     pub fn controller<P>(mut self, controller: Controller<P, C>) -> Self {
         self.crds.extend(controller.untyped.crd);
         self.controllers.push(controller.untyped);
+        self
+    }
+
+    /// Validates or defaults the objects of one kind.
+    pub fn webhook<T>(mut self, webhook: Webhook<T, C>) -> Self {
+        self.crds.extend(webhook.untyped.crd);
+        self.webhooks.push(webhook.untyped);
+        self
+    }
+
+    /// Installs one CRD with these versions, in this order, and converts between them. One is [`Version::hub`].
+    pub fn versions<H>(mut self, versions: impl IntoIterator<Item = Version<H>>) -> Self {
+        self.versions.push(Versions(versions.into_iter().map(|version| version.untyped).collect()));
         self
     }
 
@@ -85,7 +109,7 @@ impl<C: DeserializeOwned, F: FnOnce(&C) -> Result<Plugin<C>>> Setup<C, fn(C)> fo
     }
 }
 
-fn parse_config<C: DeserializeOwned>(json: &str) -> Result<C> {
+pub(crate) fn parse_config<C: DeserializeOwned>(json: &str) -> Result<C> {
     parse(json, "InvalidConfig")
 }
 
@@ -98,8 +122,18 @@ pub(crate) fn describe<C: JsonSchema, S>(setup: impl Setup<C, S>, config: &str) 
             crds.push(crd);
         }
     }
+    let mut conversions = Vec::new();
+    for versions in &plugin.versions {
+        conversions.extend(versions.declare(&mut crds)?);
+    }
     let controllers: Vec<_> = plugin.controllers.iter().map(|controller| &controller.declared).collect();
     let mut manifest = json!({"crds": crds, "controllers": controllers});
+    if !plugin.webhooks.is_empty() {
+        manifest["webhooks"] = plugin.webhooks.iter().map(hook::Untyped::declared).collect();
+    }
+    if !conversions.is_empty() {
+        manifest["conversions"] = conversions.into();
+    }
     if !plugin.origins.is_empty() {
         manifest["http"] = plugin.origins.into();
     }

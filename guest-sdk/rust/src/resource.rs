@@ -4,7 +4,8 @@ use crate::Crd;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 /// A kind known at compile time: every k8s-openapi type, and [`Object`].
@@ -77,6 +78,13 @@ pub struct Object<S: CustomResource> {
     pub status: Option<S::Status>,
 }
 
+impl<S: CustomResource> Object<S> {
+    /// An object from its parts, as a [converter](crate::webhook::Version::object) returns one.
+    pub fn new(metadata: ObjectMeta, spec: S, status: Option<S::Status>) -> Self {
+        Self { metadata, spec, status }
+    }
+}
+
 impl<S: CustomResource> Resource for Object<S> {
     const API_VERSION: &'static str = S::API_VERSION;
     const KIND: &'static str = S::KIND;
@@ -110,6 +118,20 @@ impl<'de, S: CustomResource> Deserialize<'de> for Object<S> {
             Err(error) => return Err(D::Error::custom(format!("status: {error}"))),
         };
         Ok(Self { metadata, spec, status })
+    }
+}
+
+impl<S: CustomResource<Status: Serialize> + Serialize> Serialize for Object<S> {
+    fn serialize<W: Serializer>(&self, serializer: W) -> Result<W::Ok, W::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        object.serialize_entry("apiVersion", S::API_VERSION)?;
+        object.serialize_entry("kind", S::KIND)?;
+        object.serialize_entry("metadata", &self.metadata)?;
+        object.serialize_entry("spec", &self.spec)?;
+        if let Some(status) = &self.status {
+            object.serialize_entry("status", status)?;
+        }
+        object.end()
     }
 }
 

@@ -1,4 +1,8 @@
-//! Runs reconcile functions in native unit tests, with no host and no cluster.
+//! Runs a plugin's functions in native unit tests, with no host and no cluster.
+
+mod webhooks;
+
+pub use webhooks::Request;
 
 use crate::additions::StandIn;
 use crate::context::Host;
