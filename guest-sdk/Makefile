@@ -1,7 +1,7 @@
 # The TypeScript, Python and Go SDKs. The repository's Makefile calls this one.
 
 VENV := .venv/bin
-GO_MODULES := go examples/myapp-go conformance/go
+GO_MODULES := go examples/myapp-go examples/cron-go conformance/go
 PYTHON_PLUGINS := examples/myapp-python conformance/python templates/python
 export PYTHONDONTWRITEBYTECODE := 1
 
@@ -10,7 +10,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 # `make guests WINDLASS=BINARY OUT=FOLDER`. Each is slow to build and slower for a host to compile,
 # so one is built only when its own sources, its SDK, the contract or the code that builds it change.
-guests: $(foreach language,ts python go,$(OUT)/myapp-$(language).wasm $(OUT)/conformance-$(language).wasm)
+guests: $(foreach language,ts python go,$(OUT)/myapp-$(language).wasm $(OUT)/conformance-$(language).wasm) $(OUT)/cron-go.wasm
 
 sources = $(shell find $(1) ../wit -type f -not -path '*/.windlass/*' -not -path '*/node_modules/*' -not -name '*.pyc' -not -name '*_test.go')
 
@@ -25,6 +25,8 @@ $(eval $(call guest,ts,typescript/src typescript/build.mjs typescript/package.js
 $(eval $(call guest,python,python/windlass,python))
 $(eval $(call guest,go,go ../host/src/project/go,go))
 $(OUT)/myapp-ts.wasm $(OUT)/conformance-ts.wasm: | node_modules/.installed
+$(OUT)/cron-go.wasm: $(call sources,examples/cron-go go ../host/src/project/go ../host/src/project/go.rs)
+	$(WINDLASS) build examples/cron-go -o $@
 
 node_modules/.installed: package.json package-lock.json typescript/package.json
 	npm ci --no-audit --no-fund
@@ -41,6 +43,7 @@ test: node_modules/.installed .venv/.installed
 	$(VENV)/pytest --quiet
 	go -C go test ./...
 	go -C conformance/go test -count=1 .
+	go -C examples/cron-go test .
 
 lint: lint-typescript lint-python lint-go
 
