@@ -1,4 +1,4 @@
-// The MyApp controller on controller-runtime.
+// The MyApp controller on controller-runtime, or with --task-webhook the cron plugin's validation.
 package main
 
 import (
@@ -26,9 +26,18 @@ func main() {
 	namespace := flag.String("namespace", "default", "the namespace to watch")
 	group := flag.String("group", "myapp.example.com", "the API group of MyApp")
 	metricsAddr := flag.String("metrics-addr", "0", "where to serve /metrics; 0 for nowhere")
+	taskWebhook := flag.Bool("task-webhook", false, "only serve a validating webhook for Tasks, at /validate on 127.0.0.1")
+	port := flag.Int("port", 9443, "the webhook's port")
+	certDir := flag.String("cert-dir", "", "the folder with the webhook's tls.crt and tls.key")
 	flag.Parse()
 	ctrl.SetLogger(zap.New())
-	if err := run(*namespace, *group, *metricsAddr); err != nil {
+	var err error
+	if *taskWebhook {
+		err = serveTaskWebhook(*port, *certDir)
+	} else {
+		err = run(*namespace, *group, *metricsAddr)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
