@@ -1,5 +1,7 @@
 //! The conformance guest; `guest-sdk/conformance/README.md` describes it.
 
+mod gadget;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::hash::{BuildHasher, RandomState};
@@ -18,6 +20,8 @@ struct Config {
     writes: bool,
     #[serde(default)]
     additions: bool,
+    #[serde(default)]
+    webhooks: bool,
 }
 
 #[derive(Deserialize)]
@@ -287,6 +291,7 @@ fn plugin(config: &Config) -> Result<Plugin<Config>> {
     let plugin = Plugin::new().crd_json(|| crd("Probe")).crd_json(|| crd("Plain"));
     let plugin = plugin.controller(controller("Probe").finalize(finalize)).controller(controller("Plain"));
     let plugin = if config.additions { plugin.child_http() } else { plugin };
+    let plugin = if config.webhooks { gadget::add_to(plugin, group) } else { plugin };
     Ok(config.origin.iter().fold(plugin, Plugin::http))
 }
 
