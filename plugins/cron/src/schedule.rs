@@ -11,18 +11,24 @@ pub struct Schedule {
 }
 
 pub fn parse_cron(text: &str) -> Result<Cron, String> {
-    // croner also takes L, W, # and +, and macros in capitals, none of which a CronJob does.
-    let is_plain = match text.trim().strip_prefix('@') {
-        Some(name) => !name.contains(char::is_uppercase),
-        None => {
-            !text.contains(['#', '+']) && text.split(|c: char| !c.is_alphabetic()).all(|w| matches!(w.len(), 0 | 3))
-        }
-    };
-    if !is_plain {
-        return Err("is not five cron fields or a macro such as @hourly".into());
+    const NOT_CRON: &str = "is not five cron fields or a macro such as @hourly";
+    if has_extension(text) {
+        return Err(NOT_CRON.into());
     }
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
-    parser.parse(text).map_err(|error| format!("is not five cron fields or a macro such as @hourly: {error}"))
+    parser.parse(&text.replace('?', "*")).map_err(|error| format!("{NOT_CRON}: {error}"))
+}
+
+/// What croner takes and a CronJob does not: L, W, # and +, a macro in capitals, and Sunday as the seventh day.
+fn has_extension(text: &str) -> bool {
+    if let Some(name) = text.trim().strip_prefix('@') {
+        return name.contains(char::is_uppercase);
+    }
+    let weekdays = text.split_whitespace().nth(4).unwrap_or_default().to_uppercase();
+    let mut ranges = weekdays.split(',').filter_map(|item| item.split('/').next());
+    text.contains(['#', '+'])
+        || text.split(|c: char| !c.is_alphabetic()).any(|word| !matches!(word.len(), 0 | 3))
+        || ranges.any(|range| range.ends_with('7') || (range.ends_with("-SUN") && range != "SUN-SUN"))
 }
 
 pub fn parse_zone(name: Option<&str>) -> Result<TimeZone, String> {

@@ -49,10 +49,21 @@ fn each_fault_names_its_field() {
 
 #[test]
 fn a_schedule_is_what_a_cron_job_takes() {
-    for good in ["@hourly", "@weekly", " 5/10  1-3,7 ? jul WED"] {
+    for good in ["@hourly", "@weekly", "? * * * */7", " 5/10  1-3,7 ? jul WED"] {
         assert_eq!(faults(task(json!({"schedule": good}))), [""; 0], "{good}");
     }
-    for bad in ["* * * *", "* * * * * *", "60 * * * *", "*/0 * * * *", "0 0 L * *", "0 0 * * 5#2", "@every 1h", "é"] {
+    for bad in [
+        "* * * *",
+        "* * * * * *",
+        "60 * * * *",
+        "*/0 * * * *",
+        "0 0 L * *",
+        "0 0 * * 5#2",
+        "0 0 * * 7",
+        "0 0 * * mon-sun",
+        "@every 1h",
+        "é",
+    ] {
         assert_eq!(faults(task(json!({"schedule": bad}))), ["spec.schedule"], "{bad}");
     }
     let shifted = convert(&scheduled(V2, json!({"minute": "", "hour": "1 2"})), V1);
