@@ -30,6 +30,10 @@ cacheVolume: {}
 # Use "[::]" in an IPv6 cluster.
 bindAddress: 0.0.0.0
 
+# A Secret with tls.crt, tls.key and ca.crt for RELEASE-webhook.NAMESPACE.svc, as from cert-manager.
+# Empty for the host to make and rotate its own.
+webhookCertificateSecret: ""
+
 # An OTLP/HTTP collector, such as http://collector.monitoring:4318. Empty for no traces.
 otlpEndpoint: ""
 

@@ -44,6 +44,10 @@ pub async fn run_until(
         _ = interrupt.recv() => {}
     }
     tracing::info!("draining");
+    let (server, has_peers) = (&plugins.services.webhook_server, coordinator.is_some());
+    let left = tokio::spawn(futures::future::OptionFuture::from(
+        server.clone().map(|server| async move { server.leave(has_peers).await }),
+    ));
     tokio::select! {
         result = tokio::time::timeout(DRAIN_TIMEOUT, plugins.stop()) => result.context("passes were still in progress at shutdown")?,
         _ = interrupt.recv() => anyhow::bail!("interrupted while draining"),
@@ -51,6 +55,11 @@ pub async fn run_until(
     drained.cancel();
     if let Some(coordinator) = coordinator {
         coordinator.await?;
+    }
+    // Last, since the passes' own writes may be sent here.
+    if let Some(server) = server {
+        left.await?;
+        server.close().await;
     }
     tracing::info!("stopped");
     Ok(())

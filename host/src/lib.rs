@@ -27,6 +27,7 @@ mod show;
 mod stalls;
 mod tls;
 mod traces;
+mod webhook;
 mod yaml;
 
 #[doc(hidden)]

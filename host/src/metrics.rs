@@ -9,7 +9,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use std::{borrow::Cow, sync::atomic::AtomicU64};
+use std::{borrow::Cow, sync::{Arc, atomic::AtomicU64}, time::Duration};
 use windlass_core::{
     access::ownership::Identity,
     api::failure::Class,
@@ -18,7 +18,7 @@ use windlass_core::{
         result::{Effect, WriteResult},
         write::Action,
     },
-    spec::contract::Verb,
+    spec::{contract::Verb, webhooks::Export},
 };
 
 pub type Labels = Vec<(&'static str, Cow<'static, str>)>;
@@ -33,7 +33,9 @@ pub struct Metrics {
     queue_wait: Histograms,
     guest_time: Histograms,
     pub shadow_time: Family<Labels, Gauge<f64, AtomicU64>>,
+    pub webhooks: Arc<WebhookMetrics>,
     // These are set at each scrape.
+    pub unmigrated: Family<Labels, Gauge>,
     pub queue_depth: Family<Labels, Gauge>,
     pub in_progress: Family<Labels, Gauge>,
     pub concurrency: Family<Labels, Gauge>,
@@ -100,6 +102,11 @@ impl Metrics {
                 Family::default(),
             ),
             shadow_time: add(r, "windlass_shadow_run_seconds", "Length of the last shadow run", Family::default()),
+            webhooks: Arc::new(WebhookMetrics {
+                requests: add(r, "windlass_webhook_requests", "Reviews that were answered", Family::default()),
+                time: add(r, "windlass_webhook_time_seconds", "Length of the calls for one review", seconds()),
+            }),
+            unmigrated: add(r, "windlass_unmigrated_objects", "Objects that a migration has left", Family::default()),
             ready: add(r, "windlass_ready", "Whether /readyz answers 200", Gauge::default()),
             unauthorized: add(
                 r,
@@ -142,6 +149,19 @@ impl Metrics {
 
 fn with<const N: usize>(labels: &Labels, more: [(&'static str, &'static str); N]) -> Labels {
     labels.iter().cloned().chain(more.map(|(name, value)| (name, value.into()))).collect()
+}
+
+pub struct WebhookMetrics {
+    requests: Family<Labels, Counter>,
+    time: Histograms,
+}
+
+impl WebhookMetrics {
+    pub fn count(&self, plugin: &str, export: Export, result: &'static str, time: Duration) {
+        let labels = vec![("plugin", plugin.to_owned().into()), ("function", export.name().into())];
+        self.time.get_or_create(&labels).observe(time.as_secs_f64());
+        self.requests.get_or_create(&with(&labels, [("result", result)])).inc();
+    }
 }
 
 pub struct ControllerMetrics {

@@ -8,6 +8,7 @@ use crate::{
     paths,
     replicas::ShardTable,
     sandbox::{ChildNetwork, Sandbox},
+    webhook::{self, Webhooks},
 };
 use anyhow::{Result, ensure};
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -27,7 +28,9 @@ pub struct ClusterOptions {
     /// Reopen a watch that has been silent for this long
     #[arg(long, default_value = "90s", value_parser = humantime::parse_duration, value_name = "DURATION")]
     pub watch_idle_timeout: Duration,
-    /// Only `run` has a flag for this.
+    /// Only `run` has flags for this and the next.
+    #[arg(skip)]
+    pub webhooks: webhook::Options,
     #[arg(skip)]
     pub leader_elect: bool,
     #[arg(skip = ChildNetwork::Cluster)]
@@ -39,6 +42,7 @@ impl ClusterOptions {
         let connection = Connection { kubeconfig: Some(kubeconfig), context: None };
         Self {
             connection,
+            webhooks: webhook::Options::on_loopback(),
             leader_elect: false,
             child_network: ChildNetwork::Loopback,
             namespaces: vec![],
@@ -60,6 +64,7 @@ pub struct Services {
     pub share: Share,
     /// Set when this is one of several replicas.
     pub shard_table: Option<Arc<ShardTable>>,
+    pub webhook_server: Option<webhook::Server>,
 }
 
 impl Services {
@@ -70,17 +75,25 @@ impl Services {
         let api = options.connection.open().await?;
         let (idle_timeout, kind_vanished) = (options.watch_idle_timeout, tokio::sync::watch::Sender::new(()));
         let feeds = LiveFeeds { api: api.clone(), idle_timeout, kind_vanished: kind_vanished.clone() };
+        let state_namespace = options.state_namespace.clone().unwrap_or_else(|| api.default_namespace());
+        let metrics = Metrics::new();
         Ok(Arc::new(Self {
+            webhook_server: options.webhooks.start(&api, &state_namespace, &options.namespaces, &metrics.webhooks)?,
             cache: Cache::new(Arc::new(feeds), options.namespaces.clone()),
             kind_vanished,
             sandbox: Sandbox::new(&paths::cache_dir()?)?,
             child_network: options.child_network,
-            metrics: Metrics::new(),
+            metrics,
             history: Arc::default(),
-            state_namespace: options.state_namespace.clone().unwrap_or_else(|| api.default_namespace()),
+            state_namespace,
             share: Share::of_host(),
             shard_table: options.leader_elect.then(Arc::default),
             api,
         }))
+    }
+
+    /// `None` for a host that serves none.
+    pub fn webhooks(&self) -> Option<&Webhooks> {
+        self.webhook_server.as_ref().map(|server| &*server.webhooks)
     }
 }

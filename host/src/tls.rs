@@ -24,13 +24,17 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
     found.ok().filter(|found| !found.is_empty()).context("it is not a list of certificates in PEM")
 }
 
-/// The certificate is left for the server to parse, since rustls knows no version 1, which `openssl x509 -req` makes.
 pub fn identity(chain: &[u8], key: &[u8]) -> Result<Arc<SingleCertAndKey>> {
-    let chain = certificates(chain).context("cannot use the client certificate")?;
+    Ok(Arc::new(certified_key("client", chain, key)?.into()))
+}
+
+/// The certificate is left for the peer to parse, since rustls knows no version 1, which `openssl x509 -req` makes.
+pub fn certified_key(side: &str, chain: &[u8], key: &[u8]) -> Result<CertifiedKey> {
+    let chain = certificates(chain).with_context(|| format!("cannot use the {side} certificate"))?;
     let key = PrivateKeyDer::from_pem_slice(yaml::decode(key)?.as_bytes()).ok();
     let key = key.and_then(|key| any_supported_type(&key).ok());
-    let key = key.context("the client key is not an unencrypted RSA, P-256, P-384 or Ed25519 key in PEM")?;
-    Ok(Arc::new(CertifiedKey::new(chain, key).into()))
+    let key = key.with_context(|| format!("the {side} key is not an unencrypted RSA, P-256, P-384 or Ed25519 key in PEM"))?;
+    Ok(CertifiedKey::new(chain, key))
 }
 
 /// Also accepts a server whose certificate is itself one of the authorities, as after `openssl req -x509`.

@@ -17,6 +17,10 @@ labels:
   {{- include "windlass.labels" . | nindent 2 }}
 {{- end }}
 
+{{- define "windlass.webhookService" -}}
+{{ .Release.Name }}-webhook
+{{- end }}
+
 {{/* Binds a role to the host: in one namespace or, with none, everywhere. */}}
 {{- define "windlass.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1

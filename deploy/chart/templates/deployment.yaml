@@ -48,6 +48,11 @@ spec:
             - --leader-elect
             - --log-format=json
             - "--admin-addr={{ .Values.bindAddress }}:8080"
+            - "--webhook-addr={{ .Values.bindAddress }}:9443"
+            - --webhook-service={{ include "windlass.webhookService" . }}
+            {{- if .Values.webhookCertificateSecret }}
+            - --webhook-cert-dir=/etc/windlass/webhook
+            {{- end }}
             - --state-namespace={{ .Release.Namespace }}
             {{- with .Values.namespaces }}
             - --namespaces={{ uniq . | join "," }}
@@ -74,6 +79,7 @@ spec:
             {{- end }}
           ports:
             - {name: admin, containerPort: 8080}
+            - {name: webhook, containerPort: 9443}
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
@@ -92,6 +98,9 @@ spec:
             {{- if .Values.plugins.trustedKeys }}
             - {name: keys, mountPath: /etc/windlass/keys, readOnly: true}
             {{- end }}
+            {{- if .Values.webhookCertificateSecret }}
+            - {name: webhook-certificate, mountPath: /etc/windlass/webhook, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -101,6 +110,10 @@ spec:
         {{- if .Values.plugins.trustedKeys }}
         - name: keys
           secret: {secretName: {{ .Release.Name }}-trusted-keys}
+        {{- end }}
+        {{- with .Values.webhookCertificateSecret }}
+        - name: webhook-certificate
+          secret: {secretName: {{ quote . }}}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

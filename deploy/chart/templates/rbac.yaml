@@ -42,6 +42,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  # The webhooks' authority.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [windlass-webhook]
+    verbs: [create, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, patch, delete]

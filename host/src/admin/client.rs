@@ -3,7 +3,7 @@
 use super::local::COMMAND_HEADER;
 use crate::{
     adopt::Order,
-    inspect::{question::Question, recording::Recording, report::Explanation},
+    inspect::{failed_calls::FailedCall, question::Question, recording::Recording, report::Explanation, webhook_recording::WebhookRecording},
 };
 use anyhow::{Context, Result, ensure};
 use std::time::Duration;
@@ -19,8 +19,9 @@ impl Client<'_> {
         self.post(&format!("/plugins/{}/{verb}", escape(plugin))).await
     }
 
-    pub async fn uninstall(&self, plugin: &str, timeout: Duration) -> Result<()> {
-        self.post(&format!("/plugins/{}/uninstall?seconds={}", escape(plugin), timeout.as_secs())).await.map(drop)
+    pub async fn uninstall(&self, plugin: &str, timeout: Duration, drop_versions: bool) -> Result<()> {
+        let query = format!("seconds={}&dropVersions={drop_versions}", timeout.as_secs());
+        self.post(&format!("/plugins/{}/uninstall?{query}", escape(plugin))).await.map(drop)
     }
 
     pub async fn adopt(&self, order: &Order) -> Result<String> {
@@ -34,6 +35,15 @@ impl Client<'_> {
 
     pub async fn record(&self, question: &Question) -> Result<Recording> {
         Recording::parse(&self.post(&format!("/record?{}", query(question))).await?)
+    }
+
+    pub async fn explain_webhooks(&self, question: &Question) -> Result<Vec<FailedCall>> {
+        let answer = self.post(&format!("/explain/webhooks?{}", query(question))).await?;
+        serde_json::from_str(&answer).context("cannot read the host's answer")
+    }
+
+    pub async fn record_webhook(&self, question: &Question) -> Result<WebhookRecording> {
+        WebhookRecording::parse(&self.post(&format!("/record/webhooks?{}", query(question))).await?)
     }
 
     async fn post(&self, path: &str) -> Result<String> {

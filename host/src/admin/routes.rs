@@ -32,6 +32,8 @@ pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
         .route("/adopt", post(adopt))
         .route("/explain", post(explain))
         .route("/record", post(record))
+        .route("/explain/webhooks", post(explain_webhooks))
+        .route("/record/webhooks", post(record_webhook))
         .layer(middleware::from_fn(local_only));
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
@@ -57,16 +59,19 @@ async fn metrics(State(plugins): State<Arc<Plugins>>) -> impl IntoResponse {
 }
 
 #[derive(Deserialize)]
-struct Patience {
+#[serde(rename_all = "camelCase")]
+struct Uninstall {
     seconds: u32,
+    #[serde(default)]
+    drop_versions: bool,
 }
 
 async fn uninstall(
     State(plugins): State<Arc<Plugins>>,
     Path(name): Path<String>,
-    Query(patience): Query<Patience>,
+    Query(Uninstall { seconds, drop_versions }): Query<Uninstall>,
 ) -> impl IntoResponse {
-    plugins.uninstall(&name, Duration::from_secs(patience.seconds.into())).await.map_err(refusal)
+    plugins.uninstall(&name, Duration::from_secs(seconds.into()), drop_versions).await.map_err(refusal)
 }
 
 async fn approve(State(plugins): State<Arc<Plugins>>, Path(name): Path<String>) -> impl IntoResponse {
@@ -87,6 +92,14 @@ async fn explain(State(plugins): State<Arc<Plugins>>, Query(question): Query<Que
 
 async fn record(State(plugins): State<Arc<Plugins>>, Query(question): Query<Question>) -> impl IntoResponse {
     question.record(&plugins).await.map(Json).map_err(refusal)
+}
+
+async fn explain_webhooks(State(plugins): State<Arc<Plugins>>, Query(question): Query<Question>) -> impl IntoResponse {
+    question.failed_calls(&plugins).map(Json).map_err(refusal)
+}
+
+async fn record_webhook(State(plugins): State<Arc<Plugins>>, Query(question): Query<Question>) -> impl IntoResponse {
+    question.record_failed_call(&plugins).await.map(Json).map_err(refusal)
 }
 
 fn refusal(error: anyhow::Error) -> (StatusCode, String) {

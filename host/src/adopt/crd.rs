@@ -44,7 +44,7 @@ pub async fn adopt(plugins: &Plugins, name: &str, finalizers: &[String], dry_run
         }
     };
     let (services, name) = (&*plugins.services, crd::name(wanted));
-    let definition = crds::survey(&services.api, plugin, std::slice::from_ref(wanted)).await?.remove(0);
+    let definition = crds::Definition::read(&services.api, plugin, &version.manifest, wanted).await?;
     let live = definition
         .live
         .as_ref()

@@ -1,6 +1,6 @@
 use crate::{
     admin,
-    inspect::{question::Question, report::Explanation},
+    inspect::{failed_calls, question::Question, recording, report::Explanation},
     show::{self, Format},
 };
 use anyhow::{Context, Result};
@@ -19,10 +19,13 @@ pub struct Args {
     admin_addr: String,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
+    /// Show the object's webhook calls that failed or refused it, in place of its passes
+    #[arg(long)]
+    webhooks: bool,
     /// Save a pass for `windlass replay`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
-    /// The pass to save [default: the last]
+    /// The pass or call to save [default: the last]
     #[arg(long, value_name = "NUMBER", requires = "record")]
     pass: Option<u64>,
     /// Put Secret data in the recording
@@ -40,15 +43,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         secrets: args.with_secrets,
     };
     let host = admin::Client { addr: &args.admin_addr };
-    let explanations = host.explain(&question).await?;
-    let as_text =
-        |all: &Vec<Explanation>| Ok(all.iter().map(Explanation::to_text).collect::<Result<Vec<_>>>()?.join("\n"));
-    args.output.print(&explanations, as_text)?;
+    if args.webhooks {
+        args.output.print(&host.explain_webhooks(&question).await?, |calls| Ok(failed_calls::to_text(calls)))?;
+    } else {
+        let as_text =
+            |all: &Vec<Explanation>| Ok(all.iter().map(Explanation::to_text).collect::<Result<Vec<_>>>()?.join("\n"));
+        args.output.print(&host.explain(&question).await?, as_text)?;
+    }
     if let Some(path) = &args.record {
-        let recording = host.record(&question).await?;
-        recording.write(path)?;
+        let withheld = if args.webhooks {
+            let call = host.record_webhook(&question).await?;
+            recording::write(path, &call).map(|()| call.withheld)?
+        } else {
+            let pass = host.record(&question).await?;
+            recording::write(path, &pass).map(|()| pass.withheld)?
+        };
         eprintln!("Recorded in {}, with the plugin's config and all that the guest read.", path.display());
-        recording.withheld.iter().for_each(|what| eprintln!("Left out: {}.", show::line(what)));
+        withheld.iter().for_each(|what| eprintln!("Left out: {}.", show::line(what)));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,11 +1,11 @@
 use crate::{
-    inspect::{case, recording::Recording, replay::Replay},
+    inspect::{case, recording::{self, Recording}, replay::Replay, webhook_recording::{WebhookRecording, WebhookReplay}},
     paths,
     plugin::version::read_wasm,
-    sandbox::Sandbox,
+    sandbox::{Guest, Sandbox},
     show::Format,
 };
-use anyhow::Context;
+use anyhow::{Context, Result, ensure};
 use std::{path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]
@@ -23,19 +23,41 @@ pub struct Args {
     to_case: Option<PathBuf>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let recording = Recording::read(&args.recording)?;
+enum Recorded {
+    Pass(Box<Recording>),
+    Webhook(Box<WebhookRecording>),
+}
+
+impl Args {
+    async fn guest(&self, recorded: impl Future<Output = Result<bytes::Bytes>>) -> Result<Guest> {
+        let wasm = match &self.plugin {
+            Some(path) => read_wasm(path)?,
+            None => recorded.await?,
+        };
+        Sandbox::new(&paths::cache_dir()?)?.load(wasm).await.context("cannot load the component")
+    }
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let parse = |text: &str| match WebhookRecording::is_in(text) {
+        true => Ok(Recorded::Webhook(WebhookRecording::parse(text)?.into())),
+        false => Ok(Recorded::Pass(Recording::parse(text)?.into())),
+    };
+    let recording = match recording::read(&args.recording, parse)? {
+        Recorded::Pass(recording) => recording,
+        Recorded::Webhook(recording) => {
+            ensure!(args.to_case.is_none(), "--to-case takes the recording of a pass, and this is a webhook's");
+            let replay = recording.replay(&args.guest(recording.component()).await?).await?;
+            args.output.print(&replay, WebhookReplay::to_text)?;
+            return Ok(ExitCode::from(u8::from(!replay.same)));
+        }
+    };
     if let Some(path) = &args.to_case {
         case::write(&recording, path)?;
         println!("Wrote {}. `windlass test DIR --update` writes the result to expect.", path.display());
         return Ok(ExitCode::SUCCESS);
     }
-    let wasm = match &args.plugin {
-        Some(path) => read_wasm(path)?,
-        None => recording.component().await?,
-    };
-    let guest = Sandbox::new(&paths::cache_dir()?)?.load(wasm).await.context("cannot load the component")?;
-    let replay = Replay::run(&recording, &guest).await?;
+    let replay = Replay::run(&recording, &args.guest(recording.component()).await?).await?;
     args.output.print(&replay, Replay::to_text)?;
     Ok(ExitCode::from(u8::from(!replay.same)))
 }

@@ -4,6 +4,7 @@ use crate::{
     plugin::resource,
     services::{ClusterOptions, Services},
     traces::Traces,
+    webhook,
 };
 use std::{num::NonZero, path::PathBuf, process::ExitCode};
 
@@ -28,6 +29,8 @@ pub struct Args {
     pub threads: NonZero<usize>,
     #[command(flatten)]
     cluster: ClusterOptions,
+    #[command(flatten, next_help_heading = "Webhooks")]
+    webhooks: webhook::Options,
     #[command(flatten, next_help_heading = "Plugin resources")]
     resources: resource::Options,
 }
@@ -37,7 +40,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::init_with_traces(args.log_format, traces.as_ref());
     let resources = args.resources.open()?;
     let listener = admin::listen(&args.admin_addr).await?;
-    let cluster = ClusterOptions { leader_elect: args.leader_elect, ..args.cluster };
+    let cluster = ClusterOptions { leader_elect: args.leader_elect, webhooks: args.webhooks, ..args.cluster };
     host::run_until(Services::connect(&cluster).await?, args.plugins, resources, listener, std::future::pending())
         .await?;
     Ok(ExitCode::SUCCESS)

@@ -66,7 +66,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         }
     }
-    writeln!(out, "{} passed, {failed} failed", cases.len() - failed)?;
+    let round_trips = suite.check_round_trips(&cases).await.transpose();
+    match &round_trips {
+        None => {}
+        Some(Ok(tried)) => writeln!(out, "{}      round trips ({tried})", style("ok").green())?,
+        Some(Err(report)) => {
+            failed += 1;
+            writeln!(out, "{}  round trips\n{}", style("FAILED").red(), colour(&format!("{report:#}")))?;
+        }
+    }
+    writeln!(out, "{} passed, {failed} failed", cases.len() + usize::from(round_trips.is_some()) - failed)?;
     Ok(u8::from(failed > 0).into())
 }
 

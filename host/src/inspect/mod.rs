@@ -1,9 +1,11 @@
 //! A read-only view of plugins, parents and passes, and the means to run a pass again.
 
 pub mod case;
+pub mod failed_calls;
 pub mod question;
 pub mod recording;
 pub mod replay;
 pub mod report;
 pub mod scrape;
 mod text;
+pub mod webhook_recording;

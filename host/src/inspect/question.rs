@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, sync::Arc};
 use windlass_core::{
     access::controller::ResolvedController,
-    k8s::key::Key,
+    k8s::{key::Key, kind::Kind},
     pass::{
         evaluate::Moment,
         reconciler::Reconciler,
@@ -34,13 +34,16 @@ pub struct Question {
 
 impl Question {
     fn is_about(&self, controller: &ResolvedController) -> bool {
+        self.is_about_kind(&controller.parent)
+    }
+
+    pub(super) fn is_about_kind(&self, parent: &Kind) -> bool {
         let (kind, group) = self.kind.split_once('.').map_or((&*self.kind, None), |(kind, group)| (kind, Some(group)));
-        let parent = &controller.parent;
         (kind.eq_ignore_ascii_case(&parent.name.kind) || kind.eq_ignore_ascii_case(&parent.plural))
             && group.is_none_or(|group| group == parent.name.group())
     }
 
-    fn names(&self, key: &Key) -> bool {
+    pub(super) fn names(&self, key: &Key) -> bool {
         *key.name == self.name
             && (self.namespace.is_empty() || key.namespace.is_empty() || *key.namespace == self.namespace)
     }

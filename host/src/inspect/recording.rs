@@ -77,27 +77,11 @@ impl Recording {
     }
 
     pub fn seed(&self) -> Result<[u8; 32]> {
-        let mut seed = [0; 32];
-        hex::decode_to_slice(&self.seed, &mut seed).context("the recording's seed is not 64 hex digits")?;
-        Ok(seed)
+        read_seed(&self.seed)
     }
 
-    /// The build that was recorded: from the file, or else from this machine's cache.
     pub async fn component(&self) -> Result<Bytes> {
-        match &self.component {
-            Some(text) => Ok(STANDARD.decode(text).context("the recording's component is damaged")?.into()),
-            None => archive::fetch(&self.digest)
-                .await
-                .with_context(|| format!("the recording does not hold the component {}; pass --plugin", self.digest)),
-        }
-    }
-
-    pub fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            ensure!(path.metadata()?.len() <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
-            Self::parse(&std::fs::read_to_string(path)?)
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
+        component(self.component.as_deref(), &self.digest).await
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -106,22 +90,45 @@ impl Recording {
         struct Header {
             windlass_recording: u64,
         }
-        let text = text.trim_start_matches('\u{feff}');
         match serde_json::from_str::<Header>(text).context("it is not a whole Windlass recording")?.windlass_recording {
             FORMAT => Ok(serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?),
             other => bail!("it is in recording format {other}, and this Windlass reads format {FORMAT}"),
         }
     }
+}
 
-    /// Readable by its owner alone, and never left half written.
-    pub fn write(&self, path: &Path) -> Result<()> {
-        let write = || -> Result<()> {
-            ensure!(!path.exists() || path.is_file(), "it is not a regular file");
-            let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-            writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
-            file.persist(path)?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
+pub(super) fn read_seed(text: &str) -> Result<[u8; 32]> {
+    let mut seed = [0; 32];
+    hex::decode_to_slice(text, &mut seed).context("the recording's seed is not 64 hex digits")?;
+    Ok(seed)
+}
+
+/// The build that was recorded: from the file, or else from this machine's cache.
+pub(super) async fn component(recorded: Option<&str>, digest: &str) -> Result<Bytes> {
+    match recorded {
+        Some(text) => Ok(STANDARD.decode(text).context("the recording's component is damaged")?.into()),
+        None => archive::fetch(digest)
+            .await
+            .with_context(|| format!("the recording does not hold the component {digest}; pass --plugin")),
     }
+}
+
+pub fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let read = || {
+        ensure!(path.metadata()?.len() <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
+        parse(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Readable by its owner alone, and never left half written.
+pub fn write(path: &Path, recording: &impl Serialize) -> Result<()> {
+    let write = || -> Result<()> {
+        ensure!(!path.exists() || path.is_file(), "it is not a regular file");
+        let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+        writeln!(file, "{}", serde_json::to_string_pretty(recording)?)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }

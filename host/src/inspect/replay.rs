@@ -24,7 +24,7 @@ use windlass_core::{
 const NOT_RECORDED: &str = "NotRecorded";
 
 /// Answers in their recorded order. The last for a question serves any further asking of it.
-struct Playback(Mutex<Vec<(Ask, Answer)>>);
+pub(super) struct Playback(pub Mutex<Vec<(Ask, Answer)>>);
 
 fn is_same(a: &Ask, b: &Ask) -> bool {
     let parse = |query: &str| serde_json::from_str::<Value>(query).ok();

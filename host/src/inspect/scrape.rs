@@ -39,11 +39,15 @@ fn gauge_plugins(metrics: &Metrics, plugins: &Plugins) {
     for family in [&metrics.plugin_up, &metrics.plugin_refused, &metrics.plugin_held, &metrics.plugin_upgrading] {
         family.clear();
     }
+    metrics.unmigrated.clear();
     for status in plugins.statuses() {
         let labels = vec![("plugin", status.name.into())];
         metrics.plugin_up.get_or_create(&labels).set((status.state == PluginState::Running).into());
         metrics.plugin_refused.get_or_create(&labels).set(status.error.is_some().into());
         metrics.plugin_upgrading.get_or_create(&labels).set(status.upgrade.is_some().into());
+        if let Some(migration) = status.migration {
+            metrics.unmigrated.get_or_create(&labels).set((migration.objects - migration.migrated) as i64);
+        }
         if let Some(hold) = status.hold {
             metrics.plugin_held.get_or_create(&[labels, vec![("reason", hold.reason.into())]].concat()).set(1);
         }

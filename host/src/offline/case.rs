@@ -37,6 +37,15 @@ pub(super) enum Step {
     Merge(Map<String, Value>),
     Delete(Map<String, Value>),
     Wait(#[serde(deserialize_with = "read_duration")] Duration),
+    Refused(Box<Refused>),
+}
+
+/// A step that must be refused, with words that the refusal must have.
+#[derive(Clone, Deserialize)]
+pub(super) struct Refused {
+    pub message: String,
+    #[serde(flatten)]
+    pub step: Step,
 }
 
 fn read_time<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {

@@ -27,7 +27,7 @@ use windlass_core::{
 const MAX_WRITES: usize = 500;
 
 pub struct FaultSweep<'a> {
-    pub version: &'a Version,
+    pub version: &'a Arc<Version>,
     pub case: &'a Case,
     pub plugin: Option<&'a str>,
 }

@@ -29,6 +29,10 @@ use windlass_core::{
 };
 
 pub struct Harness<'a> {
+    pub version: Arc<Version>,
+    pub access: PluginAccess,
+    /// What the webhooks have done since this was last taken.
+    pub admitted: Vec<String>,
     pub kinds: Kinds,
     pub crds: Vec<Value>,
     pub controllers: Vec<Arc<ResolvedController>>,
@@ -51,7 +55,7 @@ pub struct Defaults<'a> {
 }
 
 impl<'a> Harness<'a> {
-    pub async fn new(version: &Version, case: &Case, defaults: Defaults<'a>) -> Result<Self> {
+    pub async fn new(version: &Arc<Version>, case: &Case, defaults: Defaults<'a>) -> Result<Self> {
         ensure!(is_dns_label(defaults.namespace), "{:?} is not a namespace", defaults.namespace);
         let given = case.objects.iter().filter(|object| object.kind == crd::kind_name()).map(|object| &object.value);
         let crds: Vec<_> = version.manifest.crds.iter().chain(given).cloned().collect();
@@ -73,6 +77,9 @@ impl<'a> Harness<'a> {
         let program = Program { guest: guest.clone(), config, limits, service_account: None };
         let stepper = Stepper::start(environment.clone(), controllers.collect(), &program).await;
         let mut harness = Self {
+            version: version.clone(),
+            access: access.clone(),
+            admitted: vec![],
             controllers: stepper.workers.iter().map(|worker| worker.reconciler().controller.clone()).collect(),
             environment,
             stepper,
@@ -138,6 +145,11 @@ impl<'a> Harness<'a> {
         }
         call.http.iter().for_each(|sent| self.guest.use_up(sent));
         Ok(())
+    }
+
+    pub fn has_hooked_objects(&self) -> bool {
+        let cluster = self.environment.cluster();
+        cluster.all().any(|((kind, _), _)| self.is_hooked(kind))
     }
 
     /// Why there is nothing to call the plugin for. The notes may show a misspelt kind.

@@ -1,14 +1,17 @@
 //! `render` and `test`: the live sandbox and the live pass, on a cluster that exists only in memory.
 
+mod admission;
 mod answers;
 pub mod case;
 mod discovery;
 mod faults;
+mod generate;
 mod harness;
 mod input;
 mod origin;
 mod populate;
 pub mod render;
+mod round_trips;
 mod schema;
 mod settle;
 mod snapshot;

@@ -1,6 +1,6 @@
 //! Puts the input's objects in the cluster, and works out whose children the hand-written ones are.
 
-use super::{harness::Harness, input::Document, schema::Schema};
+use super::{harness::Harness, input::Document, origin::Origin, schema::Schema};
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use std::{
@@ -29,12 +29,21 @@ fn references(object: &Value) -> &[Value] {
 }
 
 /// Whatever came from a cluster has a version.
-fn is_hand_written(object: &Value) -> bool {
+pub fn is_hand_written(object: &Value) -> bool {
     object["metadata"]["resourceVersion"].is_null()
 }
 
-pub fn refusal(document: &Document, id: &Id, flaw: Flaw) -> anyhow::Error {
-    document.origin.at(&flaw.pointer).error(format_args!("{}: {}", describe(id), flaw.message))
+/// The API server would not take a write.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {}: {message}", describe(id))]
+pub struct Refusal {
+    place: String,
+    pub id: Id,
+    pub message: String,
+}
+
+pub fn refusal(origin: &Origin, id: &Id, Flaw { pointer, message }: Flaw) -> anyhow::Error {
+    Refusal { place: origin.at(&pointer).to_string(), id: id.clone(), message }.into()
 }
 
 impl Harness<'_> {
@@ -49,6 +58,7 @@ impl Harness<'_> {
                 _ => placed.insert(id, document),
             };
         }
+        self.admit_input(&mut placed).await?;
         self.note_likely_mistakes(&placed);
         self.link(&mut placed);
         for (id, document) in &placed {
@@ -94,9 +104,12 @@ impl Harness<'_> {
         let metadata = &value["metadata"];
         check_metadata(metadata)
             .map_err(|why| origin.at("/metadata").error(format_args!("the {} {why}", kind.kind)))?;
-        let used = self.kinds.get(kind).or_else(|| self.kinds.values().find(|used| used.name.same_objects(kind)));
+        // Objects are kept in one version: the one that a controller sees, if there is one.
+        let seen = self.controllers.iter().flat_map(|controller| controller.kinds.values());
+        let same = Vec::from_iter(seen.chain(self.kinds.values()).filter(|used| used.name.same_objects(kind)));
+        let exact = self.kinds.get(kind).filter(|_| !self.is_hooked(kind));
+        let used = exact.or(same.first().copied());
         let used = used.map_or_else(|| Kind::assume(kind, &self.crds), |used| (**used).clone());
-        // The versions of a custom resource differ only in name, since no plugin has a conversion webhook.
         if used.name != *kind && Schema::find(kind, &self.crds).is_none() {
             let why = format!("the plugin uses {}, and {} cannot be converted offline", used.name, kind.api_version);
             return Err(origin.at("/apiVersion").error(why));
@@ -173,7 +186,7 @@ impl Harness<'_> {
             json::overlay(&mut value, json!({"metadata": {"generation": generation}}));
             json::put(&mut value, "/status/observedGeneration", generation.into());
         }
-        self.environment.cluster_mut().insert(id, value).map_err(|flaw| refusal(document, id, flaw))?;
+        self.environment.cluster_mut().insert(id, value).map_err(|flaw| refusal(&document.origin, id, flaw))?;
         if has_status {
             self.note_scripted(id);
         }
@@ -185,8 +198,9 @@ impl Harness<'_> {
     }
 
     /// Adds an object that somebody else creates while the plugin runs.
-    pub fn create(&mut self, document: Document) -> Result<Id> {
+    pub async fn create(&mut self, mut document: Document) -> Result<Id> {
         let id = self.place(&document)?;
+        self.admit_new(&id, &mut document, &self.environment.clone()).await?;
         let mut placed = BTreeMap::from([(id.clone(), document)]);
         self.link(&mut placed);
         placed.values().try_for_each(|document| self.insert(&id, document))?;

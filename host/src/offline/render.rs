@@ -8,7 +8,7 @@ use super::{
 use crate::{plugin::version::Version, runtime::now_ms};
 use anyhow::Result;
 use serde_json::Value;
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 use windlass_core::{
     k8s::{kind::KindName, object::Object},
     pass::{
@@ -30,12 +30,12 @@ pub struct Rendering {
     pub troubled: bool,
 }
 
-pub async fn render(version: &Version, case: &Case, plugin: Option<&str>, namespace: &str) -> Result<Rendering> {
+pub async fn render(version: &Arc<Version>, case: &Case, plugin: Option<&str>, namespace: &str) -> Result<Rendering> {
     // A password that is rendered and then applied must not be one that anybody could render again.
     let defaults = Defaults { plugin, namespace, now_ms: now_ms(), seed: rand::random() };
     let harness = Harness::new(version, case, defaults).await?;
     let (parents, mut rendering) =
-        (harness.parents(), Rendering { notes: harness.notes.clone(), ..Rendering::default() });
+        (harness.parents(), Rendering { notes: [&harness.notes[..], &harness.admitted].concat(), ..Rendering::default() });
     for (index, key) in &parents {
         harness.environment.catch_up();
         let written = harness.stepper.prepare(&harness.stepper.workers[*index], key).await;
@@ -62,7 +62,7 @@ pub async fn render(version: &Version, case: &Case, plugin: Option<&str>, namesp
             None => observed(&subject).map(|(kind, child)| content_of(kind, child)).collect(),
         });
     }
-    if has_parent { Ok(rendering) } else { Err(harness.no_parent()) }
+    if has_parent || harness.has_hooked_objects() { Ok(rendering) } else { Err(harness.no_parent()) }
 }
 
 fn remarks(plan: &Plan) -> impl Iterator<Item = String> {

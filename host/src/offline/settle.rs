@@ -63,11 +63,11 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub async fn start(version: &Version, case: &'a Case, plugin: Option<&'a str>) -> Result<Self> {
+    pub async fn start(version: &Arc<Version>, case: &'a Case, plugin: Option<&'a str>) -> Result<Self> {
         let defaults = Defaults { plugin, namespace: "default", now_ms: START_MS, seed: [0; 32] };
         let harness = Harness::new(version, case, defaults).await?;
         // It would pass whatever the plugin did.
-        if harness.parents().is_empty() && case.settings.steps.is_empty() {
+        if harness.parents().is_empty() && case.settings.steps.is_empty() && !harness.has_hooked_objects() {
             return Err(harness.no_parent());
         }
         let (seeds, has_lost_time, rounds_since_fault, responses, idle, stage, touched) = Default::default();
@@ -81,7 +81,7 @@ impl<'a> Run<'a> {
             return self.settle().await;
         };
         let origin = origin.at(&format!("/spec/steps/{index}"));
-        let step = take_step(&mut self.harness, &self.case.settings.steps[index], &origin)?;
+        let step = take_step(&mut self.harness, &self.case.settings.steps[index], &origin).await?;
         let stage = self.settle().await.with_context(|| format!("after step {number} ({step})"))?;
         Ok(Stage { step: Some(step), ..stage })
     }
@@ -139,6 +139,7 @@ impl<'a> Run<'a> {
             }
         }
         self.stage.objects = std::mem::take(&mut self.touched).objects(&self.harness.environment.cluster());
+        self.stage.admission = std::mem::take(&mut self.harness.admitted);
         Ok(std::mem::take(&mut self.stage))
     }
 

@@ -22,6 +22,9 @@ use windlass_core::{
 pub struct Stage {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
+    /// What the plugin's webhooks changed, warned of and refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub admission: Vec<String>,
     pub parents: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub writes: Vec<String>,

@@ -1,6 +1,6 @@
 //! Does what one step of a case says.
 
-use super::{case::Step, harness::Harness, input::Document, origin::Origin, populate::refusal};
+use super::{case::Step, harness::Harness, input::Document, origin::Origin, populate::{Refusal, refusal}};
 use anyhow::Result;
 use serde_json::{Map, Value};
 use std::sync::{Arc, atomic::Ordering};
@@ -10,22 +10,24 @@ use windlass_core::{
 };
 
 /// Returns the step's title.
-pub fn take_step(harness: &mut Harness, step: &Step, origin: &Origin) -> Result<String> {
+pub async fn take_step(harness: &mut Harness<'_>, step: &Step, origin: &Origin) -> Result<String> {
     Ok(match step {
         Step::Create(object) => {
             let (value, origin) = (Value::Object(object.clone()), origin.at("/create"));
             let kind = KindName::of(&value).ok_or_else(|| origin.error("it needs an apiVersion and a kind"))?;
-            format!("create {}", describe(&harness.create(Document { kind, value, origin })?))
+            format!("create {}", describe(&harness.create(Document { kind, value, origin }).await?))
         }
         Step::Merge(patch) => {
             let id = find(harness, patch, origin)?;
-            let patch =
-                Document { kind: id.0.clone(), value: Value::Object(patch.clone()), origin: origin.at("/merge") };
+            let value = Value::Object(patch.clone());
+            let kind = KindName::of(&value).filter(|kind| !kind.api_version.is_empty()).unwrap_or_else(|| id.0.clone());
+            let mut patch = Document { kind, value, origin: origin.at("/merge") };
+            harness.admit_patch(&id, &mut patch).await?;
             harness
                 .environment
                 .cluster_mut()
                 .merge(&id, "kubectl", &patch.value)
-                .map_err(|flaw| refusal(&patch, &id, flaw))?;
+                .map_err(|flaw| refusal(&patch.origin, &id, flaw))?;
             if patch.value.get("status").is_some() {
                 harness.note_scripted(&id);
             }
@@ -33,8 +35,21 @@ pub fn take_step(harness: &mut Harness, step: &Step, origin: &Origin) -> Result<
         }
         Step::Delete(object) => {
             let id = find(harness, object, origin)?;
+            harness.admit_delete(&id, origin).await?;
             harness.environment.cluster_mut().delete(&id);
             format!("delete {}", describe(&id))
+        }
+        Step::Refused(refused) => {
+            let origin = origin.at("/refused");
+            let refusal = match Box::pin(take_step(harness, &refused.step, &origin)).await {
+                Ok(title) => return Err(origin.error(format_args!("{title} was not refused"))),
+                Err(error) => error.downcast::<Refusal>()?,
+            };
+            if !refusal.message.contains(&refused.message) {
+                return Err(origin.error(format_args!("the refusal lacks {:?}: {}", refused.message, refusal.message)));
+            }
+            harness.admitted.push(format!("{}: refused: {}", describe(&refusal.id), refusal.message));
+            format!("refused {}", describe(&refusal.id))
         }
         Step::Wait(time) => {
             let elapsed = time.as_millis().try_into().unwrap_or(u64::MAX);
@@ -52,7 +67,8 @@ fn find(harness: &Harness, object: &Map<String, Value>, origin: &Origin) -> Resu
     let fits = |given: &Value, actual: &str| given.is_null() || given == actual;
     let is_meant = |((found, key), _): &(&Id, &Arc<Object>)| {
         (found.kind == kind && &*key.name == name)
-            && fits(&object["apiVersion"], &found.api_version)
+            && (fits(&object["apiVersion"], &found.api_version)
+                || (harness.is_hooked(found) && KindName::of(&object).is_some_and(|given| given.same_objects(found))))
             && fits(&object["metadata"]["namespace"], &key.namespace)
     };
     match harness.environment.cluster().all().filter(is_meant).collect::<Vec<_>>()[..] {

@@ -3,7 +3,7 @@
 use super::{
     case::Case,
     faults::FaultSweep,
-    input,
+    input, round_trips,
     settle::Run,
     stage::{Stage, diff},
 };
@@ -38,7 +38,7 @@ pub struct Suite {
     offer: Offer,
     plugin: Option<String>,
     /// Most cases share a config, and so a manifest.
-    loaded: Option<Version>,
+    loaded: Option<Arc<Version>>,
 }
 
 impl Suite {
@@ -46,13 +46,27 @@ impl Suite {
         Self { sandbox, offer, plugin, loaded: None }
     }
 
-    async fn load(&mut self, case: &Case) -> Result<(&Version, Option<&str>)> {
+    async fn load(&mut self, case: &Case) -> Result<(&Arc<Version>, Option<&str>)> {
         let spec = case.plugin_spec(&self.offer.spec);
         let version = match self.loaded.take().filter(|version| version.spec == spec) {
             Some(version) => version,
-            None => Version::load(&self.sandbox, Offer { spec, ..self.offer.clone() }).await?,
+            None => Version::load(&self.sandbox, Offer { spec, ..self.offer.clone() }).await?.into(),
         };
         Ok((self.loaded.insert(version), self.plugin.as_deref()))
+    }
+
+    /// Says what was tried, for a plugin that converts anything. The cases' objects are examples to start from.
+    pub async fn check_round_trips(&mut self, files: &[PathBuf]) -> Result<Option<String>> {
+        // A case that cannot be read or loaded has failed already.
+        let cases = Vec::from_iter(files.iter().filter_map(|file| Case::read(&[file], false).ok()));
+        for case in &cases {
+            if let Ok((version, _)) = self.load(case).await
+                && !version.manifest.conversions.is_empty()
+            {
+                return round_trips::check(version, &cases).await.map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// Says what was tried. The error is the report of a failed case.

@@ -3,6 +3,7 @@
 use super::{
     crds,
     resolved::{self, ResolvedPlugin},
+    webhooks::{stored, wiring},
 };
 use crate::{runtime::System, services::Services};
 use anyhow::Result;
@@ -32,10 +33,12 @@ pub fn open_gate(
     Gate::new(candidate, baseline, last_good.cloned(), waived, |resolved| resolved::bind(services, resolved))
 }
 
-pub async fn check_manifest(services: &Services, gate: &Gate, candidate: &ResolvedPlugin) -> Result<Vec<Problem>> {
-    let definitions = crds::survey(&services.api, &candidate.access.plugin, &candidate.version.manifest.crds).await?;
-    let crd_breaks = definitions.iter().filter_map(crds::Definition::breakage).collect();
-    Ok(gate.check_manifest(candidate, crd_breaks).await)
+pub async fn check_manifest(services: &Services, gate: &Gate, candidate: &ResolvedPlugin, baseline: Option<&ResolvedPlugin>) -> Result<Vec<Problem>> {
+    let definitions = crds::survey(&services.api, &candidate.access.plugin, &candidate.version.manifest).await?;
+    let breaks = definitions.iter().filter_map(crds::Definition::breakage);
+    let mut objections = Vec::from_iter(breaks.map(|how| Problem::new(reason::BREAKS_CRD, how)));
+    objections.extend(stored::objections(services, candidate, baseline).await?);
+    Ok(gate.check_manifest(candidate, objections).await)
 }
 
 pub async fn assess(
@@ -46,13 +49,14 @@ pub async fn assess(
     waived: BTreeSet<String>,
 ) -> Result<Assessed> {
     let mut gate = open_gate(services, &candidate, baseline.as_ref(), last_good, waived.clone())?;
-    let objections = check_manifest(services, &gate, &candidate).await?;
+    let objections = check_manifest(services, &gate, &candidate, baseline.as_ref()).await?;
     // Nothing can be run on a kind that is not served, so a CRD that adds one has to go in first.
     if !candidate.awaited().is_empty() {
         if !objections.is_empty() {
             return Ok(Assessed { assessment: Assessment { parents: 0, objections, members: vec![] }, _gate: gate });
         }
-        resolved::install(services, &mut candidate, waived.contains(reason::BREAKS_CRD)).await?;
+        let conversion = wiring::conversion(services, &candidate).await?;
+        resolved::install(services, &mut candidate, &conversion, waived.contains(reason::BREAKS_CRD)).await?;
         gate = open_gate(services, &candidate, baseline.as_ref(), last_good, waived)?;
     }
     let started = Instant::now();

@@ -19,6 +19,7 @@ pub enum Command {
     RollBack(oneshot::Sender<Result<String>>),
     Uninstall {
         patience: Duration,
+        may_drop_versions: bool,
         reply: oneshot::Sender<Result<String>>,
     },
 }

@@ -12,9 +12,10 @@ use super::{
     slot::Slot,
     uninstall,
     version::{Offer, Version},
+    webhooks::{removal, wiring},
 };
 use crate::{replicas::Ticket, runtime::System, services::Services};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use std::{collections::VecDeque, future::pending, sync::Arc, time::Duration};
 use tokio::{
     sync::{mpsc, watch},
@@ -148,7 +149,10 @@ impl Driver {
             }
             Command::Approve(reply) => (Event::Approve, Some(reply)),
             Command::RollBack(reply) => (Event::RollBack, Some(reply)),
-            Command::Uninstall { patience, reply } => {
+            Command::Uninstall { patience, may_drop_versions, reply } => {
+                if let Err(refusal) = removal::check(&self.services, &self.name, may_drop_versions).await {
+                    return reply.send(Err(refusal)).unwrap_or_default();
+                }
                 (self.patience, self.began_at) = (patience, Instant::now());
                 (Event::Uninstall, Some(reply))
             }
@@ -168,6 +172,7 @@ impl Driver {
         while let Some(action) = actions.pop_front() {
             match action {
                 Action::Ask(request) => {
+                    self.slot.webhooks.offer(self.lifecycle.latest());
                     let answer = self.answer(request).await.unwrap_or_else(Answer::Failed);
                     actions.extend(self.lifecycle.step(Event::Answered(answer)));
                 }
@@ -195,6 +200,8 @@ impl Driver {
                 Action::Reply(result) => reply = Some(result),
             }
         }
+        self.slot.webhooks.offer(self.lifecycle.latest());
+        self.slot.webhooks.follow(self.lifecycle.state().running()).await;
         self.assessed = None;
         self.narrow_claims();
         self.kept.iter().for_each(|digest| archive::touch(digest));
@@ -216,7 +223,11 @@ impl Driver {
                 let record = record::update(&services, &name, known, &edits).await?;
                 let kept = record.releases.last_good.iter().chain(&record.releases.previous);
                 self.kept = kept.map(|release| release.digest.clone()).collect();
+                self.slot.webhooks.note(&record);
                 Answer::Recorded(record)
+            }
+            Request::Resolve(version, _) if version.manifest.has_webhooks() && services.webhooks().is_none() => {
+                Answer::Refused(anyhow!("it has webhooks, and this host serves none; run the host with --webhook-addr"))
             }
             Request::Resolve(version, record) => match resolved::survey(&services, &name, &version, &record).await {
                 Err(error) if !error.is::<ApiError>() => Answer::Refused(error),
@@ -227,7 +238,7 @@ impl Driver {
             }
             Request::Install { mut resolved, may_break_crds, finds_spent_kinds } => {
                 self.claim(&resolved.version).await?;
-                resolved::install(&services, &mut resolved, may_break_crds).await?;
+                wiring::install(&services, &self.slot.webhooks, &mut resolved, may_break_crds).await?;
                 let spent = match finds_spent_kinds {
                     true => record::spent_kinds(&services, &name, &resolved.record, &resolved.kinds).await,
                     false => vec![],
@@ -245,7 +256,19 @@ impl Driver {
                 });
                 Answer::Done
             }
-            Request::Uninstall(record) => uninstall::run(&services, &name, &self.slot, &record, self.patience).await?,
+            Request::Uninstall(record) => {
+                self.slot.webhooks.follow(None).await;
+                removal::remove_configurations(&services, &name).await?;
+                // A controller that runs goes on reading its parents in the version that it has.
+                if self.slot.controllers().is_empty() {
+                    removal::remove_conversions(&services, &name).await?;
+                }
+                let answer = uninstall::run(&services, &name, &self.slot, &record, self.patience).await?;
+                if matches!(answer, Answer::Done | Answer::NothingFound) {
+                    removal::remove_conversions(&services, &name).await?;
+                }
+                answer
+            }
             Request::AwaitGrant => {
                 timeout_at(self.began_at + self.patience, grant_changed(&mut self.ticket)).await?;
                 Answer::Done

@@ -59,12 +59,7 @@ impl Loader {
         document: &PluginSpec,
         loaded: &[Arc<Version>],
     ) -> Result<Version> {
-        // What is loaded has been checked, and the keys change only with a restart.
-        let is_loaded = loaded.iter().any(|version| version.guest.digest() == release.digest);
-        if let Some(puller) = self.slot.puller().filter(|puller| puller.keys.are_required() && !is_loaded) {
-            puller.check_kept_signature(&archive::fetch(&release.digest).await?).await?;
-        }
-        let restored = archive::restore(&self.services.sandbox, release, document, loaded).await;
+        let restored = restore(&self.services, &self.slot, release, document, loaded).await;
         if restored.as_ref().is_err_and(may_pass) {
             self.schedule_retry();
         }
@@ -108,6 +103,28 @@ impl Loader {
     fn schedule_retry(&mut self) {
         self.failures = self.failures.saturating_add(1);
         self.retry_at = Some(Instant::now() + RETRY.delay(self.failures));
+    }
+}
+
+pub async fn restore(
+    services: &Services,
+    slot: &Slot,
+    release: &Release,
+    document: &PluginSpec,
+    loaded: &[Arc<Version>],
+) -> Result<Version> {
+    // What is loaded has been checked, and the keys change only with a restart.
+    if !loaded.iter().any(|version| version.guest.digest() == release.digest) {
+        check_kept(slot, &release.digest).await?;
+    }
+    archive::restore(&services.sandbox, release, document, loaded).await
+}
+
+/// Holds archived code to the trusted keys.
+pub async fn check_kept(slot: &Slot, digest: &str) -> Result<()> {
+    match slot.puller().filter(|puller| puller.keys.are_required()) {
+        Some(puller) => puller.check_kept_signature(&archive::fetch(digest).await?).await,
+        None => Ok(()),
     }
 }
 

@@ -25,5 +25,6 @@ pub mod summary;
 mod traces;
 mod uninstall;
 pub mod version;
+mod webhooks;
 
 pub use registry::Plugins;

@@ -6,6 +6,7 @@ use super::{
     driver::Driver,
     slot::Slot,
     version::{Offer, Version},
+    webhooks,
 };
 use crate::{controller::Controller, oci::pull::Puller, services::Services};
 use anyhow::{Context, Result, ensure};
@@ -114,10 +115,10 @@ impl Plugins {
     }
 
     /// Works whether or not the plugin is running. If it is, its guest has a last word on each parent.
-    pub async fn uninstall(self: &Arc<Self>, name: &str, patience: Duration) -> Result<()> {
+    pub async fn uninstall(self: &Arc<Self>, name: &str, patience: Duration, may_drop_versions: bool) -> Result<()> {
         ensure!(is_dns_label(name), "{name:?} is not a plugin's name");
         let (reply, answer) = oneshot::channel();
-        self.send(name, Command::Uninstall { patience, reply });
+        self.send(name, Command::Uninstall { patience, may_drop_versions, reply });
         answer.await.context("the host is shutting down")?.map(drop)
     }
 
@@ -159,9 +160,13 @@ impl Plugins {
         let mut driver = Driver::new(self.services.clone(), self.claims.clone(), name, slot.clone());
         let (span, plugins, name) =
             (tracing::info_span!(parent: None, "plugin", plugin = name), self.clone(), name.to_owned());
+        let (services, own_slot) = (self.services.clone(), slot.clone());
         let drive = async move {
-            let run = driver.run(received, |commands| plugins.retire(&name, commands));
-            plugins.stopping.run_until_cancelled(run).await;
+            tokio::select! {
+                () = driver.run(received, |commands| plugins.retire(&name, commands)) => {}
+                () = webhooks::keep(&services, &name, &own_slot) => {}
+                () = plugins.stopping.cancelled() => {}
+            }
             driver.stop().await;
         };
         self.drivers.spawn(drive.instrument(span));
@@ -171,7 +176,11 @@ impl Plugins {
     /// Removes a driver's entry, unless a command has arrived for it.
     fn retire(&self, name: &str, commands: &mpsc::UnboundedReceiver<Command>) -> bool {
         let mut entries = self.entries.lock();
-        commands.is_empty() && entries.remove(name).is_some()
+        let is_retired = commands.is_empty() && entries.remove(name).is_some();
+        if is_retired {
+            webhooks::retire(&self.services, name);
+        }
+        is_retired
     }
 
     /// Whether this replica speaks for the plugin as a whole.

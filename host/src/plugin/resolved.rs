@@ -7,6 +7,7 @@ use crate::{
     services::Services,
 };
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 use windlass_core::{
@@ -32,7 +33,7 @@ pub async fn survey(
     version: &Arc<Version>,
     record: &Record,
 ) -> Result<ResolvedPlugin> {
-    let definitions = crds::survey(&services.api, plugin, &version.manifest.crds).await?;
+    let definitions = crds::survey(&services.api, plugin, &version.manifest).await?;
     let mut record = record.clone();
     record.declare(&version.manifest);
     let wanted: Vec<_> = version.manifest.kinds().into_iter().chain(record.retired_kinds()).collect();
@@ -58,14 +59,15 @@ pub async fn survey(
 }
 
 /// Installs the plugin's own CRDs and waits until they are served.
-pub async fn install(services: &Services, resolved: &mut ResolvedPlugin, may_break: bool) -> Result<()> {
-    for definition in crds::survey(&services.api, &resolved.access.plugin, &resolved.version.manifest.crds).await? {
+pub async fn install(services: &Services, resolved: &mut ResolvedPlugin, conversion: &Value, may_break: bool) -> Result<()> {
+    let is_last_good = resolved.record.releases.is_last_good(&resolved.version.release_id());
+    for definition in crds::survey(&services.api, &resolved.access.plugin, &resolved.version.manifest).await? {
         let kind = crd::defined_kind(definition.wanted);
         if resolved.access.own_kinds.iter().any(|own| own.same_objects(&kind)) {
             ensure!(definition.is_own(), "someone else created the CRD of {kind} meanwhile");
             match definition.breakage().filter(|_| !may_break) {
                 Some(how) => tracing::warn!("a CRD is left as it is, since in this version {how}"),
-                None => definition.install(&services.api).await?,
+                None => definition.install(&services.api, conversion, is_last_good).await?,
             }
         }
     }

@@ -9,7 +9,8 @@ use windlass_core::{
         kind::{Kind, KindName},
         quirks,
     },
-    spec::{contract::Verb, crd, manifest::StatusOwner},
+    spec::{contract::Verb, crd, manifest::StatusOwner, webhooks::Export},
+    webhook::configuration,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -121,6 +122,19 @@ pub fn for_plugin(plugin: &str, version: &Version, release: &Release) -> Vec<Val
         // A create by server-side apply is authorised by name, unlike a POST.
         let name = Some(crd::name(definition));
         host.cluster.add("apiextensions.k8s.io", "customresourcedefinitions", name, &["get", "create", "patch"]);
+        if version.guest.exports_webhooks() && crd::versions(definition).len() > 1 {
+            // To migrate the stored objects.
+            host.add(&Kind::assume(&crd::defined_kind(definition), &manifest.crds), None, &["list", "patch"]);
+            host.cluster.add("apiextensions.k8s.io", "customresourcedefinitions/status", name, &["patch"]);
+        }
+    }
+    // Its own reads, and the gate's look at the live objects.
+    manifest.webhook_kinds().iter().for_each(|name| host.add(&kinds[name], None, &["get", "list"]));
+    for export in [Export::Default, Export::Validate].into_iter().filter(|_| manifest.has_webhooks()) {
+        let (kind, name) = (configuration::kind(export), configuration::name(plugin, &release.namespace));
+        let writes = manifest.webhooks.iter().any(|webhook| webhook.has(export));
+        let verbs = if writes { &["get", "create", "patch", "delete"][..] } else { &["get", "delete"] };
+        host.cluster.add(kind.name.group(), &kind.plural, Some(&name), verbs);
     }
     let mut by_namespace = BTreeMap::<&str, Rules>::new();
     for secret in spec.grants.http.iter().filter_map(|grant| Some(&grant.header.as_ref()?.secret_key_ref)) {

@@ -1,6 +1,6 @@
 //! What a plugin's driver shows to the rest of the host: its status and its controllers.
 
-use super::version::Version;
+use super::{version::Version, webhooks::Upkeep};
 use crate::{
     controller::{Controller, Share},
     oci::pull::Puller,
@@ -21,13 +21,14 @@ pub struct Slot {
     machine_fault: Mutex<Option<String>>,
     /// Set while the code comes from a Plugin resource, and so is held to the trusted keys.
     puller: Mutex<Option<Arc<Puller>>>,
+    pub webhooks: Upkeep,
 }
 
 impl Slot {
     pub fn new(services: &Services, name: &str) -> Self {
         let status = PluginStatus { name: name.into(), ..PluginStatus::default() }.into();
-        let (controllers, offered, machine_fault, puller) = Default::default();
-        Self { status, controllers, share: services.share.for_another_plugin(), offered, machine_fault, puller }
+        let (controllers, offered, machine_fault, puller, webhooks) = Default::default();
+        Self { status, controllers, share: services.share.for_another_plugin(), offered, machine_fault, puller, webhooks }
     }
 
     pub fn set_machine_fault(&self, error: Option<&anyhow::Error>) {
@@ -57,7 +58,9 @@ impl Slot {
             SyncState::Failed(problem) => Some(problem.message),
             _ => controller.denial(),
         };
-        PluginStatus { error: status.error.or_else(|| self.controllers().iter().find_map(failure)), ..status }
+        let error = status.error.or_else(|| self.webhooks.error());
+        let error = error.or_else(|| self.controllers().iter().find_map(failure));
+        PluginStatus { error, migration: self.webhooks.migration(), ..status }
     }
 
     pub fn controllers(&self) -> Vec<Arc<Controller>> {

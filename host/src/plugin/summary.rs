@@ -11,6 +11,7 @@ use windlass_core::{
         crd,
         document::Grants,
         manifest::{ControllerSpec, Manifest},
+        webhooks::Export,
     },
 };
 
@@ -47,7 +48,7 @@ impl<'a> Summary<'a> {
         let mut children = version.manifest.controllers.iter().flat_map(|controller| &controller.children);
         Self {
             digest: version.guest.digest(),
-            contract: version.guest.contract(),
+            contract: if version.manifest.has_webhooks() { "1.1.0" } else { version.guest.contract() },
             manifest: &version.manifest,
             needs: version.missing_grants(&ungranted, &version.assumed_kinds(&[])),
             packed: version.guest.files().keys().collect(),
@@ -78,6 +79,15 @@ impl<'a> Summary<'a> {
         }
         for controller in &self.manifest.controllers {
             write_controller(&mut text, controller)?;
+        }
+        for webhook in &self.manifest.webhooks {
+            let calls = Export::ALL.into_iter().filter(|export| webhook.has(*export)).map(|export| export.name().into());
+            let reads = self.manifest.reader_for(webhook).reads.into_iter().map(|read| read.kind_name().to_string());
+            let calls = list(calls.chain(webhook.on_delete.then(|| "validate on delete".into())));
+            writeln!(text, "\nWebhook {}\n  Calls:     {calls}\n  Reads:     {}", webhook.kind_name(), list(reads))?;
+        }
+        for hub in &self.manifest.conversions {
+            writeln!(text, "\nIt converts every version of {} by way of {}.", hub.kind, hub.api_version)?;
         }
         if self.runs_pods {
             text.push_str(

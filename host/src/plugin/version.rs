@@ -4,11 +4,12 @@ use super::document;
 use crate::{
     runtime::run_cpu_bound,
     sandbox::{Guest, Sandbox},
+    webhook::Caller,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use serde_json::{Value, json};
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 use windlass_core::lifecycle::version::PluginVersion;
 use windlass_core::{
     access::controller::{PluginAccess, ResolvedController},
@@ -88,6 +89,10 @@ impl Version {
         let manifest = run_cpu_bound(described.len(), || Manifest::parse(&described)).await;
         let manifest =
             manifest.map_err(|error| anyhow!(json::clip(&format!("{error:#}"), limits::MAX_MESSAGE_BYTES)))?;
+        ensure!(
+            guest.exports_webhooks() || !manifest.has_webhooks(),
+            "the manifest has webhooks or conversions, and the component does not export windlass:plugin/webhooks"
+        );
         Ok(Self { guest, spec, config: text, manifest })
     }
 
@@ -102,6 +107,29 @@ impl Version {
         self.manifest.kinds().into_iter().map(|name| (name.clone(), Kind::assume(&name, &crds).into())).collect()
     }
 
+    /// Those that are served, and its own that are about to be.
+    pub fn expected_kinds(&self, access: &PluginAccess, served: &Kinds) -> Kinds {
+        let mut kinds = self.assumed_kinds(&[]);
+        kinds.retain(|name, _| access.own_kinds.iter().any(|own| own.same_objects(name)));
+        kinds.extend(served.clone());
+        kinds
+    }
+
+    /// For each kind that it may hook, what that webhook may read.
+    pub fn readers(&self, access: &PluginAccess, served: &Kinds) -> BTreeMap<KindName, Arc<ResolvedController>> {
+        let kinds = self.expected_kinds(access, served);
+        let readers = self.manifest.webhooks.iter().filter_map(|spec| {
+            let reader = ResolvedController::new(access, &self.manifest.reader_for(spec), &[], &kinds)?;
+            reader.may_hook(spec).then(|| (spec.kind_name(), reader.into()))
+        });
+        readers.collect()
+    }
+
+    /// For calls of its webhooks that nobody is waiting for.
+    pub fn caller(&self, now_ms: u64, seed: [u8; 32]) -> Caller<'_> {
+        Caller::new(&self.guest, &self.spec.config, self.spec.limits.clone(), now_ms, seed)
+    }
+
     /// What the manifest asks for beyond what `access` has.
     pub fn missing_grants(&self, access: &PluginAccess, kinds: &Kinds) -> Grants {
         let mut missing = Grants::default();
@@ -109,6 +137,10 @@ impl Version {
             self.manifest.controllers.iter().filter_map(|spec| ResolvedController::new(access, spec, &[], kinds))
         {
             controller.find_missing(&mut missing);
+        }
+        for webhook in &self.manifest.webhooks {
+            let reader = ResolvedController::new(access, &self.manifest.reader_for(webhook), &[], kinds);
+            reader.inspect(|reader| reader.find_missing_for(webhook, &mut missing));
         }
         let ungranted =
             self.manifest.http.iter().filter(|origin| !access.grants.http.iter().any(|grant| grant.covers(origin)));

@@ -45,6 +45,9 @@ pub struct Duties {
     pub statuses: Claims,
     /// By plugin: the digest of the code that serves while a newer version is held.
     pub stand_ins: BTreeMap<String, String>,
+    /// By plugin: the releases whose webhooks it can answer for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub answers: BTreeMap<String, std::collections::BTreeSet<String>>,
 }
 
 pub enum Lease<'a> {

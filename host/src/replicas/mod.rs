@@ -181,11 +181,12 @@ impl Term<'_> {
         }
         last_renewals.retain(|id, _| members.contains_key(id));
         let (shown_wants, shown_duties) = (members.remove(&self.id), all_duties.remove(&*self.id));
+        let answers = all_duties.values().map(|duties| duties.answers.clone()).collect();
         let stand_ins = all_duties.into_values().flat_map(|duties| duties.stand_ins);
         let irreplaceable =
             stand_ins.filter(|(_, digest)| !(self.has_code)(digest)).map(|(plugin, _)| plugin).collect();
         let wanted = members.values().flat_map(|wants| wants.keys().cloned()).collect();
-        *self.shard_table.peers.lock() = Some(Peers { wanted, irreplaceable });
+        *self.shard_table.peers.lock() = Some(Peers { wanted, irreplaceable, answers });
         let wants = self.shard_table.wants();
         if shown_wants.as_ref() != Some(&wants) || shown_duties.as_ref() != Some(&*self.shard_table.duties.lock()) {
             self.announce.notify_one();

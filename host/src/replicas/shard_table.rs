@@ -27,6 +27,8 @@ pub(super) struct Peers {
     pub wanted: BTreeSet<String>,
     /// The plugins that they serve, during a hold, with code that this replica does not have.
     pub irreplaceable: BTreeSet<String>,
+    /// For each of them, its [`Duties::answers`].
+    pub answers: Vec<BTreeMap<String, BTreeSet<String>>>,
 }
 
 #[derive(Default)]
@@ -77,6 +79,20 @@ impl ShardTable {
     /// Whether nothing would serve if this replica took the plugin over.
     pub fn lacks_stand_in_for(&self, plugin: &str) -> bool {
         self.peers.lock().as_ref().is_some_and(|peers| peers.irreplaceable.contains(plugin))
+    }
+
+    /// Whether every other replica can answer for a release's webhooks.
+    pub fn all_answer(&self, plugin: &str, release: &str) -> bool {
+        let peers = self.peers.lock();
+        let mut answers = peers.iter().flat_map(|peers| &peers.answers);
+        answers.all(|answers| answers.get(plugin).is_some_and(|releases| releases.contains(release)))
+    }
+
+    pub fn show_answers(&self, plugin: &str, releases: BTreeSet<String>) {
+        let answers = &mut self.duties.lock().answers;
+        answers.insert(plugin.into(), releases);
+        answers.retain(|_, releases| !releases.is_empty());
+        self.bell.notify_one();
     }
 
     pub fn set_claims(&self, claims: &Claims) {

@@ -24,7 +24,7 @@ pub fn for_compiling() -> Result<Engine> {
 
 pub fn for_running(calls: u32) -> Result<Engine> {
     Engine::new(config().allocation_strategy(pool(calls))).or_else(|error| {
-        // The pool reserves 2 TiB of address space, which `ulimit -v` and some ARM kernels refuse.
+        // The pool reserves 2.5 TiB of address space, which `ulimit -v` and some ARM kernels refuse.
         tracing::warn!("cannot reserve the instance pool, so calls will be slower: {error:#}");
         for_compiling()
     })

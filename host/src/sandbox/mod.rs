@@ -1,6 +1,6 @@
 //! Runs guests: a fresh instance for each call, with no files, environment or sockets, and limits on the rest.
 
-mod certificates;
+pub mod certificates;
 mod cgroup;
 mod compile;
 mod compiler;
@@ -36,15 +36,19 @@ use std::{
 use tokio::sync::Semaphore;
 use wasmtime::{Engine, Store, component::Linker};
 use windlass_core::spec::{
-    call::{self, Call, Called, HttpMode},
+    call::{self, Call, Called, Cluster, HttpMode},
     contract::Problem,
     limits::{self, Limits},
     transcript::Transcript,
+    webhooks::Export,
 };
 
 const MAX_CALLS: u32 = 256;
 /// So that one plugin whose calls hang leaves instances for the others.
 const MAX_CALLS_PER_GUEST: usize = 64;
+/// Webhooks have instances of their own, so that no pass can keep them waiting.
+const MAX_WEBHOOK_CALLS: u32 = 64;
+const MAX_WEBHOOK_CALLS_PER_GUEST: usize = 8;
 /// `describe` has no `now-ms`; a fixed clock keeps the manifest a function of the config.
 const DESCRIBE_NOW_MS: u64 = 1_000_000_000_000;
 
@@ -53,13 +57,44 @@ pub struct Sandbox {
     cache: Arc<CompileCache>,
     /// By the digest of the code alone, so that plugins that differ in their packed files share it.
     linked: Mutex<HashMap<String, Weak<v1::Linked>>>,
-    shared: Arc<Shared>,
+    engine: Engine,
+    passes: Arc<Lane>,
+    webhooks: Arc<Lane>,
 }
 
-struct Shared {
+/// The instances and threads for one sort of call.
+struct Lane {
     engine: Engine,
     scheduler: Scheduler,
     slots: Arc<Semaphore>,
+}
+
+impl Lane {
+    fn open(engine: &Engine, calls: u32, niceness: i32) -> Result<Arc<Self>> {
+        let scheduler = Scheduler::start(engine, niceness).context("cannot start the sandbox's threads")?;
+        Ok(Arc::new(Self { engine: engine.clone(), scheduler, slots: Semaphore::new(calls as usize).into() }))
+    }
+
+    fn share(self: &Arc<Self>, calls: usize) -> Arc<Share> {
+        Arc::new(Share { lane: self.clone(), habit: Habit::default(), slots: Semaphore::new(calls) })
+    }
+}
+
+/// One guest's part of a lane.
+struct Share {
+    lane: Arc<Lane>,
+    habit: Habit,
+    slots: Semaphore,
+}
+
+/// One call of `validate`, `default` or `convert`.
+#[derive(Clone)]
+pub struct HookCall {
+    pub export: Export,
+    pub request: Arc<str>,
+    pub now_ms: u64,
+    pub seed: [u8; 32],
+    pub limits: Limits,
 }
 
 /// A compiled and linked plugin.
@@ -68,27 +103,26 @@ pub struct Guest {
     digest: Arc<str>,
     plugin: Arc<v1::Linked>,
     files: Arc<packed::Files>,
-    habit: Arc<Habit>,
-    slots: Arc<Semaphore>,
-    shared: Arc<Shared>,
+    passes: Arc<Share>,
+    webhooks: Arc<Share>,
 }
 
 impl Sandbox {
     /// Compiled guests are kept in `compiled` under `cache_dir`.
     pub fn new(cache_dir: &Path) -> Result<Arc<Self>> {
-        let engine = engine::for_running(MAX_CALLS)?;
+        let engine = engine::for_running(MAX_CALLS + MAX_WEBHOOK_CALLS)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
         v1::add_to_linker(&mut linker)?;
         let cache = Arc::new(CompileCache::open(&cache_dir.join("compiled"), &engine)?);
-        let scheduler = Scheduler::start(&engine).context("cannot start the sandbox's threads")?;
-        let slots = Arc::new(Semaphore::new(MAX_CALLS as usize));
         Ok(Arc::new(Self {
             linker,
             cache,
             linked: Mutex::default(),
-            shared: Arc::new(Shared { engine, scheduler, slots }),
+            passes: Lane::open(&engine, MAX_CALLS, scheduler::NICENESS)?,
+            webhooks: Lane::open(&engine, MAX_WEBHOOK_CALLS, 0)?,
+            engine,
         }))
     }
 
@@ -107,16 +141,15 @@ impl Sandbox {
             digest: digest.into(),
             plugin: linked.entry(code_digest).or_insert(Arc::downgrade(&plugin)).upgrade().unwrap_or(plugin),
             files: files.into(),
-            habit: Arc::default(),
-            slots: Arc::new(Semaphore::new(MAX_CALLS_PER_GUEST)),
-            shared: self.shared.clone(),
+            passes: self.passes.share(MAX_CALLS_PER_GUEST),
+            webhooks: self.webhooks.share(MAX_WEBHOOK_CALLS_PER_GUEST),
         })
     }
 
     async fn link(&self, code: Bytes, digest: &str) -> Result<v1::Linked> {
         let component = self.cache.load(code, digest).await?;
         let kind = component.component_type();
-        let exports: Vec<_> = kind.exports(&self.shared.engine).map(|(name, _)| name).collect();
+        let exports: Vec<_> = kind.exports(&self.engine).map(|(name, _)| name).collect();
         if !exports.iter().any(|name| name.starts_with(v1::EXPORT_PREFIX)) {
             let found = if exports.is_empty() { "nothing".to_owned() } else { exports.join(", ") };
             let found = journal::clip(&found, 512);
@@ -153,7 +186,7 @@ impl Guest {
         let inputs =
             Inputs { now_ms: DESCRIBE_NOW_MS, seed: [0; 32], limits: limits.clone(), cluster: None, http: Http::Off };
         let (plugin, config) = (self.plugin.clone(), config.to_owned());
-        self.run(inputs, move |store| async move { plugin.describe(store, &config).await }).await.0?
+        self.run(&self.passes, inputs, move |store| async move { plugin.describe(store, &config).await }).await.0?
     }
 
     pub async fn reconcile(&self, call: Call<Http>) -> Called {
@@ -161,13 +194,30 @@ impl Guest {
         let inputs = Inputs { now_ms: request.now_ms, seed, limits, cluster: Some(cluster), http };
         let plugin = self.plugin.clone();
         let (result, transcript, elapsed) =
-            self.run(inputs, move |store| async move { plugin.reconcile(store, request).await }).await;
+            self.run(&self.passes, inputs, move |store| async move { plugin.reconcile(store, request).await }).await;
         let result = result.and_then(|response| limits::check_counts(&response).map(|()| response));
         Called { result, transcript, elapsed }
     }
 
+    pub fn exports_webhooks(&self) -> bool {
+        self.plugin.exports_webhooks()
+    }
+
+    pub async fn webhook(
+        &self,
+        call: &HookCall,
+        cluster: Option<Arc<dyn Cluster>>,
+    ) -> (Result<String, Problem>, Transcript) {
+        let (plugin, HookCall { export, request, now_ms, seed, limits }) = (self.plugin.clone(), call.clone());
+        let inputs = Inputs { now_ms, seed, limits, cluster, http: Http::Off };
+        let call = move |store| async move { plugin.webhook(store, export, &request).await };
+        let (result, transcript, _) = self.run(&self.webhooks, inputs, call).await;
+        (result.flatten(), transcript)
+    }
+
     async fn run<T, F>(
         &self,
+        Share { lane, habit, slots }: &Share,
         inputs: Inputs,
         call: impl FnOnce(Store<State>) -> F,
     ) -> (Result<T, Problem>, Transcript, Duration)
@@ -176,19 +226,19 @@ impl Guest {
         F: Future<Output = wasmtime::Result<T>> + Send + 'static,
     {
         // Neither semaphore is ever closed.
-        let _share = self.slots.acquire().await;
-        let slot = self.shared.slots.clone().acquire_owned().await;
+        let _share = slots.acquire().await;
+        let slot = lane.slots.clone().acquire_owned().await;
 
         let started = Instant::now();
         let timeout = inputs.limits.timeout;
         let journal = Journal::default();
-        let call = call(State::store(&self.shared.engine, inputs, self.files.clone(), journal.clone()));
+        let call = call(State::store(&lane.engine, inputs, self.files.clone(), journal.clone()));
         // A timed-out call may be dropped on another thread a moment later. Its slot must outlive its instance.
         let call = async move {
             let _slot = slot;
             call.await
         };
-        let ended = tokio::time::timeout(timeout, self.shared.scheduler.run(&self.habit, call)).await;
+        let ended = tokio::time::timeout(timeout, lane.scheduler.run(habit, call)).await;
         let (transcript, last_words) = journal.finish();
         let result = match ended {
             Ok(Some(result)) => result.map_err(|error| failure::explain(&error, &last_words)),

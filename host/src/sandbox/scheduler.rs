@@ -44,7 +44,7 @@ struct Shared {
 }
 
 impl Scheduler {
-    pub fn start(engine: &Engine) -> std::io::Result<Self> {
+    pub fn start(engine: &Engine, niceness: i32) -> std::io::Result<Self> {
         let shared = Arc::new(Shared::default());
         let ticker = thread::Builder::new().name("guest-ticker".into()).spawn({
             let (shared, engine) = (shared.clone(), engine.clone());
@@ -54,7 +54,7 @@ impl Scheduler {
         // One processor stays free of long calls.
         for _ in 0..thread::available_parallelism().map_or(1, |cores| cores.get() - 1).clamp(1, 16) {
             let (shared, ticker) = (scheduler.shared.clone(), scheduler.ticker.clone());
-            thread::Builder::new().name("guest-slow".into()).spawn(move || shared.serve(&ticker))?;
+            thread::Builder::new().name("guest-slow".into()).spawn(move || shared.serve(&ticker, niceness))?;
         }
         Ok(scheduler)
     }
@@ -128,10 +128,10 @@ impl Shared {
         }
     }
 
-    fn serve(&self, ticker: &Thread) {
+    fn serve(&self, ticker: &Thread, niceness: i32) {
         // Elsewhere the priority belongs to the whole process.
         if cfg!(target_os = "linux") {
-            let _ = rustix::process::nice(NICENESS);
+            let _ = rustix::process::nice(niceness);
         }
         let mut queue = self.queue.lock();
         while !self.stopped.load(Ordering::SeqCst) {
@@ -210,7 +210,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_guest_that_runs_long_starts_on_a_slow_thread_until_it_is_quick_again() {
-        let (scheduler, habit) = (Scheduler::start(&Engine::default()).unwrap(), Habit::default());
+        let (scheduler, habit) = (Scheduler::start(&Engine::default(), NICENESS).unwrap(), Habit::default());
         let is_slow = || thread::current().name() == Some("guest-slow");
         let long = async move {
             let at_first = is_slow();

@@ -100,7 +100,7 @@ impl State {
     /// The outer error ends the call; the inner one is the guest's to handle.
     pub async fn ask(&mut self, ask: Ask) -> wasmtime::Result<Result<Vec<String>, Problem>> {
         let Some(cluster) = &self.cluster else {
-            return Ok(Err(Problem::new("NotGranted", "describe cannot read the cluster")));
+            return Ok(Err(Problem::new("NotGranted", "describe and convert cannot read the cluster")));
         };
         self.asks += 1;
         if self.asks > MAX_ASKS {
@@ -146,7 +146,7 @@ impl State {
 
     pub fn renew_certificate(&mut self, request: &str) -> Result<String, Problem> {
         // Its seed is no secret.
-        self.cluster.as_ref().ok_or_else(|| Problem::new("NotGranted", "describe cannot make certificates"))?;
+        self.cluster.as_ref().ok_or_else(|| Problem::new("NotGranted", "describe and convert cannot make certificates"))?;
         let renewed = certificates::renew(request, self.now_ms, &mut self.keys);
         renewed.map_err(|error| Problem::new("CertificateInvalid", format!("{error:#}")))
     }

@@ -7,11 +7,12 @@ use bindings::windlass::{
 };
 use wasmtime::{
     Result, Store,
-    component::{Component, HasSelf, Linker},
+    component::{Component, ComponentExportIndex, HasSelf, Linker},
 };
 use windlass_core::spec::{
     contract::{self, Ask},
     transcript::LogLevel,
+    webhooks::Export,
 };
 
 mod bindings {
@@ -30,6 +31,7 @@ mod bindings {
 pub const FIRST_VERSION: &str = "1.0.0";
 pub const VERSION: &str = "1.1.0";
 pub const EXPORT_PREFIX: &str = "windlass:plugin/reconciler@1.";
+const WEBHOOKS: &str = "windlass:plugin/webhooks@1.1.0";
 
 pub fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
     bindings::Plugin::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
@@ -37,6 +39,8 @@ pub fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
 
 pub struct Linked {
     plugin: bindings::PluginPre<State>,
+    /// In the order of [`Export::ALL`], if it has the interface.
+    webhooks: Option<Vec<ComponentExportIndex>>,
     /// The version that it needs.
     pub contract: &'static str,
 }
@@ -46,7 +50,29 @@ impl Linked {
         let is_new = |name: &str| name.starts_with("windlass:plugin/") && name.ends_with(VERSION);
         let needs_new = component.component_type().imports(linker.engine()).any(|(name, _)| is_new(name));
         let plugin = bindings::PluginPre::new(linker.instantiate_pre(component)?)?;
-        Ok(Self { plugin, contract: if needs_new { VERSION } else { FIRST_VERSION } })
+        let webhooks = component.get_export_index(None, WEBHOOKS).and_then(|interface| {
+            Export::ALL.iter().map(|export| component.get_export_index(Some(&interface), export.name())).collect()
+        });
+        Ok(Self { plugin, webhooks, contract: if needs_new { VERSION } else { FIRST_VERSION } })
+    }
+
+    pub fn exports_webhooks(&self) -> bool {
+        self.webhooks.is_some()
+    }
+
+    pub async fn webhook(
+        &self,
+        mut store: Store<State>,
+        export: Export,
+        request: &str,
+    ) -> Result<Result<String, contract::Problem>> {
+        let Some(functions) = &self.webhooks else {
+            return Ok(Err(contract::Problem::new("NoWebhook", format!("the component does not export {WEBHOOKS}"))));
+        };
+        let instance = self.plugin.instance_pre().instantiate_async(&mut store).await?;
+        let function =
+            instance.get_typed_func::<_, (Result<String, model::Problem>,)>(&mut store, functions[export as usize])?;
+        Ok(function.call_async(&mut store, (request,)).await?.0.map_err(Into::into))
     }
 
     pub async fn describe(

@@ -39,6 +39,15 @@ pub(crate) fn agent(tls: TlsConfig) -> ureq::Agent {
     config.max_idle_connections(64).max_idle_connections_per_host(64).build().new_agent()
 }
 
+/// An HTTPS client that knows one authority, given in PEM.
+pub fn client_trusting(authority: &[u8]) -> ureq::Agent {
+    #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::new_with_certs(&[Certificate::from_pem(authority).unwrap()]))
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    agent(tls.build())
+}
+
 /// A refused or failed request. `code` is 0 if there was no answer.
 #[derive(Debug)]
 pub struct ApiError {
@@ -60,12 +69,8 @@ pub struct Api {
 
 impl Api {
     pub(crate) fn connect(url: String, token: String, dir: PathBuf) -> Self {
-        let ca = Certificate::from_pem(&std::fs::read(dir.join("ca.crt")).unwrap()).unwrap();
-        #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::new_with_certs(&[ca]))
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let connection = Connection { agent: agent(tls.build()), url, dir, token, kinds: Mutex::default() };
+        let agent = client_trusting(&std::fs::read(dir.join("ca.crt")).unwrap());
+        let connection = Connection { agent, url, dir, token, kinds: Mutex::default() };
         Self { connection: Arc::new(connection), namespace: Some("default".into()) }
     }
 

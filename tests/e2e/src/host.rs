@@ -85,6 +85,11 @@ impl HostBuilder {
         self
     }
 
+    /// Serves webhooks on a port that changes on a restart.
+    pub fn webhooks(self) -> Self {
+        self.arg("--webhook-addr=127.0.0.1:0")
+    }
+
     /// Authenticates with this token. Its requests are then found with [`Cluster::requests_by`].
     pub fn token(mut self, token: &str) -> Self {
         self.token = Some(token.to_owned());
@@ -176,6 +181,11 @@ impl Host {
     /// For `--admin-addr`. It changes on a restart.
     pub fn admin_addr(&self) -> &str {
         &self.admin_addr
+    }
+
+    #[track_caller]
+    pub fn webhook_addr(&self) -> String {
+        self.wait_for_log("webhook server listening")["addr"].as_str().expect("the line has the address").into()
     }
 
     pub fn kubeconfig(&self) -> &Path {

@@ -53,7 +53,7 @@ pub mod stage;
 mod wait;
 mod webhook;
 
-pub use api::{Api, ApiError, Watch};
+pub use api::{Api, ApiError, Watch, client_trusting};
 pub use audit::AuditedRequest;
 pub use cluster::{Cluster, ClusterBuilder, Namespace};
 pub use command::{Finished, Run, tool, windlass};
@@ -66,4 +66,4 @@ pub use proxy::{Fault, ProxiedRequest, Proxy, Rule};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use wait::{DEADLINE, Outcome, eventually, eventually_within};
-pub use webhook::Webhook;
+pub use webhook::{Webhook, issue_certificate};

@@ -172,3 +172,17 @@ fn read_review(stream: &mut impl BufRead) -> io::Result<Value> {
     stream.read_exact(&mut body)?;
     Ok(serde_json::from_slice(&body)?)
 }
+
+/// Writes what cert-manager would for a server on 127.0.0.1, from a new authority, which it returns in PEM.
+pub fn issue_certificate(folder: &std::path::Path) -> String {
+    let mut params = rcgen::CertificateParams::default();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    params.distinguished_name.push(rcgen::DnType::CommonName, "authority");
+    let authority = rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let server = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    for (name, pem) in [("ca.crt", authority.pem()), ("tls.crt", server.pem()), ("tls.key", key.serialize_pem())] {
+        std::fs::write(folder.join(name), pem).unwrap();
+    }
+    authority.pem()
+}

@@ -112,7 +112,7 @@ impl Grants {
 }
 
 impl ResolvedController {
-    pub(crate) fn defined(&self, kind: &KindName) -> bool {
+    pub fn defined(&self, kind: &KindName) -> bool {
         self.access.own_kinds.iter().any(|own| own.same_objects(kind))
     }
 

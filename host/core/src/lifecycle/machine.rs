@@ -113,7 +113,8 @@ impl<V: PluginVersion> Lifecycle<V> {
         }
     }
 
-    pub(super) fn latest(&self) -> Option<&Arc<V>> {
+    /// The newest version that loaded.
+    pub fn latest(&self) -> Option<&Arc<V>> {
         self.source.as_ref()?.latest.as_ref()
     }
 

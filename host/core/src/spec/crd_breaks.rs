@@ -25,6 +25,9 @@ pub fn between(live: &Value, wanted: &Value, converts: bool) -> Vec<String> {
             Some(new) => compare(schema(old), schema(new), name, &mut breaks),
         }
     }
+    if live["spec"]["conversion"]["strategy"] == "Webhook" && new_versions.len() > 1 && !converts {
+        breaks.push("no longer converts its versions".into());
+    }
     // Without a conversion webhook, an object keeps only what the storage version's schema knows.
     let is_storage = |version: &&Value| version["storage"] == true;
     if let Some((old, new)) = old_versions.iter().find(is_storage).zip(new_versions.iter().find(is_storage))
@@ -139,5 +142,8 @@ mod tests {
         let poorer = crd(&[version("v1", false, spec()), version("v2", true, json!({"type": "object"}))]);
         assert!(between(&live, &poorer, false).contains(&"drops the field v2.spec.size".into()));
         assert_eq!(between(&live, &poorer, true), [""; 0]);
+        let mut converted = poorer.clone();
+        converted["spec"]["conversion"] = json!({"strategy": "Webhook"});
+        assert_eq!(between(&converted, &poorer, false), ["no longer converts its versions"]);
     }
 }

@@ -191,6 +191,10 @@ impl Manifest {
         !self.webhooks.is_empty() || !self.conversions.is_empty()
     }
 
+    pub fn has_versions(&self) -> bool {
+        self.crds.iter().any(|definition| crd::versions(definition).len() > 1)
+    }
+
     pub fn hub_of(&self, kind: &KindName) -> Option<KindName> {
         self.conversions.iter().map(ConversionSpec::kind_name).find(|hub| hub.same_objects(kind))
     }
@@ -243,7 +247,7 @@ impl Manifest {
     }
 
     pub fn kinds(&self) -> BTreeSet<KindName> {
-        self.controllers.iter().flat_map(ControllerSpec::kinds).collect()
+        self.controllers.iter().flat_map(ControllerSpec::kinds).chain(self.webhook_kinds()).collect()
     }
 }
 

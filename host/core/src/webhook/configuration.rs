@@ -22,6 +22,8 @@ const CHANGES_CONTENT: &str = "request.operation != 'UPDATE' || size(object) != 
     || object.metadata.?labels != oldObject.metadata.?labels \
     || object.metadata.?annotations != oldObject.metadata.?annotations";
 
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
 #[derive(Clone, Debug)]
 pub enum Address {
     /// With no `/` at its end.
@@ -60,6 +62,20 @@ pub fn version_in<'a>(client_config: &'a Value, export: Export, plugin: &str) ->
 pub fn converter(crd: &Value, plugin: &str) -> Option<String> {
     let hash = version_in(&crd["spec"]["conversion"]["webhook"]["clientConfig"], Export::Convert, plugin)?;
     Some(format!("sha256:{hash}"))
+}
+
+/// Whether a stored list of webhooks is as wanted. Some clusters, such as AKS, exempt their own namespaces by label.
+pub fn is_in_force(stored: &Value, wanted: &Value) -> bool {
+    let mut stored = stored.clone();
+    for webhook in stored.as_array_mut().into_iter().flatten() {
+        let mut requirements = json::items(&webhook["namespaceSelector"]["matchExpressions"]).to_vec();
+        requirements.retain(|requirement| requirement["key"] == NAME_LABEL);
+        json::remove(webhook, "/namespaceSelector/matchExpressions");
+        if !requirements.is_empty() {
+            webhook["namespaceSelector"]["matchExpressions"] = requirements.into();
+        }
+    }
+    stored == *wanted
 }
 
 /// The namespaces in which nothing is hooked. `default` is everybody's, though a host may keep its state there.
@@ -126,7 +142,7 @@ impl Endpoint<'_> {
         let is_delete = operations == ["DELETE"];
         let parts = [if is_delete { "delete" } else { "" }, &kind.plural, version, group, plugin, "windlass.dev"];
         let by_name = |operator: &str, values: Value| {
-            let requirement = json!({"key": "kubernetes.io/metadata.name", "operator": operator, "values": values});
+            let requirement = json!({"key": NAME_LABEL, "operator": operator, "values": values});
             (!json::is_empty(&values)).then_some(requirement)
         };
         let requirements =

@@ -25,7 +25,7 @@ pub fn carry(written: &Value, before: &Value, after: &Value) -> Value {
 fn merge(written: &Value, before: &Value, after: &Value) -> Value {
     match (written, before, after) {
         _ if before == after => written.clone(),
-        (_, Value::Object(_), Value::Object(_)) => {
+        (_, Value::Object(_), Value::Object(_)) | (Value::Object(_), Value::Null, Value::Object(_)) => {
             let mut merged = written.as_object().cloned().unwrap_or_default();
             let keys = json::members(before).chain(json::members(after).filter(|(key, _)| before.get(key).is_none()));
             for (key, _) in keys.filter(|(key, _)| before[key] != after[key]) {

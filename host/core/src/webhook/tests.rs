@@ -135,7 +135,7 @@ fn a_guest_that_cannot_read_the_stored_object_does_not_keep_it() {
 fn defaults_keep_what_the_guests_types_lack_and_add_no_zero_values() {
     let written = json!({
         "apiVersion": "a.io/v2", "kind": "Box", "metadata": {"name": "a", "managedFields": [1], "finalizers": ["f"]},
-        "spec": {"extra": 1, "gone": 1, "ports": [{"name": "a", "extra": 1}], "rules": [{"extra": 2}]},
+        "spec": {"extra": 1, "gone": 1, "unseen": {"extra": 3}, "ports": [{"name": "a", "extra": 1}], "rules": [{"extra": 2}]},
     });
     let unchanged = json!({
         "metadata": {"name": "a"}, "status": {},
@@ -144,7 +144,7 @@ fn defaults_keep_what_the_guests_types_lack_and_add_no_zero_values() {
     let object = json!({
         "kind": "Other", "metadata": {"name": "b", "labels": {"l": "1"}}, "status": {"x": 1},
         "spec": {
-            "zero": 0, "mode": "fast", "deep": {"a": "", "b": 1}, "rules": [{"allow": true}],
+            "zero": 0, "mode": "fast", "deep": {"a": "", "b": 1}, "rules": [{"allow": true}], "unseen": {"new": 1},
             "ports": [{"name": "first", "port": null}, {"name": "a", "port": 80}],
         },
     });
@@ -156,6 +156,7 @@ fn defaults_keep_what_the_guests_types_lack_and_add_no_zero_values() {
         "metadata": {"name": "a", "managedFields": [1], "finalizers": ["f"], "labels": {"l": "1"}},
         "spec": {
             "extra": 1, "mode": "fast", "deep": {"b": 1}, "rules": [{"extra": 2, "allow": true}],
+            "unseen": {"extra": 3, "new": 1},
             "ports": [{"name": "first"}, {"name": "a", "extra": 1, "port": 80}],
         },
     });
@@ -234,6 +235,11 @@ fn only_writes_to_the_plugins_own_kinds_wait_for_the_host_and_none_in_its_namesp
     ]);
     assert_eq!(webhooks.iter().map(summary).collect::<Value>(), expected);
     assert_eq!(configuration::version_in(&webhooks[0]["clientConfig"], Export::Validate, "p"), Some("r"));
+    let mut stored = configuration["webhooks"].clone();
+    stored[0]["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(json!({"key": "control-plane"}));
+    assert!(configuration::is_in_force(&stored, &configuration["webhooks"]));
+    stored[0]["failurePolicy"] = "Ignore".into();
+    assert!(!configuration::is_in_force(&stored, &configuration["webhooks"]));
     let crd = json!({"spec": {"conversion": endpoint.conversion("p", "sha256:ab")}});
     assert_eq!(["p", "other"].map(|plugin| configuration::converter(&crd, plugin)), [Some("sha256:ab".into()), None]);
 }

@@ -37,7 +37,7 @@ impl Diff {
         let id = version.release_id();
         let (last_good, waived) = (record.releases.last_good.as_ref(), record.releases.approved(&id));
         let gate = open_gate(services, &candidate, baseline.as_ref(), last_good, waived)?.exhaustive();
-        for definition in crds::survey(&services.api, plugin, &version.manifest.crds).await? {
+        for definition in crds::survey(&services.api, plugin, &version.manifest).await? {
             diff.crds.extend(definition.is_due().then(|| crd::name(definition.wanted).to_owned()));
         }
         let down = candidate.unanswered.iter();
@@ -60,7 +60,7 @@ impl Diff {
         let assessment = gate.run(&System, keep).await?;
         diff.holds = record.releases.objections(&id).to_vec();
         if diff.holds.is_empty() && record.releases.is_gated(&*version) {
-            diff.holds = check_manifest(services, &gate, &candidate).await?;
+            diff.holds = check_manifest(services, &gate, &candidate, baseline.as_ref()).await?;
             diff.holds.extend(assessment.objections);
         }
 

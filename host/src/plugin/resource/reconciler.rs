@@ -211,7 +211,7 @@ impl PluginReconciler {
         if plugins.origin(name) != Some(Origin::Resource) {
             return Ok(());
         }
-        if let Err(error) = plugins.uninstall(name, UNINSTALL_PATIENCE).await
+        if let Err(error) = plugins.uninstall(name, UNINSTALL_PATIENCE, false).await
             && !error.is::<NotInstalled>()
         {
             let problem = Problem::new("UninstallFailed", format!("{error:#}"));

@@ -12,7 +12,7 @@ use windlass_core::{
         json,
         object::Object,
     },
-    lifecycle::{state::Progress, status::PluginState},
+    lifecycle::{state::Progress, status::{Migration, PluginState}},
     pass::status::timestamp,
     spec::contract::Problem,
 };
@@ -61,6 +61,12 @@ impl Report {
             (_, Some(error)) if status.hold.is_some() => Some(Problem::new("Held", error)),
             (_, Some(error)) if is_denial(&error) => Some(Problem::new("Forbidden", error)),
             (PluginState::Running, Some(error)) => Some(Problem::new("Degraded", error)),
+            (PluginState::Running, None) if status.upgrade.is_none() => status.migration.map(|migration| {
+                let Migration { crd, to, migrated, objects } = migration;
+                // In steps, since each change of the message is a write.
+                let percent = (migrated * 20).checked_div(objects).unwrap_or_default() * 5;
+                Problem::new("Migrating", format!("{percent}% of {objects} objects of {crd} are stored as {to}"))
+            }),
             (PluginState::Running, None) => status.upgrade.map(|stage| match stage {
                 Progress::Shadow => Problem::new("Upgrading", "The new version is being run in shadow"),
                 Progress::Rollout { admitted, parents } => {

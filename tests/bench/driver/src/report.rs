@@ -14,6 +14,7 @@ const TARGETS: &[(&str, &str, Option<&str>, f64)] = &[
     ("converge-time", "windlass", Some("kube-rs"), 1.0),
     ("converge-time", "windlass", Some("kopf"), 1.0),
     ("latency-p99", "windlass", Some("controller-runtime"), 1.0),
+    ("admission-p99", "windlass", Some("controller-runtime"), 1.0),
     ("large-memory", "windlass", Some("controller-runtime"), 0.5),
     ("density-memory", "windlass", Some("controller-runtime"), 0.1),
     ("large-restart-writes", "windlass", None, 0.0),

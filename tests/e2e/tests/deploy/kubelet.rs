@@ -78,7 +78,7 @@ impl Container {
         }
         bwrap.args(items(&image.config["Entrypoint"]).map(text));
         // With one network between them, the replicas cannot all have the port.
-        bwrap.args(items(&spec["args"]).map(|arg| text(arg).replace(":8080", ":0")));
+        bwrap.args(items(&spec["args"]).map(|arg| text(arg).replace(":8080", ":0").replace(":9443", ":0")));
         Self { host: WrappedHost::spawn(&mut bwrap), spec: spec.clone(), _volumes: volumes }
     }
 

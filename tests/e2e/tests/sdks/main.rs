@@ -25,5 +25,6 @@ mod conformance;
 mod echo_server;
 mod myapp;
 mod project;
+mod webhooks;
 
 const LANGUAGES: [&str; 4] = ["rust", "ts", "python", "go"];

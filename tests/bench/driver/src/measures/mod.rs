@@ -1,5 +1,6 @@
 //! One file for each measure.
 
+mod admission;
 mod call;
 mod converge;
 mod cost;
@@ -32,6 +33,8 @@ pub enum Measure {
     Density,
     /// A call in a fresh sandbox, and the same logic run natively
     Call,
+    /// From an AdmissionReview of a Task to its answer
+    Admission,
     /// A rolling update of 1,000 Pods
     Rollout,
     /// The share of three shards, and the time to take over
@@ -51,6 +54,7 @@ impl Measure {
             Self::Large => large::run,
             Self::Density => density::run,
             Self::Call => call::run,
+            Self::Admission => admission::run,
             Self::Rollout => rollout::run,
             Self::Replicas => replicas::run,
             Self::Soak => soak::run,

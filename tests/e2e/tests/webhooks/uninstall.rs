@@ -1,0 +1,39 @@
+use crate::fixtures::*;
+
+#[test]
+fn an_uninstall_says_what_would_become_unreadable_and_leaves_nothing_that_needs_the_host() {
+    let shop = Shop::new("leave");
+    let (host, kind) = (shop.start(&shop.both_versions(json!({"finalizer": true}))), shop.kind("v1"));
+    shop.ns.create(&shop.object("v2", "a", 3));
+    shop.ns.wait_for(&kind, "a", |one| one["metadata"]["finalizers"].is_array());
+    let refusal = host.command(&["uninstall", NAME]).run().failure(1);
+    assert_has(&refusal, &[&shop.crd_name(), "unreadable as v2", "--drop-versions"]);
+    shop.ns.patch(&shop.kind("v2"), "a", &json!({"spec": {"count": 4}}));
+
+    host.command(&["uninstall", NAME, "--drop-versions"]).run().success();
+    host.kill();
+    assert_eq!(shop.configuration(&host), None);
+    let spec = &shop.crd()["spec"];
+    assert_eq!((&spec["conversion"], &spec["versions"][1]["served"]), (&json!({"strategy": "None"}), &json!(false)));
+    let patched = eventually("a write", || shop.ns.try_patch(&kind, "a", &json!({"spec": {"color": "red"}})));
+    assert_eq!((&patched["spec"]["size"], &patched["metadata"]["finalizers"]), (&json!(4), &Value::Null));
+
+    let _again = shop.start(&shop.both_versions(json!({})));
+    let read = eventually("a read", || shop.ns.request("GET", &format!("{}/a", shop.ns.path(&shop.kind("v2"))), None));
+    assert_eq!(read["spec"]["count"], 4);
+}
+
+#[test]
+fn a_version_with_no_webhooks_removes_the_configurations_and_an_edited_one_is_repaired() {
+    let shop = Shop::new("drop");
+    let mut spec = shop.spec(&["v1"], "v1", json!({}));
+    let host = shop.start(&spec);
+    let before = shop.configuration(&host).unwrap();
+    shop.ns.patch("ValidatingWebhookConfiguration", name_of(&before), &json!({"webhooks": null}));
+    eventually("the repair", || shop.configuration(&host).is_some_and(|now| now["webhooks"] == before["webhooks"]));
+
+    spec["config"]["manifest"]["webhooks"] = json!([]);
+    host.put_document(NAME, &spec);
+    eventually("the configuration to go", || shop.configuration(&host).is_none());
+    eventually("a write", || shop.ns.try_create(&shop.object("v1", "big", 99)));
+}
