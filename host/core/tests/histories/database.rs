@@ -97,8 +97,6 @@ struct World {
     images: HashMap<String, String>,
     /// The members that have been healthy with that image.
     proven: Vec<String>,
-    /// A member has been told to change since the host last replaced it.
-    wanted: Vec<String>,
     is_migrated: bool,
     is_backed_up: bool,
     story: Vec<String>,
@@ -126,8 +124,8 @@ impl World {
         let program =
             Program { guest: Arc::new(Guest), config: "{}".into(), limits: Default::default(), service_account: None };
         let stepper = Stepper::start(environment.clone(), vec![controller], &program).now_or_never().unwrap();
-        let (images, proven, wanted, is_migrated, is_backed_up, story) = Default::default();
-        Self { environment, stepper, images, proven, wanted, is_migrated, is_backed_up, story }
+        let (images, proven, is_migrated, is_backed_up, story) = Default::default();
+        Self { environment, stepper, images, proven, is_migrated, is_backed_up, story }
     }
 
     fn spec(&self, field: &str) -> String {
@@ -187,8 +185,7 @@ impl World {
             }
             (_, Some(member), None) if Health::of(&id(name).0, member) == Health::Healthy => {
                 let is_down = |other: &&str| *other != name && !is_healthy(cluster, other);
-                // One that was let change may be replaced later, when another has failed meanwhile.
-                assert!(!MEMBERS.iter().any(is_down) || self.wanted.contains(&name.into()), "two members are down");
+                assert!(!MEMBERS.iter().any(is_down), "two members are down");
             }
             (_, None, Some(member)) if MEMBERS.contains(&name) => {
                 let (image, was_proven) = (image(member), self.proven.contains(&name.into()));
@@ -198,16 +195,6 @@ impl World {
                     is_changed && was_proven && image == BROKEN && earlier.any(|other| self.images[*other] == BROKEN);
                 assert!(!spreads, "a broken image spread to {name}");
                 self.proven.retain(|one| !is_changed || one != name);
-                self.wanted.retain(|one| one != name);
-            }
-            ("db", Some(before), Some(after)) => {
-                let record = |db: &Object| {
-                    json::raw::tree_at(&db.json, "metadata.annotations")["rolling.windlass.dev/db.main"].clone()
-                };
-                if record(before) != record(after) && MEMBERS.iter().all(|name| is_healthy(cluster, name)) {
-                    let outdated = MEMBERS.iter().find(|name| self.images[**name] != self.spec("image"));
-                    self.wanted.extend(outdated.map(|name| name.to_string()));
-                }
             }
             _ => {}
         }

@@ -11,6 +11,7 @@ use crate::{
     },
     spec::contract::{Phase, Problem, Update},
 };
+use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// How one member stands.
@@ -23,6 +24,8 @@ struct Standing {
     is_available: bool,
     has_failed: bool,
     stage: Stage,
+    /// What it has been given, if that is known.
+    content: Option<Value>,
 }
 
 fn id(desired: &Desired) -> String {
@@ -73,10 +76,10 @@ impl<'a, O: Observed> Planner<'a, O> {
             if updated < members.len() {
                 self.plan.rolling.push(format!("{}: {updated} of {} updated", json::clip(&group, 63), members.len()));
             }
-            for Standing { index, is_outdated, stage, .. } in members {
+            for Standing { index, is_outdated, stage, content, .. } in members {
                 let member = &mut desired[index];
                 if is_outdated {
-                    self.hold(member, stored.get(&id(member)));
+                    self.hold(member, content);
                 }
                 if member.update != Update::Keep {
                     next.insert(id(member), Member { content: member.content.clone(), stage });
@@ -98,6 +101,8 @@ impl<'a, O: Observed> Planner<'a, O> {
             })
         };
         let given = stored.map(|stored| Desired { content: stored.content.clone(), ..desired.clone() });
+        // One that was let change, but works and has not been written to, waits for its turn again.
+        let given = given.filter(|given| health != Some(Health::Healthy) || has(given));
         let is_given = given.as_ref().map_or(live.is_none(), |given| given.hash() == desired.hash());
         let is_outdated = !is_given && !has(desired);
         let is_as_given = if is_outdated { given.as_ref().is_none_or(has) } else { has(desired) };
@@ -108,7 +113,8 @@ impl<'a, O: Observed> Planner<'a, O> {
             None if is_outdated => Stage::Proven,
             None => Stage::New,
         };
-        Standing { index, is_outdated, is_available, has_failed: matches!(health, Some(Health::Failed(_))), stage }
+        let has_failed = matches!(health, Some(Health::Failed(_)));
+        Standing { index, is_outdated, is_available, has_failed, stage, content: given.map(|given| given.content) }
     }
 
     /// The inner `None` is a change that cannot be made.
@@ -118,14 +124,14 @@ impl<'a, O: Observed> Planner<'a, O> {
     }
 
     /// With no record of its content, as after an adoption, it is left as it is.
-    fn hold(&mut self, member: &mut Desired, stored: Option<&Member>) {
+    fn hold(&mut self, member: &mut Desired, content: Option<Value>) {
         // So that the gate and previews see what is to come.
         let later = self.write_for(member).flatten().filter(|write| write.action != Action::Mark);
         self.plan.deferred.extend(later.filter(|_| self.situation.phase == Phase::Active));
         self.unsettled.outdated(&member.key.namespace);
         member.is_held = true;
-        match stored {
-            Some(stored) => member.content = stored.content.clone(),
+        match content {
+            Some(content) => member.content = content,
             None => member.update = Update::Keep,
         }
     }
