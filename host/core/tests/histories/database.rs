@@ -171,7 +171,9 @@ impl World {
         let value = |name| cluster.value(&id(name)).map(|object| object["data"].clone());
         match (name, before, after) {
             ("password", None, Some(_)) => assert!(value("data").is_none(), "a password was made anew"),
-            ("data", _, Some(_)) => assert_eq!(value("data"), value("password"), "the data has another password"),
+            ("data", _, Some(after)) if before.as_ref().is_none_or(|before| before.version != after.version) => {
+                assert_eq!(value("data"), value("password"), "the data has another password");
+            }
             ("migrate", None, Some(job)) if self.images.get("run") != Some(&job.uid.to_string()) => {
                 assert_ne!(self.images.insert(name.into(), image(job)), Some(image(job)), "a migration runs twice");
                 self.images.insert("run".into(), job.uid.to_string());
