@@ -9,7 +9,11 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use std::{borrow::Cow, sync::{Arc, atomic::AtomicU64}, time::Duration};
+use std::{
+    borrow::Cow,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 use windlass_core::{
     access::ownership::Identity,
     api::failure::Class,

@@ -33,7 +33,8 @@ pub fn certified_key(side: &str, chain: &[u8], key: &[u8]) -> Result<CertifiedKe
     let chain = certificates(chain).with_context(|| format!("cannot use the {side} certificate"))?;
     let key = PrivateKeyDer::from_pem_slice(yaml::decode(key)?.as_bytes()).ok();
     let key = key.and_then(|key| any_supported_type(&key).ok());
-    let key = key.with_context(|| format!("the {side} key is not an unencrypted RSA, P-256, P-384 or Ed25519 key in PEM"))?;
+    let key =
+        key.with_context(|| format!("the {side} key is not an unencrypted RSA, P-256, P-384 or Ed25519 key in PEM"))?;
     Ok(CertifiedKey::new(chain, key))
 }
 

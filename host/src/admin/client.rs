@@ -3,7 +3,10 @@
 use super::local::COMMAND_HEADER;
 use crate::{
     adopt::Order,
-    inspect::{failed_calls::FailedCall, question::Question, recording::Recording, report::Explanation, webhook_recording::WebhookRecording},
+    inspect::{
+        failed_calls::FailedCall, question::Question, recording::Recording, report::Explanation,
+        webhook_recording::WebhookRecording,
+    },
 };
 use anyhow::{Context, Result, ensure};
 use std::time::Duration;

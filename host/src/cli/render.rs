@@ -51,7 +51,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sandbox = Sandbox::new(&paths::cache_dir()?)?;
     let version =
         Version::load(&sandbox, offer).await.with_context(|| format!("cannot load {}", args.plugin.display()))?;
-    let rendering = render(&version.into(), &case, document::name_of(&args.plugin).ok().as_deref(), &args.namespace).await?;
+    let rendering =
+        render(&version.into(), &case, document::name_of(&args.plugin).ok().as_deref(), &args.namespace).await?;
 
     rendering.notes.iter().for_each(|note| eprintln!("{note}"));
     let text = match args.output {

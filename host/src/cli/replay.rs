@@ -1,5 +1,10 @@
 use crate::{
-    inspect::{case, recording::{self, Recording}, replay::Replay, webhook_recording::{WebhookRecording, WebhookReplay}},
+    inspect::{
+        case,
+        recording::{self, Recording},
+        replay::Replay,
+        webhook_recording::{WebhookRecording, WebhookReplay},
+    },
     paths,
     plugin::version::read_wasm,
     sandbox::{Guest, Sandbox},

@@ -26,7 +26,9 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.no_host {
-        Plugins::new(Services::connect(&args.cluster).await?).uninstall(&args.name, args.timeout, args.drop_versions).await?;
+        Plugins::new(Services::connect(&args.cluster).await?)
+            .uninstall(&args.name, args.timeout, args.drop_versions)
+            .await?;
     } else {
         admin::Client { addr: &args.admin_addr }.uninstall(&args.name, args.timeout, args.drop_versions).await?;
     }

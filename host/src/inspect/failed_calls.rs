@@ -45,7 +45,8 @@ impl Question {
 
     pub async fn record_failed_call(&self, plugins: &Plugins) -> Result<WebhookRecording> {
         let found = self.failures(plugins)?.into_iter().rfind(|(number, _)| self.pass == 0 || self.pass == *number);
-        let (_, failure) = found.with_context(|| format!("call {} is forgotten, or is not this object's", self.pass))?;
+        let (_, failure) =
+            found.with_context(|| format!("call {} is forgotten, or is not this object's", self.pass))?;
         Ok(WebhookRecording::new(&failure, self.secrets).await)
     }
 }

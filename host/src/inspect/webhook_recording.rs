@@ -111,7 +111,10 @@ impl WebhookRecording {
 
     pub fn parse(text: &str) -> Result<Self> {
         let format = serde_json::from_str::<Header>(text)?.windlass_webhook_recording;
-        ensure!(format == FORMAT, "it is in webhook recording format {format}, and this Windlass reads format {FORMAT}");
+        ensure!(
+            format == FORMAT,
+            "it is in webhook recording format {format}, and this Windlass reads format {FORMAT}"
+        );
         Ok(serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?)
     }
 

@@ -47,7 +47,11 @@ fn leaves(path: &str, patch: &Value, found: &mut Vec<String>) {
 
 /// `spec.ports[0].name` as a JSON pointer, to find its line.
 fn pointer_of(field: &str) -> String {
-    field.split(['.', '[', ']']).filter(|part| !part.is_empty()).map(|part| format!("/{}", json::escape(part))).collect()
+    field
+        .split(['.', '[', ']'])
+        .filter(|part| !part.is_empty())
+        .map(|part| format!("/{}", json::escape(part)))
+        .collect()
 }
 
 impl Harness<'_> {
@@ -77,7 +81,8 @@ impl Harness<'_> {
     /// One that was dumped from a cluster is only converted.
     pub async fn admit_new(&mut self, id: &Id, document: &mut Document, world: &Arc<Environment>) -> Result<()> {
         if self.is_hooked(&id.0) {
-            let mut metadata = json!({"name": id.1.name, "namespace": Some(&id.1.namespace).filter(|it| !it.is_empty())});
+            let mut metadata =
+                json!({"name": id.1.name, "namespace": Some(&id.1.namespace).filter(|it| !it.is_empty())});
             json::drop_nulls(&mut metadata);
             json::overlay(&mut document.value, json!({"metadata": metadata}));
             let operation = is_hand_written(&document.value).then_some(Operation::Create);
@@ -105,7 +110,8 @@ impl Harness<'_> {
 
     pub async fn admit_delete(&mut self, id: &Id, origin: &Origin) -> Result<()> {
         let Some(old) = self.stored(id).filter(|_| self.is_hooked(&id.0)) else { return Ok(()) };
-        let admitted = self.admit(id, Some(Operation::Delete), &id.0, old.clone(), old, &self.environment.clone()).await;
+        let admitted =
+            self.admit(id, Some(Operation::Delete), &id.0, old.clone(), old, &self.environment.clone()).await;
         admitted.map(drop).map_err(|flaw| refusal(origin, id, flaw))
     }
 
@@ -118,7 +124,8 @@ impl Harness<'_> {
             return Ok(object);
         }
         let caller = self.version.caller(0, [0; 32]);
-        let converted = round_trip::convert(Hooks { manifest: &self.version.manifest, exports: &caller }, vec![object], to);
+        let converted =
+            round_trip::convert(Hooks { manifest: &self.version.manifest, exports: &caller }, vec![object], to);
         Ok(converted.await.map_err(|problem| failed(Export::Convert, &problem))?.remove(0))
     }
 
@@ -138,7 +145,8 @@ impl Harness<'_> {
             let served = served.filter(|served| served["served"] == true || *written == id.0);
             let served = served.ok_or_else(|| Flaw::new("/apiVersion", format_args!("{written} is not served")))?;
             let warning = served["deprecationWarning"].as_str().map_or(format!("{written} is deprecated"), Into::into);
-            self.admitted.extend((served["deprecated"] == true).then(|| format!("{}: warning: {warning}", describe(id))));
+            self.admitted
+                .extend((served["deprecated"] == true).then(|| format!("{}: warning: {warning}", describe(id))));
         }
         let Some(operation) = operation else { return self.convert(object, &id.0).await };
         if let Some(schema) = cluster::Schema::find(written, &self.crds) {

@@ -149,7 +149,15 @@ impl FaultSweep<'_> {
 
         let faulted = self.play(stage, Variant::FaultAndNewSeeds(fault, point)).await?;
         check_deletes(&baseline.end, &faulted)?;
-        let stored = usual.settled_by(&comparable(&Snapshot::of(&faulted.sabotage.witnessed.unwrap_or_default())));
+        let struck = match point {
+            Point::Write(index) => &baseline.end.sabotage.sent[*index].id,
+            Point::Rest(child) => child,
+        };
+        let mut witnessed = faulted.sabotage.witnessed.unwrap_or_default();
+        // A certificate that is lost is rightly issued anew.
+        let is_certificate = |object: &Object| json::raw::tree_at(&object.json, "type") == "kubernetes.io/tls";
+        witnessed.retain(|(id, object)| !(fault == Fault::ChildDeleted && id == struck && is_certificate(object)));
+        let stored = usual.settled_by(&comparable(&Snapshot::of(&witnessed)));
         if let Some(difference) = stored.difference(&comparable(&faulted.objects).within(&stored))? {
             bail!("{difference}The plugin drew a random value again, and one that was already stored changed");
         }

@@ -21,7 +21,9 @@ fn samples(schema: &Value) -> Vec<Value> {
         }
         ("boolean", _) => vec![json!(true)],
         ("array", _) => vec![json!([least_of(&schema["items"])])],
-        _ if schema["additionalProperties"].is_object() => vec![json!({"key": least_of(&schema["additionalProperties"])})],
+        _ if schema["additionalProperties"].is_object() => {
+            vec![json!({"key": least_of(&schema["additionalProperties"])})]
+        }
         _ => vec![least_of(schema)],
     }
 }
@@ -45,8 +47,12 @@ fn set(schema: &Value, value: &mut Value, path: &[&str], sample: &Value) {
         *value = least_of(schema);
     }
     match value {
-        Value::Array(items) => items.first_mut().into_iter().for_each(|first| set(&schema["items"], first, path, sample)),
-        Value::Object(members) => set(&schema["properties"][name], members.entry(*name).or_insert(Value::Null), rest, sample),
+        Value::Array(items) => {
+            items.first_mut().into_iter().for_each(|first| set(&schema["items"], first, path, sample))
+        }
+        Value::Object(members) => {
+            set(&schema["properties"][name], members.entry(*name).or_insert(Value::Null), rest, sample)
+        }
         _ => {}
     }
 }
@@ -59,7 +65,10 @@ pub fn variants(schema: &Value, examples: &[Value]) -> Vec<Value> {
         for (name, member) in json::members(&inner["properties"]) {
             let path = [&path[..], &[name.as_str()]].concat();
             // The host carries these over.
-            if !matches!(path[..], ["apiVersion" | "kind" | "metadata"] | ["status", "conditions" | "observedGeneration"]) {
+            if !matches!(
+                path[..],
+                ["apiVersion" | "kind" | "metadata"] | ["status", "conditions" | "observedGeneration"]
+            ) {
                 queue.push_back((path, member));
             }
         }
@@ -88,7 +97,8 @@ mod tests {
             "ports": {"type": "array", "items": port}, "size": {"type": "integer", "minimum": 3, "maximum": 9},
         }});
         let schema = json!({"type": "object", "properties": {"metadata": {"type": "object"}, "spec": spec}});
-        let specs: Value = variants(&schema, &[json!({"spec": {"size": 5}})]).iter().map(|one| one["spec"].clone()).collect();
+        let specs: Value =
+            variants(&schema, &[json!({"spec": {"size": 5}})]).iter().map(|one| one["spec"].clone()).collect();
         let expected = json!([
             {"size": 3}, {"size": 9}, {"size": 5, "ports": [{"name": "a"}]},
             {"size": 5, "ports": [{"name": "a", "open": true}]},

@@ -34,8 +34,10 @@ pub async fn render(version: &Arc<Version>, case: &Case, plugin: Option<&str>, n
     // A password that is rendered and then applied must not be one that anybody could render again.
     let defaults = Defaults { plugin, namespace, now_ms: now_ms(), seed: rand::random() };
     let harness = Harness::new(version, case, defaults).await?;
-    let (parents, mut rendering) =
-        (harness.parents(), Rendering { notes: [&harness.notes[..], &harness.admitted].concat(), ..Rendering::default() });
+    let (parents, mut rendering) = (
+        harness.parents(),
+        Rendering { notes: [&harness.notes[..], &harness.admitted].concat(), ..Rendering::default() },
+    );
     for (index, key) in &parents {
         harness.environment.catch_up();
         let written = harness.stepper.prepare(&harness.stepper.workers[*index], key).await;

@@ -39,7 +39,8 @@ pub async fn check(version: &Version, cases: &[Case]) -> Result<String> {
         for (kind, schema) in &used {
             let mut examples = examples(hooks, cases, kind).await;
             examples.push(json!({"spec": generate::least_of(&schema["properties"]["spec"])}));
-            let identity = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "generated"}});
+            let identity =
+                json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "generated"}});
             examples.iter_mut().for_each(|example| json::overlay(example, identity.clone()));
             let mut valid = storable(version, hooks, examples.clone(), kind, storage.as_ref()).await;
             let variants = generate::variants(schema, if valid.is_empty() { &examples } else { &valid });
@@ -52,7 +53,11 @@ pub async fn check(version: &Version, cases: &[Case]) -> Result<String> {
                         Ok(fields) => format!("loses {}", fields.join(", ")),
                         Err(problem) => format!("fails with {problem}"),
                     };
-                    bail!("to {} and back, this {fate}:\n{}", via.api_version, yaml::print(std::slice::from_ref(object))?);
+                    bail!(
+                        "to {} and back, this {fate}:\n{}",
+                        via.api_version,
+                        yaml::print(std::slice::from_ref(object))?
+                    );
                 }
             }
             counts.push(format!("{} of {kind}", valid.len()));
@@ -87,7 +92,8 @@ async fn storable(
 ) -> Vec<Value> {
     let grants = version.spec.grants.clone();
     let access = PluginAccess { plugin: "plugin".into(), grants, own_kinds: version.defined_kinds() };
-    let (readers, schema) = (version.readers(&access, &version.assumed_kinds(&[])), Schema::find(kind, &hooks.manifest.crds));
+    let (readers, schema) =
+        (version.readers(&access, &version.assumed_kinds(&[])), Schema::find(kind, &hooks.manifest.crds));
     let (world, mut kept) = (Environment::new(Cluster::new(BTreeMap::new(), NOW_MS)), vec![]);
     for mut object in objects {
         json::drop_nulls(&mut object);
@@ -96,7 +102,8 @@ async fn storable(
             for spec in hooks.manifest.webhooks.iter().filter(|spec| spec.kind_name().same_objects(kind)) {
                 let hooked = spec.kind_name();
                 let (server, runtime, controller) = (world.clone(), world.clock.clone(), readers.get(&hooked)?.clone());
-                let reader = Arc::new(Reader { server, runtime, controller, namespace: "default".into(), confined: vec![] });
+                let reader =
+                    Arc::new(Reader { server, runtime, controller, namespace: "default".into(), confined: vec![] });
                 let converted = round_trip::convert(hooks, vec![object.clone()], &hooked).await.ok()?.pop()?;
                 let touching = Write::touching(&hooked, &converted, &Value::Null);
                 let mut write = Write { operation: Operation::Create, old_object: Value::Null, ..touching };

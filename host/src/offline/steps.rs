@@ -1,6 +1,12 @@
 //! Does what one step of a case says.
 
-use super::{case::Step, harness::Harness, input::Document, origin::Origin, populate::{Refusal, refusal}};
+use super::{
+    case::Step,
+    harness::Harness,
+    input::Document,
+    origin::Origin,
+    populate::{Refusal, refusal},
+};
 use anyhow::Result;
 use serde_json::{Map, Value};
 use std::sync::{Arc, atomic::Ordering};

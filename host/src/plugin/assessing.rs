@@ -33,7 +33,12 @@ pub fn open_gate(
     Gate::new(candidate, baseline, last_good.cloned(), waived, |resolved| resolved::bind(services, resolved))
 }
 
-pub async fn check_manifest(services: &Services, gate: &Gate, candidate: &ResolvedPlugin, baseline: Option<&ResolvedPlugin>) -> Result<Vec<Problem>> {
+pub async fn check_manifest(
+    services: &Services,
+    gate: &Gate,
+    candidate: &ResolvedPlugin,
+    baseline: Option<&ResolvedPlugin>,
+) -> Result<Vec<Problem>> {
     let definitions = crds::survey(&services.api, &candidate.access.plugin, &candidate.version.manifest).await?;
     let breaks = definitions.iter().filter_map(crds::Definition::breakage);
     let mut objections = Vec::from_iter(breaks.map(|how| Problem::new(reason::BREAKS_CRD, how)));

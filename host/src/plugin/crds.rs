@@ -4,7 +4,10 @@ use crate::api::Api;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use windlass_core::{
-    api::{reply::parse_object, request::{Method, object_path}},
+    api::{
+        reply::parse_object,
+        request::{Method, object_path},
+    },
     k8s::{
         json,
         key::Key,
@@ -53,7 +56,8 @@ pub async fn set_conversion(api: &Api, plugin: &str, live: &Object, conversion: 
         {"op": "add", "path": "/spec/conversion", "value": conversion},
     ]);
     let (path, manager) = (object_path(&kind(), &live.key), format!("windlass/{plugin}"));
-    let written = api.write(Method::JsonPatch, &path, &manager, &patch).await.and_then(|one| parse_object(&kind(), &one));
+    let written =
+        api.write(Method::JsonPatch, &path, &manager, &patch).await.and_then(|one| parse_object(&kind(), &one));
     written.map(Some).with_context(|| format!("cannot set the conversion of the CRD {}", live.key))
 }
 
@@ -133,7 +137,9 @@ impl<'a> Definition<'a> {
     /// Creates or updates it, if that is due. `conversion` is for one that the plugin converts.
     pub async fn install(mut self, api: &Api, conversion: &Value, is_last_good: bool) -> Result<()> {
         let body = if is_last_good { self.wanted.clone() } else { self.on_trial() };
-        let Some(live) = &self.live else { return self.apply(api, body, self.converts.then_some(conversion)).await.map(drop) };
+        let Some(live) = &self.live else {
+            return self.apply(api, body, self.converts.then_some(conversion)).await.map(drop);
+        };
         // There is no moment at which it has versions that differ and no conversion.
         if self.converts {
             self.live = set_conversion(api, self.plugin, live, conversion).await?.or(self.live);
@@ -179,6 +185,7 @@ impl<'a> Definition<'a> {
         json::overlay(&mut body["metadata"], pin.unwrap_or_else(|| json!({"resourceVersion": "1"})));
         let written = api.write(Method::Apply, &path, &manager, &body).await;
         let live = written.and_then(|one| parse_object(&kind(), &one));
-        live.inspect(|_| tracing::info!(crd = name, "installed a CRD")).with_context(|| format!("cannot install the CRD {name}"))
+        live.inspect(|_| tracing::info!(crd = name, "installed a CRD"))
+            .with_context(|| format!("cannot install the CRD {name}"))
     }
 }

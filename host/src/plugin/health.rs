@@ -2,10 +2,13 @@
 
 use super::{registry::Plugins, slot::Slot};
 use std::{collections::BTreeMap, sync::atomic::Ordering};
-use windlass_core::{lifecycle::{
-    readiness::Vitals,
-    status::{PluginState, PluginStatus},
-}, webhook::configuration::Address};
+use windlass_core::{
+    lifecycle::{
+        readiness::Vitals,
+        status::{PluginState, PluginStatus},
+    },
+    webhook::configuration::Address,
+};
 
 const NO_STAND_IN: &str = "a version is held, and this replica lacks the code that serves meanwhile, so it cannot \
                            take the plugin over; approve that version, or offer the last good one again";
@@ -35,7 +38,8 @@ impl Plugins {
         let (api, shard_table) = (&self.services.api, &self.services.shard_table);
         // The API server turns only to a replica that is ready, and a list may need its conversion.
         let awaits_watches = !self.services.webhooks().is_some_and(|webhooks| {
-            webhooks.table.converts_anything() && (shard_table.is_some() || matches!(webhooks.address, Address::Service(_)))
+            webhooks.table.converts_anything()
+                && (shard_table.is_some() || matches!(webhooks.address, Address::Service(_)))
         });
         let is_starting = |slot: &Slot| {
             slot.status().state == PluginState::Loading && (awaits_watches || slot.offered.lock().is_none())

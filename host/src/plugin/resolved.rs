@@ -59,7 +59,12 @@ pub async fn survey(
 }
 
 /// Installs the plugin's own CRDs and waits until they are served.
-pub async fn install(services: &Services, resolved: &mut ResolvedPlugin, conversion: &Value, may_break: bool) -> Result<()> {
+pub async fn install(
+    services: &Services,
+    resolved: &mut ResolvedPlugin,
+    conversion: &Value,
+    may_break: bool,
+) -> Result<()> {
     let is_last_good = resolved.record.releases.is_last_good(&resolved.version.release_id());
     for definition in crds::survey(&services.api, &resolved.access.plugin, &resolved.version.manifest).await? {
         let kind = crd::defined_kind(definition.wanted);

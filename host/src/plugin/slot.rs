@@ -28,7 +28,15 @@ impl Slot {
     pub fn new(services: &Services, name: &str) -> Self {
         let status = PluginStatus { name: name.into(), ..PluginStatus::default() }.into();
         let (controllers, offered, machine_fault, puller, webhooks) = Default::default();
-        Self { status, controllers, share: services.share.for_another_plugin(), offered, machine_fault, puller, webhooks }
+        Self {
+            status,
+            controllers,
+            share: services.share.for_another_plugin(),
+            offered,
+            machine_fault,
+            puller,
+            webhooks,
+        }
     }
 
     pub fn set_machine_fault(&self, error: Option<&anyhow::Error>) {

@@ -81,7 +81,8 @@ impl<'a> Summary<'a> {
             write_controller(&mut text, controller)?;
         }
         for webhook in &self.manifest.webhooks {
-            let calls = Export::ALL.into_iter().filter(|export| webhook.has(*export)).map(|export| export.name().into());
+            let calls =
+                Export::ALL.into_iter().filter(|export| webhook.has(*export)).map(|export| export.name().into());
             let reads = self.manifest.reader_for(webhook).reads.into_iter().map(|read| read.kind_name().to_string());
             let calls = list(calls.chain(webhook.on_delete.then(|| "validate on delete".into())));
             writeln!(text, "\nWebhook {}\n  Calls:     {calls}\n  Reads:     {}", webhook.kind_name(), list(reads))?;

@@ -146,7 +146,9 @@ impl State {
 
     pub fn renew_certificate(&mut self, request: &str) -> Result<String, Problem> {
         // Its seed is no secret.
-        self.cluster.as_ref().ok_or_else(|| Problem::new("NotGranted", "describe and convert cannot make certificates"))?;
+        self.cluster
+            .as_ref()
+            .ok_or_else(|| Problem::new("NotGranted", "describe and convert cannot make certificates"))?;
         let renewed = certificates::renew(request, self.now_ms, &mut self.keys);
         renewed.map_err(|error| Problem::new("CertificateInvalid", format!("{error:#}")))
     }

@@ -14,7 +14,11 @@ use windlass_core::{
         kind::{Kind, KindName},
     },
     pass::redact::Redactor,
-    spec::{contract::Problem, crd, webhooks::{Export, WebhookSpec}},
+    spec::{
+        contract::Problem,
+        crd,
+        webhooks::{Export, WebhookSpec},
+    },
     webhook::{
         Hooks,
         admission::{self, Findings, Operation, Write},
@@ -94,9 +98,10 @@ fn key_of(object: &Value) -> Key {
 
 /// As the API server's own validation says it, which kubectl knows how to print.
 fn invalid(write: &Write, findings: &Findings, refusal: &str) -> Value {
-    let causes = findings.errors.iter().map(|error| {
-        json!({"reason": "FieldValueInvalid", "field": error.field, "message": error.message})
-    });
+    let causes = findings
+        .errors
+        .iter()
+        .map(|error| json!({"reason": "FieldValueInvalid", "field": error.field, "message": error.message}));
     let details = json!({
         "group": write.kind.group(), "kind": write.kind.kind, "name": key_of(&write.object).name,
         "causes": causes.collect::<Value>(),

@@ -123,7 +123,8 @@ impl Server {
 
     async fn respond(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
         let late = |_| Err((StatusCode::GATEWAY_TIMEOUT, "the request took too long".into()));
-        let (status, media_type, body) = match timeout(REQUEST_TIMEOUT, self.answer(request)).await.unwrap_or_else(late) {
+        let (status, media_type, body) = match timeout(REQUEST_TIMEOUT, self.answer(request)).await.unwrap_or_else(late)
+        {
             Ok(review) => (StatusCode::OK, "application/json", review),
             Err((status, why)) => (status, "text/plain; charset=utf-8", format!("{why}\n").into()),
         };

@@ -59,7 +59,7 @@ pub struct Sabotage {
     pub sent: Vec<Sent>,
     /// With the index of its write.
     pub planned: Option<(Fault, usize)>,
-    /// The objects as they were when it struck, less a child that it deleted.
+    /// All objects as they were when it struck.
     pub witnessed: Option<Vec<(Id, Arc<Object>)>>,
     /// What the host has deleted.
     pub deleted: Vec<Id>,
@@ -87,8 +87,7 @@ impl Saboteur {
     /// Notes that the fault strikes now, and does what it does to a child, if anything.
     pub fn strike(&self, fault: Fault, child: &Id) {
         let mut cluster = self.environment.cluster_mut();
-        let kept = cluster.all().filter(|(id, _)| fault != Fault::ChildDeleted || *id != child);
-        self.state.lock().witnessed = Some(kept.map(|(id, object)| (id.clone(), object.clone())).collect());
+        self.state.lock().witnessed = Some(cluster.all().map(|(id, object)| (id.clone(), object.clone())).collect());
         match fault {
             Fault::ChildDeleted => cluster.delete(child),
             Fault::ChildRemade => cluster.remake(child),

@@ -32,7 +32,10 @@ pub fn check(crd: &mut Value) -> Result<()> {
         "the CRD {name} is in a reserved group"
     );
     // A conversion webhook would have the API server send objects to an address the plugin chose.
-    ensure!(spec["conversion"]["strategy"] != "Webhook", "the CRD {name} may not use a conversion webhook of its own; see the manifest's conversions");
+    ensure!(
+        spec["conversion"]["strategy"] != "Webhook",
+        "the CRD {name} may not use a conversion webhook of its own; see the manifest's conversions"
+    );
     let versions = json::items(&spec["versions"]);
     let has_schema = |version: &Value| version["schema"]["openAPIV3Schema"].is_object();
     ensure!(!versions.is_empty() && versions.iter().all(has_schema), "every version of the CRD {name} needs a schema");

@@ -1,7 +1,11 @@
 //! The manifest: what a plugin is and what it asks for.
 
 pub use super::reads::{ReadSpec, ReadVerb};
-use super::{contract::Verb, crd, webhooks::{ConversionSpec, WebhookSpec}};
+use super::{
+    contract::Verb,
+    crd,
+    webhooks::{ConversionSpec, WebhookSpec},
+};
 use crate::k8s::{
     json,
     key::is_dns_label,

@@ -131,7 +131,8 @@ impl Endpoint<'_> {
             }
         }
         let KindName { api_version, kind } = kind(export).name;
-        let metadata = json!({"name": name(&access.plugin, self.state_namespace), "labels": {PLUGIN_LABEL: access.plugin}});
+        let metadata =
+            json!({"name": name(&access.plugin, self.state_namespace), "labels": {PLUGIN_LABEL: access.plugin}});
         (!webhooks.is_empty())
             .then(|| json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "webhooks": webhooks}))
     }
@@ -145,8 +146,10 @@ impl Endpoint<'_> {
             let requirement = json!({"key": NAME_LABEL, "operator": operator, "values": values});
             (!json::is_empty(&values)).then_some(requirement)
         };
-        let requirements =
-            [by_name("NotIn", json!(spared_namespaces(self.state_namespace, is_own))), by_name("In", json!(self.confined))];
+        let requirements = [
+            by_name("NotIn", json!(spared_namespaces(self.state_namespace, is_own))),
+            by_name("In", json!(self.confined)),
+        ];
         let requirements: Vec<_> = requirements.into_iter().flatten().collect();
         json!({
             "name": Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("."),

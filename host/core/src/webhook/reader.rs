@@ -36,7 +36,8 @@ pub struct Reader {
 impl Reader {
     async fn read(&self, query: &str) -> Answer {
         let subject = json!({"metadata": {"name": "", "namespace": self.namespace}}).to_string();
-        let subject = Object::parse(&subject, &self.controller.parent.name).map_err(|why| not_granted(why.to_string()))?;
+        let subject =
+            Object::parse(&subject, &self.controller.parent.name).map_err(|why| not_granted(why.to_string()))?;
         let Some(lookup) = self.controller.parse_read(&subject, query, false)?.lookup else { return Ok(vec![]) };
         let namespaces: Vec<&str> = match &lookup.scope {
             NamespaceScope::Only(namespaces) => namespaces.iter().map(|namespace| &**namespace).collect(),
@@ -59,7 +60,8 @@ impl Reader {
             found.extend(api.get(kind, &Key::new(namespace, name)).await.map_err(failed)?.map(Arc::new));
             return Ok(());
         }
-        let selection = Selection { name: lookup.name.clone(), ..Selection::new(kind, namespace, lookup.labels.clone()) };
+        let selection =
+            Selection { name: lookup.name.clone(), ..Selection::new(kind, namespace, lookup.labels.clone()) };
         let mut token = None;
         loop {
             let page = api.list(&selection, token.as_deref()).await.map_err(failed)?;

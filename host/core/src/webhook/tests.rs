@@ -101,7 +101,8 @@ fn a_rule_that_the_stored_object_breaks_blocks_only_a_change_of_its_content() {
         let broken = rules.iter().filter(|(_, is_broken)| *is_broken);
         Ok(json!({"errors": broken.map(|(field, _)| json!({"field": field, "message": "no"})).collect::<Value>()}))
     });
-    let (manifest, size) = (manifest(), |size: i64, metadata: Value| json!({"metadata": metadata, "spec": {"size": size}}));
+    let (manifest, size) =
+        (manifest(), |size: i64, metadata: Value| json!({"metadata": metadata, "spec": {"size": size}}));
     let (held, going) = (json!({"deletionTimestamp": "t", "finalizers": ["f"]}), json!({"deletionTimestamp": "t"}));
     let (big, kept) = (size(10, json!({})), json!({"spec": {"size": 10, "keep": true}}));
     for (operation, object, old, refusal) in [
@@ -149,7 +150,8 @@ fn defaults_keep_what_the_guests_types_lack_and_add_no_zero_values() {
         },
     });
     let (guest, manifest) = (guest(|_| Ok(json!({"object": object, "unchanged": unchanged}))), manifest());
-    let (hooks, write) = (Hooks { manifest: &manifest, exports: &guest }, write(Operation::Create, written, Value::Null));
+    let (hooks, write) =
+        (Hooks { manifest: &manifest, exports: &guest }, write(Operation::Create, written, Value::Null));
     let defaulted = hooks.default(&write, Arc::new(Nothing)).now_or_never().unwrap().unwrap();
     let expected = json!({
         "apiVersion": "a.io/v2", "kind": "Box",
@@ -189,7 +191,10 @@ fn objects_go_by_the_hub_in_batches_and_keep_their_order_identity_and_conditions
         "metadata": {"name": "88", "annotations": {"old": "1", "new": "1"}, "managedFields": [1]},
     });
     assert_eq!(converted[88], expected);
-    assert_eq!(Vec::from_iter(guest.1.lock().iter().map(|call| call["objects"].as_array().unwrap().len())), [30, 50, 10]);
+    assert_eq!(
+        Vec::from_iter(guest.1.lock().iter().map(|call| call["objects"].as_array().unwrap().len())),
+        [30, 50, 10]
+    );
 }
 
 #[test]
@@ -226,7 +231,11 @@ fn only_writes_to_the_plugins_own_kinds_wait_for_the_host_and_none_in_its_namesp
     let configuration = endpoint.configuration(Export::Validate, &manifest, &access, &kinds, "r").unwrap();
     let webhooks = configuration["webhooks"].as_array().unwrap();
     let summary = |webhook: &Value| {
-        json!([webhook["name"], webhook["failurePolicy"], webhook["namespaceSelector"]["matchExpressions"][0]["values"]])
+        json!([
+            webhook["name"],
+            webhook["failurePolicy"],
+            webhook["namespaceSelector"]["matchExpressions"][0]["values"]
+        ])
     };
     let expected = json!([
         ["boxes.v2.a.io.p.windlass.dev", "Fail", ["ops"]],

@@ -12,7 +12,10 @@ use windlass_core::{
         json,
         object::Object,
     },
-    lifecycle::{state::Progress, status::{Migration, PluginState}},
+    lifecycle::{
+        state::Progress,
+        status::{Migration, PluginState},
+    },
     pass::status::timestamp,
     spec::contract::Problem,
 };

@@ -11,7 +11,10 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use futures::future::OptionFuture;
-use std::{collections::{BTreeMap, BTreeSet}, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 use windlass_core::{
     api::error::ApiError,
     lifecycle::{reason, record::Record, version::PluginVersion},
@@ -32,8 +35,8 @@ pub async fn refresh(
 
     let record = record::load(services, plugin).await?;
     let mut converters = BTreeSet::new();
-        for definition in crds::survey(&services.api, plugin, &offered.manifest).await? {
-            converters.extend(definition.live.and_then(|live| configuration::converter(&live.value(), plugin)));
+    for definition in crds::survey(&services.api, plugin, &offered.manifest).await? {
+        converters.extend(definition.live.and_then(|live| configuration::converter(&live.value(), plugin)));
     }
     let releases = &record.releases;
     let mut lacking = Ok(());
@@ -89,7 +92,8 @@ fn has(loaded: &[Arc<Version>], test: impl Fn(&str, &str) -> bool) -> bool {
 async fn restore_converter(services: &Services, slot: &Slot, digest: &str, offered: &Version) -> Result<Version> {
     let restore = async {
         loader::check_kept(slot, digest).await?;
-        Version::load(&services.sandbox, Offer { wasm: archive::fetch(digest).await?, spec: offered.spec.clone() }).await
+        Version::load(&services.sandbox, Offer { wasm: archive::fetch(digest).await?, spec: offered.spec.clone() })
+            .await
     };
     let advice = "offer a version that converts all of the CRD's versions";
     restore.await.with_context(|| format!("its objects cannot be converted without the code {digest:.19}; {advice}"))

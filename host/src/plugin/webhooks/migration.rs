@@ -40,7 +40,10 @@ pub async fn run(services: &Services, running: &ResolvedPlugin, upkeep: &Upkeep)
         if !crd::old_stored_versions(&live.value()).is_empty() {
             let is_confined = !services.cache.namespaces().is_empty() && live.value()["spec"]["scope"] != "Cluster";
             let migrate = async {
-                ensure!(!is_confined, "this host is confined to some namespaces; rewrite the objects, and trim status.storedVersions");
+                ensure!(
+                    !is_confined,
+                    "this host is confined to some namespaces; rewrite the objects, and trim status.storedVersions"
+                );
                 migrate(api, &format!("windlass/{plugin}"), live, upkeep).await
             };
             migrate.await.with_context(|| format!("cannot migrate the objects of {}", live.key))?;

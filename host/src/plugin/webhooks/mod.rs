@@ -15,7 +15,10 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use std::{future::pending, sync::Arc, time::Duration};
 use tokio::{sync::watch, time::sleep};
-use windlass_core::{api::error::ApiError, lifecycle::{record::Record, status::Migration}};
+use windlass_core::{
+    api::error::ApiError,
+    lifecycle::{record::Record, status::Migration},
+};
 
 const REVIEW: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(3);
@@ -41,7 +44,8 @@ fn is_same(a: Option<&Arc<Version>>, b: Option<&Arc<Version>>) -> bool {
 
 impl Upkeep {
     pub fn offer(&self, version: Option<&Arc<Version>>) {
-        self.offered.send_if_modified(|offered| !is_same(std::mem::replace(offered, version.cloned()).as_ref(), version));
+        self.offered
+            .send_if_modified(|offered| !is_same(std::mem::replace(offered, version.cloned()).as_ref(), version));
     }
 
     /// `None` leaves the cluster as it is.
@@ -99,11 +103,15 @@ pub async fn keep(services: &Services, plugin: &str, slot: &Slot) {
             let result = answering::refresh(services, plugin, slot, offered.as_ref(), &mut loaded).await;
             *upkeep.answered.lock() = offered;
             // For any other plugin, the driver has said the same.
-            let result = result.or_else(|error| match error.is::<ApiError>() && !loaded.iter().any(|one: &Arc<Version>| one.manifest.has_webhooks()) {
-                true => Ok(()),
-                false => Err(error),
+            let result = result.or_else(|error| {
+                match error.is::<ApiError>() && !loaded.iter().any(|one: &Arc<Version>| one.manifest.has_webhooks()) {
+                    true => Ok(()),
+                    false => Err(error),
+                }
             });
-            let news = async { tokio::select! { () = changed(&mut offers) => {} () = changed(&mut moves) => {} } };
+            let news = async {
+                tokio::select! { () = changed(&mut offers) => {} () = changed(&mut moves) => {} }
+            };
             upkeep.after(0, result, news).await;
         }
     };
@@ -112,7 +120,9 @@ pub async fn keep(services: &Services, plugin: &str, slot: &Slot) {
         let (mut bundles, mut moves) = (webhooks.identity.ca_bundle.subscribe(), upkeep.moved.subscribe());
         loop {
             let result = if leads() { wiring::repair(services, plugin, upkeep).await } else { Ok(()) };
-            let news = async { tokio::select! { () = changed(&mut bundles) => {} () = changed(&mut moves) => {} } };
+            let news = async {
+                tokio::select! { () = changed(&mut bundles) => {} () = changed(&mut moves) => {} }
+            };
             upkeep.after(1, result, news).await;
         }
     };
@@ -121,9 +131,11 @@ pub async fn keep(services: &Services, plugin: &str, slot: &Slot) {
         loop {
             let running = upkeep.wired.lock().await.clone().filter(|_| leads());
             let is_superseded = async {
-                while leads() && upkeep.wired.lock().await.as_ref().is_some_and(|now| {
-                    is_same(Some(&now.version), running.as_ref().map(|running| &running.version))
-                }) {
+                while leads()
+                    && upkeep.wired.lock().await.as_ref().is_some_and(|now| {
+                        is_same(Some(&now.version), running.as_ref().map(|running| &running.version))
+                    })
+                {
                     sleep(Duration::from_secs(1)).await;
                 }
             };

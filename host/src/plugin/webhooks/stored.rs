@@ -60,7 +60,8 @@ impl Faulty {
     }
 
     fn objection(self, reason: &str, fate: &str) -> Option<Problem> {
-        let (at_least, plural) = (if self.is_enough() { "at least " } else { "" }, if self.count > 1 { "s" } else { "" });
+        let (at_least, plural) =
+            (if self.is_enough() { "at least " } else { "" }, if self.count > 1 { "s" } else { "" });
         let message = format!("{at_least}{} stored object{plural} would {fate}: {}", self.count, self.named.join(", "));
         (self.count > 0).then(|| Problem::new(reason, message))
     }
@@ -83,7 +84,8 @@ impl<'a> Examiner<'a> {
         let used = crd::versions(definition).iter().filter(|one| one["served"] == true || one["storage"] == true);
         for via in Vec::from_iter(used.map(|version| crd::kind_in(definition, version)).filter(|via| via != kind)) {
             let version = via.api_version.rsplit('/').next().unwrap_or_default();
-            for (faults, lost) in faults.iter_mut().zip(round_trip::losses_of(self.hooks(), objects, kind, &via).await) {
+            for (faults, lost) in faults.iter_mut().zip(round_trip::losses_of(self.hooks(), objects, kind, &via).await)
+            {
                 match lost {
                     Ok(fields) => faults.extend(fields.iter().map(|field| format!("{field} in {version}"))),
                     Err(problem) => faults.push(format!("all of it in {version}, for {problem}")),
@@ -124,7 +126,8 @@ impl<'a> Examiner<'a> {
                 Err(problem) => vec![problem.to_string()],
             };
             let (made, mut redactor) = (self.caller.last.lock().take(), Redactor::default());
-            made.filter(|_| !found.is_empty()).inspect(|made| redactor.learn_given(&[&object.to_string()], &made.transcript));
+            made.filter(|_| !found.is_empty())
+                .inspect(|made| redactor.learn_given(&[&object.to_string()], &made.transcript));
             errors.extend(found.iter().map(|error| redactor.message(error)));
         }
         errors
@@ -182,7 +185,8 @@ pub async fn objections(
                     if let Some(old) = old.as_ref().filter(|_| !errors.is_empty()) {
                         // By field, since a new version may word the same rule otherwise.
                         let (before, field) = (old.errors(value, name).await, |error: &str| error.find(": "));
-                        let is_same = |a: &str, b: &str| a == b || field(a).is_some_and(|end| b.starts_with(&a[..=end]));
+                        let is_same =
+                            |a: &str, b: &str| a == b || field(a).is_some_and(|end| b.starts_with(&a[..=end]));
                         errors.retain(|error| !before.iter().any(|known| is_same(known, error)));
                     }
                     (!errors.is_empty()).then(|| invalid.add(name, object, &errors));

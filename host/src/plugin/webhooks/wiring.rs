@@ -59,7 +59,12 @@ pub async fn conversion(services: &Services, resolved: &ResolvedPlugin) -> Resul
 }
 
 /// Installs a version's CRDs and its webhook configurations.
-pub async fn install(services: &Services, upkeep: &Upkeep, resolved: &mut ResolvedPlugin, may_break: bool) -> Result<()> {
+pub async fn install(
+    services: &Services,
+    upkeep: &Upkeep,
+    resolved: &mut ResolvedPlugin,
+    may_break: bool,
+) -> Result<()> {
     let conversion = conversion(services, resolved).await?;
     let mut wired = upkeep.wired.lock().await;
     let had_webhooks = wired.as_ref().is_none_or(|before| !before.version.manifest.webhooks.is_empty());
@@ -88,7 +93,8 @@ pub(super) async fn repair(services: &Services, plugin: &str, upkeep: &Upkeep) -
         for definition in crds::survey(&services.api, plugin, &answerer.manifest).await? {
             let Some(live) = definition.live.as_ref().filter(|_| definition.is_own()) else { continue };
             let is_running = running.is_some_and(|running| running.version.release_id() == answerer.release);
-            let own = (is_running && definition.converts && !definition.is_due()).then(|| answerer.guest.digest().into());
+            let own =
+                (is_running && definition.converts && !definition.is_due()).then(|| answerer.guest.digest().into());
             if let Some(digest) = configuration::converter(&live.value(), plugin).or(own) {
                 crds::set_conversion(&services.api, plugin, live, &endpoint.conversion(plugin, &digest)).await?;
             }

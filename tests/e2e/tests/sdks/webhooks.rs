@@ -20,14 +20,15 @@ fn gadgets_are_defaulted_validated_and_converted(language: &'static str) {
     assert_eq!(plugin["state"], "running", "{plugin}");
     let (ns, group) = (Cluster::shared().namespace(language), format!("hooks.{language}.example.com"));
     let [v1, v2] = ["v1", "v2"].map(|version| format!("{group}/{version}/Gadget"));
-    let gadget = |version: &str, name: &str, spec: Value| {
-        json!({"apiVersion": format!("{group}/{version}"), "kind": "Gadget", "metadata": {"name": name}, "spec": spec})
-    };
-    let kubectl = |args: &[&str], gadget: Value| ns.kubectl_command().args(args).arg("-f-").run_with_input(&gadget.to_string());
+    let gadget = |version: &str, name: &str, spec: Value| json!({"apiVersion": format!("{group}/{version}"), "kind": "Gadget", "metadata": {"name": name}, "spec": spec});
+    let kubectl =
+        |args: &[&str], gadget: Value| ns.kubectl_command().args(args).arg("-f-").run_with_input(&gadget.to_string());
     let dry_run = |gadget: Value| kubectl(&["create", "--dry-run=server"], gadget).stderr;
     let noted = |note: &str| gadget("v2", note, json!({"width": 1, "height": 1, "note": note}));
     ns.path(&v1);
-    eventually("the webhook", || dry_run(gadget("v1", "a", json!({"size": "11x1"}))).contains("spec.width: is over 10"));
+    eventually("the webhook", || {
+        dry_run(gadget("v1", "a", json!({"size": "11x1"}))).contains("spec.width: is over 10")
+    });
 
     ns.create(&gadget("v1", "a", json!({"size": "3x4"})));
     let stored = ns.wait_for(&v2, "a", |gadget| gadget["status"]["area"] == 12);

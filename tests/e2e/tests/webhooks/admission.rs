@@ -22,7 +22,10 @@ fn objects_are_refused_defaulted_read_and_written_in_both_versions_and_a_restart
     shop.wait_until_hooked(&host);
     let mut written: Vec<_> = host.take_writes().into_iter().map(|write| write.resource).collect();
     written.sort();
-    assert_eq!(written, ["customresourcedefinitions", "mutatingwebhookconfigurations", "validatingwebhookconfigurations"]);
+    assert_eq!(
+        written,
+        ["customresourcedefinitions", "mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
+    );
 }
 
 #[test]
@@ -43,7 +46,10 @@ fn an_object_that_breaks_a_new_rule_can_still_be_labelled_released_and_deleted_e
         shop.ns.wait_until_gone(&kind, name);
         if name == "a" {
             host.kill();
-            assert_has(&shop.ns.try_create(&shop.object("v1", "c", 1)).unwrap_err().message, &["failed calling webhook"]);
+            assert_has(
+                &shop.ns.try_create(&shop.object("v1", "c", 1)).unwrap_err().message,
+                &["failed calling webhook"],
+            );
         }
     }
 }
@@ -52,14 +58,21 @@ fn an_object_that_breaks_a_new_rule_can_still_be_labelled_released_and_deleted_e
 fn another_kind_needs_a_grant_and_is_never_hooked_in_the_hosts_namespace_or_stopped_by_a_failure() {
     let shop = Shop::new("foreign");
     let webhook = json!({"apiVersion": "v1", "kind": "PodTemplate", "validate": true});
-    let spec = json!({"config": {"manifest": {"name": NAME, "version": "1", "controllers": [], "webhooks": [webhook]}}});
+    let spec =
+        json!({"config": {"manifest": {"name": NAME, "version": "1", "controllers": [], "webhooks": [webhook]}}});
     let host = shop.host(&spec).webhooks().start();
     assert_has(text(&host.plugin(NAME)["error"]), &["not granted", "podtemplates", "validate"]);
     assert_eq!(shop.configuration(&host), None);
 
     host.put_document(NAME, &granted(spec, json!({"rules": [rule("", "podtemplates", &["validate"])]})));
     let pod = json!({"spec": {"containers": [{"name": "a", "image": "a"}]}});
-    let template = |label| labelled(json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": label}, "template": pod}), label, "");
+    let template = |label| {
+        labelled(
+            json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": label}, "template": pod}),
+            label,
+            "",
+        )
+    };
     eventually("the webhook", || shop.dry_run(&template("bad")).is_err_and(|error| error.message.contains("is bad")));
     shop.ns.in_namespace(host.state_namespace()).create(&template("bad"));
     shop.ns.create(&template("spin"));
@@ -94,7 +107,8 @@ fn a_call_is_cut_short_and_endless_passes_keep_no_other_waiting() {
 fn a_refusal_hides_what_the_guest_read_and_can_be_recorded_and_replayed() {
     let shop = Shop::new("record");
     let mut spec = granted(shop.both_versions(json!({})), json!({"rules": [rule("", "secrets", &["get"])]}));
-    spec["config"]["manifest"]["webhooks"][0]["reads"] = json!([{"apiVersion": "v1", "kind": "Secret", "verbs": ["get"]}]);
+    spec["config"]["manifest"]["webhooks"][0]["reads"] =
+        json!([{"apiVersion": "v1", "kind": "Secret", "verbs": ["get"]}]);
     let (host, folder) = (shop.start(&spec), tempfile::tempdir().unwrap());
     let secret = "aHVudGVyMi1odW50ZXIy";
     shop.ns.create(&object("Secret", "s", json!({"data": {"password": secret}})));

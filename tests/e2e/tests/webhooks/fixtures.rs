@@ -73,7 +73,9 @@ impl Shop {
     #[track_caller]
     pub fn wait_until_hooked(&self, host: &Host) {
         host.wait_for_plugin(NAME, |plugin| plugin["state"] == "running" && plugin["error"].is_null());
-        let probe = |labels: Value| self.dry_run(&merged(self.object("v1", "probe", 1), json!({"metadata": {"labels": labels}})));
+        let probe = |labels: Value| {
+            self.dry_run(&merged(self.object("v1", "probe", 1), json!({"metadata": {"labels": labels}})))
+        };
         eventually("both webhooks to be called", || match (probe(json!({})), probe(json!({"bad": ""}))) {
             (Ok(made), Err(refusal)) if made["spec"]["color"] == "grey" && refusal.code == 422 => Ok(()),
             other => Err(other),

@@ -3,7 +3,8 @@ use crate::fixtures::*;
 #[track_caller]
 fn diff(host: &Host, spec: &Value) -> String {
     let document = tempfile::NamedTempFile::new().unwrap();
-    let plugin = json!({"apiVersion": "windlass.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": NAME}, "spec": spec});
+    let plugin =
+        json!({"apiVersion": "windlass.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": NAME}, "spec": spec});
     std::fs::write(&document, plugin.to_string()).unwrap();
     let mut diff = windlass();
     diff.arg("diff").arg(guest(NAME)).arg("--document").arg(document.path()).arg("--kubeconfig").arg(host.kubeconfig());
@@ -15,7 +16,8 @@ fn a_conversion_that_loses_a_field_is_held_and_never_asked() {
     let shop = Shop::new("lossy");
     let mut host = shop.start(&shop.both_versions(json!({})));
     shop.ns.create(&shop.object("v1", "a", 1));
-    let (lossy, named) = (shop.both_versions(json!({"lossy": true})), format!("Crate {}/a (spec.color in v2)", shop.ns.name));
+    let (lossy, named) =
+        (shop.both_versions(json!({"lossy": true})), format!("Crate {}/a (spec.color in v2)", shop.ns.name));
     assert_has(&diff(&host, &lossy), &["would hold", "LosesFields", &named]);
     host.put_document(NAME, &lossy);
     for restarts in [false, true] {
@@ -23,7 +25,8 @@ fn a_conversion_that_loses_a_field_is_held_and_never_asked() {
             host.restart();
         }
         assert_has(&wait_for_hold(&host, "LosesFields"), &[&named]);
-        let read = eventually("a read", || shop.ns.request("GET", &format!("{}/a", shop.ns.path(&shop.kind("v2"))), None));
+        let read =
+            eventually("a read", || shop.ns.request("GET", &format!("{}/a", shop.ns.path(&shop.kind("v2"))), None));
         assert_eq!(read["spec"], json!({"count": 1, "color": "grey"}));
     }
 }

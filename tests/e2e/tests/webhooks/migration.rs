@@ -11,7 +11,9 @@ fn a_thousand_objects_are_migrated_with_the_host_killed_half_way_and_only_then_c
     std::thread::scope(|scope| {
         for part in 0..4 {
             scope.spawn(move || {
-                (part..OBJECTS).step_by(4).for_each(|index| drop(shop.ns.create(&shop.object("v1", &format!("c{index}"), 7))));
+                (part..OBJECTS)
+                    .step_by(4)
+                    .for_each(|index| drop(shop.ns.create(&shop.object("v1", &format!("c{index}"), 7))));
             });
         }
     });
@@ -27,20 +29,27 @@ fn a_thousand_objects_are_migrated_with_the_host_killed_half_way_and_only_then_c
     assert_eq!(shop.crd()["status"]["storedVersions"], json!(["v1", "v2"]));
     let mut uninstall = windlass();
     uninstall.args(["uninstall", NAME, "--no-host", "--drop-versions", "--state-namespace", host.state_namespace()]);
-    assert_has(&uninstall.arg("--kubeconfig").arg(host.kubeconfig()).run().failure(1), &["still stored as v1", "unreadable"]);
+    assert_has(
+        &uninstall.arg("--kubeconfig").arg(host.kubeconfig()).run().failure(1),
+        &["still stored as v1", "unreadable"],
+    );
 
     host.take_writes();
     host.restart();
-    shop.ns.wait_for("CustomResourceDefinition", &shop.crd_name(), |crd| crd["status"]["storedVersions"] == json!(["v2"]));
+    shop.ns
+        .wait_for("CustomResourceDefinition", &shop.crd_name(), |crd| crd["status"]["storedVersions"] == json!(["v2"]));
     let rewrites = host.take_writes().iter().filter(|write| write.resource == "crates").count();
     assert!((1..=OBJECTS - 500).contains(&rewrites), "{rewrites} were rewritten after the restart");
 
     host.put_document(NAME, &only_v2);
     host.wait_for_plugin(NAME, |plugin| plugin["hold"].is_object());
     host.command(&["approve", NAME]).run().success();
-    shop.ns.wait_for("CustomResourceDefinition", &shop.crd_name(), |crd| crd["spec"]["conversion"] == json!({"strategy": "None"}));
+    shop.ns.wait_for("CustomResourceDefinition", &shop.crd_name(), |crd| {
+        crd["spec"]["conversion"] == json!({"strategy": "None"})
+    });
     host.kill();
     let stored = shop.ns.list(&shop.kind("v2"));
-    let is_whole = |one: &&Value| one["spec"] == json!({"count": 7, "color": "grey"}) && one["metadata"]["generation"] == 1;
+    let is_whole =
+        |one: &&Value| one["spec"] == json!({"count": 7, "color": "grey"}) && one["metadata"]["generation"] == 1;
     assert_eq!(stored.iter().filter(is_whole).count(), OBJECTS);
 }

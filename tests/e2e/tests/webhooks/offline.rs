@@ -5,7 +5,8 @@ use std::fs;
 fn test(spec: &Value, documents: &[Value]) -> (Finished, String) {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("tests")).unwrap();
-    let plugin = json!({"apiVersion": "windlass.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": NAME}, "spec": spec});
+    let plugin =
+        json!({"apiVersion": "windlass.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": NAME}, "spec": spec});
     let case: Vec<_> = documents.iter().chain([&plugin]).map(Value::to_string).collect();
     fs::write(folder.path().join("tests/a.json"), case.join("\n")).unwrap();
     let finished = windlass().arg("test").arg(folder.path()).arg("--update").arg("--plugin").arg(guest(NAME)).run();

@@ -33,7 +33,8 @@ impl Drop for RaiseOnDrop<'_> {
 
 #[test]
 fn no_request_fails_across_a_rolling_restart_an_upgrade_and_a_new_authority() {
-    let (shop, state, endpoints) = (Shop::new("fleet"), Cluster::shared().namespace("state"), Arc::<Mutex<Vec<_>>>::default());
+    let (shop, state, endpoints) =
+        (Shop::new("fleet"), Cluster::shared().namespace("state"), Arc::<Mutex<Vec<_>>>::default());
     let (url, spec) = (start_service(endpoints.clone()), shop.spec(&["v1", "v2"], "v2", json!({})));
     let join = || {
         let host = shop.host(&spec).state_namespace(&state.name).arg("--leader-elect");
@@ -56,7 +57,9 @@ fn no_request_fails_across_a_rolling_restart_an_upgrade_and_a_new_authority() {
             let size = rounds.fetch_add(1, SeqCst) % 5 + 1;
             let written = shop.ns.try_patch(&shop.kind("v1"), "a", &json!({"spec": {"size": size}}));
             let refused = shop.dry_run(&shop.object("v2", "b", 99));
-            if !written.as_ref().is_ok_and(|one| one["spec"]["size"] == size) || !refused.as_ref().is_err_and(|error| error.code == 422) {
+            if !written.as_ref().is_ok_and(|one| one["spec"]["size"] == size)
+                || !refused.as_ref().is_err_and(|error| error.code == 422)
+            {
                 failures.lock().push(format!("{written:?} {refused:?}"));
             }
             std::thread::sleep(std::time::Duration::from_millis(20));
@@ -81,7 +84,9 @@ fn no_request_fails_across_a_rolling_restart_an_upgrade_and_a_new_authority() {
         let new = state.wait_for("Secret", "windlass-webhook", |new| new["data"]["tls.key"] != old["data"]["tls.key"]);
         let client = client_trusting(&BASE64_STANDARD.decode(text(&new["data"]["ca.crt"])).unwrap());
         for host in &hosts {
-            eventually("the new authority to be in use", || client.post(format!("https://{}/", host.webhook_addr())).send(""));
+            eventually("the new authority to be in use", || {
+                client.post(format!("https://{}/", host.webhook_addr())).send("")
+            });
         }
         // Each replica alone, on new connections.
         endpoints.lock().remove(0);

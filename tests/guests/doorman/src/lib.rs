@@ -75,9 +75,11 @@ impl webhooks::Guest for Doorman {
 
     fn convert(request: String) -> Result<String, Problem> {
         let mut request = parse(&request);
-        let (from, to) = if request["to"].as_str().unwrap().ends_with("v2") { ("size", "count") } else { ("count", "size") };
+        let (from, to) =
+            if request["to"].as_str().unwrap().ends_with("v2") { ("size", "count") } else { ("count", "size") };
         let is_lossy = request["config"]["lossy"] == true;
-        for spec in request["objects"].as_array_mut().unwrap().iter_mut().filter_map(|one| one["spec"].as_object_mut()) {
+        for spec in request["objects"].as_array_mut().unwrap().iter_mut().filter_map(|one| one["spec"].as_object_mut())
+        {
             let number = spec.remove(from);
             spec.extend(number.map(|number| (to.into(), number)));
             spec.retain(|key, _| !is_lossy || key != "color");
