@@ -26,7 +26,7 @@ func parseCron(text string) (*cron.SpecSchedule, error) {
 	}
 	parsed, err := cron.ParseStandard(text)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %v", errNotCron, err)
+		return nil, errNotCron
 	}
 	spec := parsed.(*cron.SpecSchedule)
 	if min(spec.Minute, spec.Hour, spec.Dom, spec.Month, spec.Dow) == 0 {

@@ -16,7 +16,7 @@ pub fn parse_cron(text: &str) -> Result<Cron, String> {
         return Err(NOT_CRON.into());
     }
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
-    parser.parse(&text.replace('?', "*")).map_err(|error| format!("{NOT_CRON}: {error}"))
+    parser.parse(&text.replace('?', "*")).map_err(|_| NOT_CRON.into())
 }
 
 /// What croner takes and a CronJob does not: L, W, # and +, a macro in capitals, and Sunday as the seventh day.

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 	// The plugin carries the zones too, so neither depends on the machine's.
@@ -83,7 +82,7 @@ func checkSchedule(text string) error {
 	}
 	parsed, err := cron.ParseStandard(strings.TrimSpace(text))
 	if err != nil {
-		return fmt.Errorf("%w: %v", errNotCron, err)
+		return errNotCron
 	}
 	if spec, ok := parsed.(*cron.SpecSchedule); !ok || min(spec.Minute, spec.Hour, spec.Dom, spec.Month, spec.Dow) == 0 {
 		return errNotCron

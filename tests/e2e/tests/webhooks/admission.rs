@@ -64,7 +64,7 @@ fn another_kind_needs_a_grant_and_is_never_hooked_in_the_hosts_namespace_or_stop
     assert_has(text(&host.plugin(NAME)["error"]), &["not granted", "podtemplates", "validate"]);
     assert_eq!(shop.configuration(&host), None);
 
-    host.put_document(NAME, &granted(spec, json!({"rules": [rule("", "podtemplates", &["validate"])]})));
+    host.put_document(NAME, &granted(spec, json!({"rules": [rule("", "podtemplates", &["get", "list", "validate"])]})));
     let pod = json!({"spec": {"containers": [{"name": "a", "image": "a"}]}});
     let template = |label| {
         labelled(

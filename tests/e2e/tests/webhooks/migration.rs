@@ -30,7 +30,7 @@ fn a_thousand_objects_are_migrated_with_the_host_killed_half_way_and_only_then_c
     let mut uninstall = windlass();
     uninstall.args(["uninstall", NAME, "--no-host", "--drop-versions", "--state-namespace", host.state_namespace()]);
     assert_has(
-        &uninstall.arg("--kubeconfig").arg(host.kubeconfig()).run().failure(1),
+        &uninstall.arg("--kubeconfig").arg(host.kubeconfig()).run().failure(2),
         &["still stored as v1", "unreadable"],
     );
 

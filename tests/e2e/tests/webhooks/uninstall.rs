@@ -6,7 +6,7 @@ fn an_uninstall_says_what_would_become_unreadable_and_leaves_nothing_that_needs_
     let (host, kind) = (shop.start(&shop.both_versions(json!({"finalizer": true}))), shop.kind("v1"));
     shop.ns.create(&shop.object("v2", "a", 3));
     shop.ns.wait_for(&kind, "a", |one| one["metadata"]["finalizers"].is_array());
-    let refusal = host.command(&["uninstall", NAME]).run().failure(1);
+    let refusal = host.command(&["uninstall", NAME]).run().failure(2);
     assert_has(&refusal, &[&shop.crd_name(), "unreadable as v2", "--drop-versions"]);
     shop.ns.patch(&shop.kind("v2"), "a", &json!({"spec": {"count": 4}}));
 

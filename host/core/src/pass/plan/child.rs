@@ -152,7 +152,13 @@ impl Existing<'_> {
     fn is_altered_by_additions(&self, desired: &Value) -> bool {
         self.ownership.has_rivals()
             && (obstacles::has_widened_atom(desired, &self.current, &self.ownership.owners())
+                || self.fills_a_null(desired)
                 || self.is_overridden(desired))
+    }
+
+    fn fills_a_null(&self, desired: &Value) -> bool {
+        self.desired.options.keep_nulls
+            && obstacles::nulls_a_collection(desired, &self.current, &self.ownership.owners())
     }
 
     fn is_overridden(&self, desired: &Value) -> bool {
@@ -220,7 +226,7 @@ impl Existing<'_> {
         );
         quirks::reset_derived(&kind.name, &mut content, current, &owners);
         let needs_patch = obstacles::empties_a_collection(&content, current, &owners, kind.name.is_built_in())
-            || (desired.options.keep_nulls && obstacles::nulls_a_collection(&content, current, &owners))
+            || self.fills_a_null(&content)
             || quirks::stale_defaults(&kind.name, &content, current, &owners).next().is_some()
             || !quirks::stale_empty_dirs(&kind.name, &content, current, &owners).is_empty()
             || !handover::operations(live, &self.manager, &content).is_empty()
