@@ -62,8 +62,12 @@ impl Client<'_> {
             .header(COMMAND_HEADER, "1")
             .header("content-type", "application/json")
             .body(json);
-        let response =
-            request.send().await.with_context(|| format!("no Windlass host answers at {addr}; pass --admin-addr"))?;
+        let response = match request.send().await {
+            Err(error) if !error.is_connect() && !error.is_builder() => {
+                return Err(error).context(format!("the host at {addr} went away before it answered; run this again"));
+            }
+            sent => sent.with_context(|| format!("no Windlass host answers at {addr}; pass --admin-addr"))?,
+        };
         let succeeded = response.status().is_success();
         let text = response.text().await?;
         ensure!(succeeded, "{}", text.trim_end());

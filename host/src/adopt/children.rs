@@ -9,11 +9,13 @@ use crate::{
     show::line,
 };
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 use std::fmt::Write;
 use windlass_core::{
     api::client::Client,
     pass::{
         adoption::Adoption, evaluate::Moment, execute::Executor, refreshes::probe, result::Effect, subject::Subject,
+        write::Action,
     },
 };
 
@@ -45,7 +47,14 @@ pub async fn adopt(plugins: &Plugins, question: &Question, dry_run: bool) -> Res
         }
         if dry_run {
             next.first.clear();
-            let preview = Preview::of(&plugins.services.api, next).await;
+            let mut preview = Preview::of(&plugins.services.api, next).await;
+            // The lines above say it, and the server's dry run is of an object that has not been adopted.
+            preview
+                .changes
+                .iter_mut()
+                .flat_map(|change| [&mut change.before, &mut change.after])
+                .for_each(drop_ownership);
+            preview.changes.retain(|change| change.before != change.after || change.action == Action::Recreate);
             let restarts = restarts::of(&plugins.services.api, &preview.changes).await;
             write!(text, "\n{}{restarts}", preview.into_text()?)?;
         } else {
@@ -53,6 +62,15 @@ pub async fn adopt(plugins: &Plugins, question: &Question, dry_run: bool) -> Res
         }
     }
     Ok(text)
+}
+
+fn drop_ownership(object: &mut Value) {
+    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+    metadata.remove("ownerReferences");
+    for marks in metadata.values_mut().filter_map(Value::as_object_mut) {
+        marks.retain(|key, _| !key.starts_with("windlass.dev/"));
+    }
+    metadata.retain(|_, value| value.as_object().is_none_or(|marks| !marks.is_empty()));
 }
 
 /// An object's status may change at any time, which is no reason to stop.

@@ -32,12 +32,18 @@ pub async fn of(api: &Api, changes: &[Change]) -> String {
                 "The Pods of {what} would restart{}.",
                 names(api, &key.namespace, &before["spec"]["selector"]).await
             )
+        } else if let Some((from, to)) = replicas(before).zip(replicas(after)).filter(|(from, to)| to < from) {
+            format!("{what} would go from {from} Pods to {to}.")
         } else {
             continue;
         };
         text += &format!("{}\n", line(&sentence));
     }
     if text.is_empty() { "No Pod would restart.\n".into() } else { text }
+}
+
+fn replicas(workload: &Value) -> Option<i64> {
+    workload["spec"]["replicas"].as_i64()
 }
 
 fn pod() -> KindName {

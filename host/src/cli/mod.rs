@@ -29,7 +29,7 @@ use std::{num::NonZero, process::ExitCode};
 #[command(name = "windlass", version)]
 enum Command {
     /// Run plugins against a cluster
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Run plugins on a throw-away local cluster
     Dev(dev::Args),
     /// Show a plugin's kinds, CRDs, digest and the access it asks for
@@ -79,7 +79,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Run(args) => run::run(args).await,
+            Self::Run(args) => run::run(*args).await,
             Self::Dev(args) => dev::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Diff(args) => diff::run(args).await,

@@ -123,7 +123,11 @@ impl<'a> Definition<'a> {
             self.converts || value["spec"]["conversion"]["strategy"] != "Webhook",
             "the CRD {name} needs its old conversion webhook"
         );
-        self.breaks().map_or(Ok(()), |how| bail!("in the plugin's version {how}"))
+        self.breaks().map_or(Ok(()), |how| {
+            bail!(
+                "in the plugin's version {how}. Widen its schema or, if every object complies, narrow the CRD by hand"
+            )
+        })
     }
 
     /// Makes it the plugin's own. The next install brings it up to date.

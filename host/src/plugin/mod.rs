@@ -24,6 +24,7 @@ mod slot;
 pub mod summary;
 mod traces;
 mod uninstall;
+mod upkeep;
 pub mod version;
 mod webhooks;
 

@@ -164,7 +164,7 @@ impl Plugins {
         let drive = async move {
             tokio::select! {
                 () = driver.run(received, |commands| plugins.retire(&name, commands)) => {}
-                () = webhooks::keep(&services, &name, &own_slot) => {}
+                () = webhooks::task::keep(&services, &name, &own_slot) => {}
                 () = plugins.stopping.cancelled() => {}
             }
             driver.stop().await;
@@ -178,7 +178,7 @@ impl Plugins {
         let mut entries = self.entries.lock();
         let is_retired = commands.is_empty() && entries.remove(name).is_some();
         if is_retired {
-            webhooks::retire(&self.services, name);
+            webhooks::answering::keep_converting(&self.services, name);
         }
         is_retired
     }

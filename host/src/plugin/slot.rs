@@ -1,6 +1,6 @@
 //! What a plugin's driver shows to the rest of the host: its status and its controllers.
 
-use super::{version::Version, webhooks::Upkeep};
+use super::{upkeep::Upkeep, version::Version};
 use crate::{
     controller::{Controller, Share},
     oci::pull::Puller,

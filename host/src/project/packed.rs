@@ -16,7 +16,10 @@ pub fn pack(component: &Bytes, folder: &Path) -> Result<Vec<u8>> {
 fn read(folder: &Path) -> Result<Files> {
     ensure!(folder.is_dir(), "it is not a folder");
     let (mut files, mut bytes) = (Files::new(), 0);
-    for entry in walkdir::WalkDir::new(folder).follow_links(true) {
+    // Such as .env and .git, which nobody means to publish.
+    let is_visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    for entry in walkdir::WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_visible) {
         let entry = entry?;
         if entry.file_type().is_file() {
             bytes += entry.metadata()?.len();

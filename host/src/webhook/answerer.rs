@@ -1,6 +1,6 @@
 //! One version of a plugin, ready to be asked.
 
-use super::Caller;
+use super::caller::Caller;
 use crate::{runtime::now_ms, sandbox::Guest};
 use serde_json::{Map, Value};
 use std::{collections::BTreeMap, sync::Arc, time::Duration};

@@ -1,6 +1,6 @@
 //! Where the webhooks listen, and how the API server gets there.
 
-use super::{Server, Webhooks, identity::Identity};
+use super::{identity::Identity, server::Server, shared::Webhooks};
 use crate::{api::Api, metrics::WebhookMetrics};
 use anyhow::{Context, Result, ensure};
 use std::{net::TcpListener, path::PathBuf, sync::Arc};

@@ -1,6 +1,6 @@
 //! Answers an AdmissionReview or a ConversionReview.
 
-use super::{Answerer, Caller, Webhooks, failures::Failure};
+use super::{answerer::Answerer, caller::Caller, failures::Failure, shared::Webhooks};
 use crate::runtime::{System, now_ms};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;

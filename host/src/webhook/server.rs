@@ -1,8 +1,8 @@
 //! HTTPS for the API server. Its threads run no pass, so a busy host still answers.
 
 use super::{
-    Webhooks,
     review::{Admission, Conversion, Review, Route},
+    shared::Webhooks,
 };
 use crate::{runtime::run_cpu_bound, tls};
 use anyhow::Result;

@@ -1,6 +1,6 @@
 //! The versions of each plugin that this replica can answer with.
 
-use super::Answerer;
+use super::answerer::Answerer;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::{sync::watch, time::timeout};
 

@@ -24,6 +24,7 @@ pub struct Postgres {
     pub storage_class_name: Option<String>,
     /// Server settings, such as work_mem. A change restarts the members one by one.
     #[serde(default)]
+    #[schemars(extend("maxProperties" = 400))]
     pub parameters: BTreeMap<String, String>,
     /// SQL that runs in one transaction once the members are healthy, and again whenever it is changed.
     #[schemars(length(max = 30000))]
@@ -33,6 +34,8 @@ pub struct Postgres {
     pub backup_on_delete: bool,
 }
 
+const PARAMETERS: &str = "self.all(name, name.matches('^[A-Za-z_][A-Za-z0-9_.]*$') \
+    && !(name in ['ssl', 'ssl_cert_file', 'ssl_key_file', 'primary_conninfo']))";
 const CLASS_IS_FIXED: &str = "the storage class cannot change";
 
 impl CustomResource for Postgres {
@@ -49,6 +52,7 @@ impl CustomResource for Postgres {
             .rule("/spec", "has(self.storageClassName) == has(oldSelf.storageClassName)", CLASS_IS_FIXED)
             .rule("/spec/storageClassName", "self == oldSelf", CLASS_IS_FIXED)
             .rule("/spec/version", "self.split('.')[0] == oldSelf.split('.')[0]", "the major version cannot change")
+            .rule("/spec/parameters", PARAMETERS, "a name is malformed, or is one of those that the plugin sets")
             .rule("/spec/storage", "!quantity(self).isLessThan(quantity(oldSelf))", "a volume cannot shrink")
     }
 }

@@ -27,11 +27,16 @@ fn reconcile(db: &Object<Postgres>, context: &Context) -> Result<Response> {
     let hosts = services.iter().flat_map(|(host, _)| domains.iter().map(move |domain| format!("{host}{domain}")));
     let certificate = context.certificate(&format!("{name}-tls"), &authority, &hosts.collect::<Vec<_>>())?;
 
+    // An empty primary would pass for healthy, beside replicas that may have the only copy.
+    let primary = format!("StatefulSet/{name}-{PRIMARY}");
+    let copies = [&guards[..guards.len() - 1], &[&primary]].concat();
+
     let migration = db.spec.migration.as_ref().map(|sql| Child::new(children::migration(db, sql)));
     Ok(Response::new()
         .children([password.child, authority.child, certificate.child])
         .children(services.iter().map(|(service, role)| children::service(db, service, role)))
-        .children(members().map(|n| children::claim(db, &format!("{name}-{n}"))))
+        .children(members().filter(|n| *n != PRIMARY).map(|n| children::claim(db, &format!("{name}-{n}"))))
+        .child(Child::new(children::claim(db, &format!("{name}-{PRIMARY}"))).guards(&copies))
         .children(members().map(|n| Child::new(children::member(db, n)).wave(SERVE).rolling("members", 1)))
         .children(migration.map(|job| job.update(Update::Recreate).wave(MIGRATE).run_once())))
 }
@@ -41,7 +46,13 @@ fn tear_down(db: &Object<Postgres>, context: &Context) -> Result<Response> {
     let members: Vec<Value> = context.children_of_kind("apps/v1", "StatefulSet")?;
     let primary = members.iter().find(|member| member["metadata"]["name"] == format!("{}-{PRIMARY}", db.name()));
     if !db.spec.backup_on_delete || primary.is_none_or(|primary| primary["metadata"]["deletionTimestamp"].is_string()) {
-        return Ok(Response::new());
+        let is_foreground = db.metadata.finalizers.iter().flatten().any(|name| name == "foregroundDeletion");
+        let skipped = Event::warning("BackupSkipped", "a foreground deletion removes the primary first");
+        return Ok(if db.spec.backup_on_delete && is_foreground {
+            Response::new().event(skipped)
+        } else {
+            Response::new()
+        });
     }
     // With the UID, so that a later database of this name does not overwrite it.
     let name = format!("{}-backup-{:.8}", db.name(), db.metadata.uid.as_deref().unwrap_or_default());

@@ -6,8 +6,8 @@ writes:
 - create Secret default/shop-tls
 - create Service default/shop
 - create Service default/shop-replicas
-- create PersistentVolumeClaim default/shop-1
 - create PersistentVolumeClaim default/shop-0
+- create PersistentVolumeClaim default/shop-1
 - create StatefulSet default/shop-1
 - create StatefulSet default/shop-0
 - create Job default/shop-migration

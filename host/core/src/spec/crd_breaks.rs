@@ -52,8 +52,10 @@ fn compare(old: &Value, new: &Value, path: &str, breaks: &mut Vec<String>) {
     if old[PRESERVES] == true && !keeps_anything {
         breaks.push(format!("drops the unknown fields of {path}"));
     }
+    // A null that is no longer allowed is dropped, not refused.
+    let is_lost = |allowed: &[Value], value: &Value| !value.is_null() && !allowed.contains(value);
     if let Some(allowed) = new["enum"].as_array()
-        && old["enum"].as_array().is_none_or(|earlier| earlier.iter().any(|value| !allowed.contains(value)))
+        && old["enum"].as_array().is_none_or(|earlier| earlier.iter().any(|value| is_lost(allowed, value)))
     {
         breaks.push(format!("allows fewer values in {path}"));
     }
@@ -92,7 +94,7 @@ mod tests {
     fn spec() -> Value {
         json!({"type": "object", "properties": {
             "size": {"type": "integer"},
-            "mode": {"type": "string", "enum": ["a", "b"]},
+            "mode": {"type": "string", "enum": ["a", "b", null]},
             "free": {"type": "object", PRESERVES: true},
             "tags": {"type": "object", "additionalProperties": {"type": "string"}},
             "ports": {"type": "array", "items": {"type": "object", "properties": {"name": {"type": "string"}}}},

@@ -4,6 +4,7 @@ use crate::{
     plugin::{
         archive, crds, loader, record, resolved,
         slot::Slot,
+        upkeep::REVIEW,
         version::{Offer, Version},
     },
     services::Services,
@@ -74,7 +75,7 @@ pub async fn refresh(
     if answerers.iter().any(|answerer| answerer.manifest.has_webhooks()) {
         webhooks.identity.need();
         // The identity says why, if it cannot get one.
-        let _ = tokio::time::timeout(super::REVIEW, webhooks.identity.has_certificate()).await;
+        let _ = tokio::time::timeout(REVIEW, webhooks.identity.has_certificate()).await;
     }
     let ids = answerers.iter().filter(|one| one.manifest.has_webhooks()).map(|one| one.release.clone()).collect();
     webhooks.table.set(plugin, answerers);
@@ -114,6 +115,7 @@ async fn answerer(services: &Services, plugin: &str, version: Version, record: &
     Ok(Answerer { release, guest, config: spec.config, limits: spec.limits, manifest, readers })
 }
 
+/// For a plugin whose source is gone. Its objects stay readable for as long as the host runs.
 pub fn keep_converting(services: &Services, plugin: &str) {
     let Some(webhooks) = services.webhooks() else { return };
     let converters = webhooks.table.of(plugin).into_iter().filter(|one| !one.manifest.conversions.is_empty());

@@ -1,9 +1,8 @@
 //! Moves a CRD to the storage version of the last good plugin, and rewrites the objects that are stored in another.
 
-use super::Upkeep;
 use crate::{
     api::Api,
-    plugin::{crds, record, resolved::ResolvedPlugin},
+    plugin::{crds, record, resolved::ResolvedPlugin, upkeep::Upkeep},
     services::Services,
 };
 use anyhow::{Context, Result, bail, ensure};

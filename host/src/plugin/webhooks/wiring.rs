@@ -1,11 +1,11 @@
 //! Tells the API server where a plugin's webhooks are: in its two configurations, and in its CRDs.
 
-use super::Upkeep;
 use crate::{
     api::Api,
     plugin::{
         crds,
         resolved::{self, ResolvedPlugin},
+        upkeep::Upkeep,
     },
     services::Services,
 };

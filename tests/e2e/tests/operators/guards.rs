@@ -42,3 +42,18 @@ fn a_generated_secret_comes_first_and_is_not_made_anew_while_its_data_remains() 
     stage.delete("ConfigMap", "data");
     stage.wait_for("ConfigMap", "data", |map| map["data"] != data);
 }
+
+#[test]
+fn nor_is_one_made_for_data_that_the_parent_has_yet_to_adopt() {
+    let stage = Stage::start("found", &managing(&["Secret", "ConfigMap"]));
+    stage.create(&config_map("data", "1"));
+    stage.show("a", script());
+    assert_reported(&stage, "SecretLost", &["ConfigMap", "exists already", "windlass adopt"]);
+    stage.host.command(&["adopt", "show/a"]).run().success();
+    stage.wait_for("Show", "a", |show| has_condition(show, "Stalled", "True"));
+    assert_eq!(stage.names("Secret"), NOTHING);
+
+    let stray = with_options(object("Secret", "other", json!({})), json!({"guards": ["ConfigMap/dtaa"]}));
+    stage.show("b", json!({"children": [stray]}));
+    stage.wait_for_event("b", "GuardsNothing");
+}

@@ -85,3 +85,18 @@ fn an_option_that_is_unknown_or_does_not_fit_is_named() {
         assert_reported(&stage, "InvalidResponse", &[words]);
     }
 }
+
+#[test]
+fn an_adopted_job_counts_as_the_run_only_if_it_has_the_same_content() {
+    let stage = Stage::start("adopted", &managing(&["Job"]));
+    let [same, other] = ["same", "other"].map(|name| stage.create(&job(name, "old")));
+    let children = [job("same", "old"), job("other", "new")].map(|job| with_options(job, json!({"runOnce": true})));
+    stage.show("a", json!({"children": children}));
+    stage.wait_for_reason("a", "ChildConflict");
+    let preview = stage.host.command(&["adopt", "show/a", "--dry-run"]).run().success();
+    assert!(preview.contains("recreate Job") && !preview.contains("ownerReferences"), "{preview}");
+    stage.host.command(&["adopt", "show/a"]).run().success();
+    stage.wait_for("Job", "other", |job| uid_of(job) != uid_of(&other));
+    stage.host.wait_until_at_rest();
+    assert_eq!(uid_of(&stage.get("Job", "same")), uid_of(&same));
+}

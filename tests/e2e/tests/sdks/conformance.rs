@@ -53,7 +53,7 @@ pub static HOST: LazyLock<Host> = LazyLock::new(|| {
 fn packed(wasm: &std::path::Path) -> Vec<u8> {
     let root = tempfile::tempdir().unwrap();
     std::fs::create_dir_all(root.path().join("files/deep")).unwrap();
-    for (path, text) in [("files/deep/ü.txt", TEXT), ("files/empty", "")] {
+    for (path, text) in [("files/deep/ü.txt", TEXT), ("files/empty", ""), ("files/.env", "left out")] {
         std::fs::write(root.path().join(path), text).unwrap();
     }
     windlass().arg("pack").arg(wasm).args(["files", "-o", "out.wasm"]).current_dir(&root).run().success();

@@ -41,6 +41,7 @@ fn tasks_work_in_both_versions_and_no_run_is_doubled_when_the_other_language_tak
     ns.create(&task("v1", "often", json!("* * * * *")));
     assert_eq!(ns.get(V2, "often")["spec"]["schedule"], json!({}));
     let first = eventually("a run", || ns.list("Job").pop());
+    ns.wait_for(V1, "often", |task| task["status"]["lastScheduleTime"].is_string());
     host.kill();
     ns.delete_with("Job", name_of(&first), &json!({"propagationPolicy": "Background"})).unwrap();
     let before = host.requests().len();
@@ -49,7 +50,6 @@ fn tasks_work_in_both_versions_and_no_run_is_doubled_when_the_other_language_tak
     host.wait_for_log("rolled out");
     check("go");
     host.wait_until_at_rest();
-    assert!(ns.get(V1, "often")["status"]["lastScheduleTime"].is_string());
     let again = |request: &&AuditedRequest| request.is_write() && request.name == name_of(&first);
     assert_eq!((host.requests()[before..].iter().filter(again).count(), ns.find("Job", name_of(&first))), (0, None));
     host.command(&["uninstall", "cron", "--drop-versions"]).run().success();

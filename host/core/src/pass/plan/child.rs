@@ -8,7 +8,7 @@ use crate::{
     },
     k8s::{
         drift::Comparison,
-        field_ownership::{FieldOwnership, first_entry},
+        field_ownership::{FieldOwnership, Owners, first_entry},
         handover, json,
         marks::{ADOPTED_FROM, HASH, OPTIONS, PLUGIN_LABEL},
         object::Object,
@@ -116,11 +116,18 @@ fn replacement(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Write {
     Write { replacement: Some(new_object(owner, desired)), ..Write::delete(Action::Recreate, &desired.kind.kind, live) }
 }
 
-/// Nothing of a run is repaired. One that was adopted counts as the run of this content.
+/// Nothing of a run is repaired. One that was adopted counts as the run of this content, unless its spec says otherwise.
 fn once(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Option<Write> {
     let (hash, mut patch) = (desired.hash(), json!({"metadata": live.pin()}));
     let stored = live.marks.hash.as_deref().unwrap_or(&hash);
-    if stored != hash && desired.update != Update::CreateOnly {
+    let has_other_spec = || {
+        let mut wanted = json!({"spec": desired.enforced()["spec"]});
+        json::remove(&mut wanted, TTL);
+        let comparison = Comparison::of(&desired.kind.kind.name).with_growing_lists();
+        !comparison.differences(&wanted, &live.value(), &Owners::default()).is_empty()
+    };
+    let is_other = if live.marks.hash.is_some() { stored != hash } else { has_other_spec() };
+    if is_other && desired.update != Update::CreateOnly {
         return Some(replacement(owner, desired, live));
     } else if !live.marks.runs_once || live.marks.hash.is_none() {
         patch["metadata"]["annotations"] = json!({HASH: stored, OPTIONS: desired.options_mark()});

@@ -60,6 +60,8 @@ pub struct Plan {
     pub deferred: Vec<Write>,
     /// Wanted children that the parent does not have. The key of a generated one holds its prefix.
     pub missing: Vec<(Arc<Kind>, Key)>,
+    /// Pairs of a missing child with `guards`, and one that it guards and that is missing too.
+    pub unguarded: Vec<[(Arc<Kind>, Key); 2]>,
     /// Children that cannot be written at all.
     pub failures: Vec<Failure>,
     /// How many of those, the last ones, are in waves that have yet to begin.

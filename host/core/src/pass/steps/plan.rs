@@ -13,7 +13,9 @@ use crate::{
     },
     spec::contract::Problem,
 };
-use std::{collections::hash_map, sync::Arc};
+use std::{collections::hash_map, sync::Arc, time::Duration};
+
+const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
 impl Pass<'_> {
     pub(super) async fn plan(&mut self, subject: &Subject) -> Result<Plan, Stop> {
@@ -72,7 +74,7 @@ impl Pass<'_> {
         if self.send_claims(subject, writes).await? {
             return Err(Stop::Passing(None));
         }
-        let Some(left) = subject.awaits_restore(self.moment.now_ms) else { return Ok(()) };
+        let Some(left) = subject.awaits_restore(self.moment.now_ms) else { return self.look_for_data(plan).await };
         let (kind, key) = &plan.missing[0];
         let message = format!(
             "{} {key} is not back yet, and is not made anew while a restore may still bring it",
@@ -80,5 +82,23 @@ impl Pass<'_> {
         );
         self.remainder.requeue_after = Some(left);
         Err(Stop::Waiting(Problem::new("WaitingForRestore", message)))
+    }
+
+    /// No watch shows data that is not the parent's yet, and a new secret would not open it.
+    async fn look_for_data(&mut self, plan: &Plan) -> Result<(), Stop> {
+        for [(secret, secret_key), (data, key)] in &plan.unguarded {
+            let exists = self.api.get(data, key).await?.is_some_and(|found| !found.terminating);
+            // If the secret is there too, the conflict over it says what to do.
+            if exists && self.api.get(secret, secret_key).await?.is_none() {
+                let message = format!(
+                    "{} {secret_key} is not generated, since {} {key} exists already. Restore the first and run \
+                     `windlass adopt` on the parent, or delete the second",
+                    secret.name.kind, data.name.kind
+                );
+                self.remainder.requeue_after = Some(LOOK_AGAIN);
+                return Err(Stop::Waiting(Problem::new("SecretLost", message)));
+            }
+        }
+        Ok(())
     }
 }

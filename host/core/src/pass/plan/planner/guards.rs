@@ -8,7 +8,10 @@ use crate::{
         desired::{Desired, invalid},
         plan::Observed,
     },
-    spec::contract::{Phase, Problem, Verb},
+    spec::{
+        child_options::Guarded,
+        contract::{Event, Phase, Problem, Verb},
+    },
 };
 
 /// Each is checked against every child.
@@ -56,6 +59,7 @@ impl<'a, O: Observed> Planner<'a, O> {
             let (kind, key) = (&guard.kind.kind, &guard.key);
             let mut remaining = self.owned().filter(|(_, child)| !child.terminating);
             let Some((of, data)) = remaining.find(|(of, child)| guard.guards(&of.kind.name, &child.key)) else {
+                self.note_guarded(guard, desired);
                 continue;
             };
             self.plan.missing.push((kind.clone(), key.clone()));
@@ -72,5 +76,21 @@ impl<'a, O: Observed> Planner<'a, O> {
             });
         }
         self.plan.failures.len() > failures
+    }
+
+    /// For a secret that is about to be generated.
+    fn note_guarded(&mut self, guard: &Desired, desired: &[Desired]) {
+        let id = |child: &Desired| (child.kind.kind.clone(), child.key.clone());
+        let guarded = desired.iter().filter(|child| guard.guards(&child.kind.kind.name, &child.key));
+        let named = guarded.filter(|child| !child.generated && child.creates());
+        self.plan.unguarded.extend(named.map(|child| [id(guard), id(child)]));
+        let is_listed =
+            |guarded: &Guarded| desired.iter().any(|child| guarded.includes(&child.kind.kind.name, &child.key.name));
+        if let Some(stray) = guard.options.guards.iter().find(|guarded| !is_listed(guarded)) {
+            let (kind, key) = (&guard.kind.kind.name.kind, &guard.key);
+            let message =
+                format!("{kind} {key} guards a {} that the plugin does not return; is its name right?", stray.kind());
+            self.plan.events.push(Event { warning: true, reason: "GuardsNothing".into(), message });
+        }
     }
 }
