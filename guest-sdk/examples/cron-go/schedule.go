@@ -16,7 +16,7 @@ type schedule struct {
 	zone *time.Location
 }
 
-var errNotCron = errors.New("is not five cron fields or a macro such as @hourly")
+var errNotCron = errors.New("is not a schedule: five cron fields, each within its range, or a macro such as @hourly")
 
 func parseCron(text string) (*cron.SpecSchedule, error) {
 	text = expand(text)

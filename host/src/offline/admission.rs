@@ -18,7 +18,7 @@ use windlass_core::{
         cluster::{self, Admission, Cluster, Flaw, Id, describe},
         environment::Environment,
     },
-    spec::{contract::Problem, crd, webhooks::Export},
+    spec::{call, contract::Problem, crd, webhooks::Export},
     webhook::{
         Hooks,
         admission::{Operation, Write},
@@ -155,50 +155,42 @@ impl Harness<'_> {
         let (clock, readers) = (world.clock.clone(), version.readers(&self.access, &self.kinds));
         let caller = version.caller(clock.unix_ms(), *self.environment.clock.seed.lock());
         let hooks = Hooks { manifest: &version.manifest, exports: &caller };
-        for export in [Export::Default, Export::Validate] {
-            if let Some(schema) = Schema::find(written, &self.crds).filter(|_| export == Export::Validate) {
-                schema.admit(&mut object, false)?;
-            }
-            for spec in version.manifest.webhooks.iter().filter(|spec| spec.has(export)) {
-                let kind = spec.kind_name();
-                let is_called = operation != Operation::Delete || (export == Export::Validate && spec.on_delete);
-                let Some(controller) = readers.get(&kind).filter(|_| is_called && kind.same_objects(written)) else {
-                    continue;
-                };
-                let reader = Arc::new(Reader {
-                    server: world.clone(),
-                    runtime: clock.clone(),
-                    controller: controller.clone(),
-                    namespace: id.1.namespace.to_string(),
-                    confined: vec![],
-                });
-                let write = Write {
-                    operation,
-                    object: self.convert(object.clone(), &kind).await?,
-                    old_object: self.convert(old.clone(), &kind).await?,
-                    user: json!({"username": USER, "groups": ["system:authenticated"]}),
-                    dry_run: false,
-                    kind,
-                };
-                let mut lines = vec![];
-                if export == Export::Default {
-                    let defaulted = hooks.default(&write, reader).await.map_err(|problem| failed(export, &problem))?;
-                    leaves("", &patch_between(&write.object, &defaulted), &mut lines);
-                    if !lines.is_empty() {
-                        object = self.convert(defaulted, written).await?;
-                    }
-                    lines.sort();
-                    lines.iter_mut().for_each(|line| line.insert_str(0, "default "));
-                } else {
-                    let found = hooks.validate(&write, reader).await.map_err(|problem| failed(export, &problem))?;
-                    if let Some(message) = found.refusal() {
-                        return Err(Flaw { pointer: pointer_of(&found.errors[0].field), message });
-                    }
-                    lines.extend(found.warnings.iter().map(|warning| format!("warning: {warning}")));
-                }
-                self.admitted.extend(lines.iter().map(|line| format!("{}: {line}", describe(id))));
-            }
+        let reader = |kind: &KindName| -> Option<Arc<dyn call::Cluster>> {
+            let (server, runtime, controller) = (world.clone(), clock.clone(), readers.get(kind)?.clone());
+            Some(Arc::new(Reader {
+                server,
+                runtime,
+                controller,
+                namespace: id.1.namespace.to_string(),
+                confined: vec![],
+            }))
+        };
+        // Where the plugin converts nothing, the server would give the webhook its own version.
+        let hooked = readers.keys().find(|kind| kind.same_objects(written) && !hooks.converts(written));
+        let kind = hooked.filter(|_| !readers.contains_key(written)).unwrap_or(written).clone();
+        let mut write = Write {
+            operation,
+            object: self.convert(object, &kind).await?,
+            old_object: self.convert(old, &kind).await?,
+            user: json!({"username": USER, "groups": ["system:authenticated"]}),
+            dry_run: false,
+            kind,
+        };
+        let admitted = hooks.admit(Export::Default, &write, &reader).await;
+        let (defaulted, mut lines) = (admitted.map_err(|problem| failed(Export::Default, &problem))?.0, vec![]);
+        leaves("", &patch_between(&write.object, &defaulted), &mut lines);
+        lines.sort();
+        self.admitted.extend(lines.iter().map(|line| format!("{}: default {line}", describe(id))));
+        write.object = defaulted;
+        if let Some(schema) = Schema::find(&write.kind, &self.crds).filter(|_| operation != Operation::Delete) {
+            schema.admit(&mut write.object, false)?;
         }
+        let admitted = hooks.admit(Export::Validate, &write, &reader).await;
+        let (object, found) = admitted.map_err(|problem| failed(Export::Validate, &problem))?;
+        if let Some(message) = found.refusal() {
+            return Err(Flaw { pointer: pointer_of(&found.errors[0].field), message });
+        }
+        self.admitted.extend(found.warnings.iter().map(|warning| format!("{}: warning: {warning}", describe(id))));
         self.convert(object, &id.0).await
     }
 }

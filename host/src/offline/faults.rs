@@ -149,15 +149,7 @@ impl FaultSweep<'_> {
 
         let faulted = self.play(stage, Variant::FaultAndNewSeeds(fault, point)).await?;
         check_deletes(&baseline.end, &faulted)?;
-        let struck = match point {
-            Point::Write(index) => &baseline.end.sabotage.sent[*index].id,
-            Point::Rest(child) => child,
-        };
-        let mut witnessed = faulted.sabotage.witnessed.unwrap_or_default();
-        // A certificate that is lost is rightly issued anew.
-        let is_certificate = |object: &Object| json::raw::tree_at(&object.json, "type") == "kubernetes.io/tls";
-        witnessed.retain(|(id, object)| !(fault == Fault::ChildDeleted && id == struck && is_certificate(object)));
-        let stored = usual.settled_by(&comparable(&Snapshot::of(&witnessed)));
+        let stored = usual.settled_by(&comparable(&Snapshot::of(&faulted.sabotage.witnessed.unwrap_or_default())));
         if let Some(difference) = stored.difference(&comparable(&faulted.objects).within(&stored))? {
             bail!("{difference}The plugin drew a random value again, and one that was already stored changed");
         }
@@ -245,6 +237,8 @@ impl FaultSweep<'_> {
         });
         // The host takes the absence of such a Job for the end of its run.
         children.retain(|id| !cluster.get(id).is_some_and(|child| jobs::is_recorded(&id.0, child)));
+        // A certificate that is lost is rightly issued anew.
+        children.retain(|id| cluster.value(id).is_none_or(|child| child["type"] != "kubernetes.io/tls"));
         children.retain(|id| !written_by_the_case.iter().any(|object| is_named(object, id)));
         children
     }

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use std::sync::Arc;
 use windlass_core::{
+    pass::redact::Redactor,
     spec::{call::Cluster, contract::Problem, limits::Limits, transcript::Transcript, webhooks::Export},
     webhook::Exports,
 };
@@ -26,11 +27,13 @@ pub struct Caller<'a> {
     now_ms: u64,
     seed: [u8; 32],
     pub last: Mutex<Option<Made>>,
+    /// Knows the Secrets that any of the calls has read.
+    pub redactor: Mutex<Redactor>,
 }
 
 impl<'a> Caller<'a> {
     pub fn new(guest: &'a Guest, config: &'a Map<String, Value>, limits: Limits, now_ms: u64, seed: [u8; 32]) -> Self {
-        Self { guest, config, limits, now_ms, seed, last: Mutex::default() }
+        Self { guest, config, limits, now_ms, seed, last: Mutex::default(), redactor: Mutex::default() }
     }
 }
 
@@ -47,6 +50,7 @@ impl Exports for Caller<'_> {
         let call = HookCall { export, request: request.to_string().into(), now_ms, seed, limits: self.limits.clone() };
         Box::pin(async move {
             let (result, transcript) = self.guest.webhook(&call, cluster).await;
+            self.redactor.lock().learn_given(&[], &transcript);
             *self.last.lock() = Some(Made { call, transcript, result: result.clone() });
             result
         })

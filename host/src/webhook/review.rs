@@ -13,12 +13,7 @@ use windlass_core::{
         key::Key,
         kind::{Kind, KindName},
     },
-    pass::redact::Redactor,
-    spec::{
-        contract::Problem,
-        crd,
-        webhooks::{Export, WebhookSpec},
-    },
+    spec::{call::Cluster, contract::Problem, crd, webhooks::Export},
     webhook::{
         Hooks,
         admission::{self, Findings, Operation, Write},
@@ -127,9 +122,9 @@ impl Webhooks {
         };
         let is_able = |one: &Answerer| one.readers.is_some();
         let answerer = self.table.find(route.plugin, is_able, |one| one.release == route.version).await?;
-        let spec = answerer.manifest.webhooks.iter().find(|spec| has_hook(spec, &write, route.export));
-        let mut response = match spec.and(answerer.readers.as_ref()).and_then(|readers| readers.get(&write.kind)) {
-            Some(controller) => self.judge(route, &answerer, controller, &write, namespace).await,
+        let mut readers = answerer.readers.iter().flatten();
+        let mut response = match readers.find(|(kind, _)| kind.same_objects(&write.kind)) {
+            Some((_, controller)) => self.judge(route, &answerer, controller, &write, namespace).await,
             // The configuration is that of another version.
             None => json!({"allowed": true}),
         };
@@ -145,17 +140,13 @@ impl Webhooks {
         write: &Write,
         namespace: String,
     ) -> Value {
-        let (server, runtime, confined) = (Arc::new(self.api.clone()), Arc::new(System), self.confined.clone());
-        let reader = Arc::new(Reader { server, runtime, controller: controller.clone(), namespace, confined });
-        let (caller, started) = (answerer.caller(), Instant::now());
-        let hooks = Hooks { manifest: &answerer.manifest, exports: &caller };
-        let judged = match route.export {
-            Export::Default => hooks.default(write, reader).await.map(|defaulted| {
-                let patch = admission::patch(&write.object, &defaulted);
-                (Findings::default(), patch)
-            }),
-            _ => hooks.validate(write, reader).await.map(|findings| (findings, vec![])),
+        let reader = |kind: &KindName| -> Option<Arc<dyn Cluster>> {
+            let (server, runtime, confined) = (Arc::new(self.api.clone()), Arc::new(System), self.confined.clone());
+            let controller = answerer.readers.as_ref()?.get(kind)?.clone();
+            Some(Arc::new(Reader { server, runtime, controller, namespace: namespace.clone(), confined }))
         };
+        let (caller, started) = (answerer.caller(), Instant::now());
+        let judged = Hooks { manifest: &answerer.manifest, exports: &caller }.admit(route.export, write, &reader).await;
         let note = |result, message: &str| {
             self.metrics.count(route.plugin, route.export, result, started.elapsed());
             if result != "allowed" {
@@ -164,9 +155,10 @@ impl Webhooks {
             }
         };
         // The guest's words go to whoever writes, who may not read what it has read.
-        let hide = |text: &str| redactor_of(&caller).message(text);
+        let hide = |text: &str| caller.redactor.lock().message(text);
         match judged {
-            Ok((mut findings, patch)) => {
+            Ok((defaulted, mut findings)) => {
+                let patch = admission::patch(&write.object, &defaulted);
                 findings.errors.iter_mut().for_each(|error| error.message = hide(&error.message));
                 findings.warnings.iter_mut().for_each(|warning| *warning = hide(warning));
                 let refusal = findings.refusal();
@@ -205,7 +197,7 @@ impl Webhooks {
         let answerer = self.table.find(route.plugin, is_able, is_named).await?;
 
         let (caller, started) = (answerer.caller(), Instant::now());
-        let converted = Hooks { manifest: &answerer.manifest, exports: &caller }.convert(objects, &to).await;
+        let converted = Hooks { manifest: &answerer.manifest, exports: &caller }.convert_for_server(objects, &to).await;
         let result = if converted.is_ok() { "allowed" } else { "error" };
         self.metrics.count(route.plugin, route.export, result, started.elapsed());
         let mut response = json!({"uid": uid, "result": {"status": "Success"}});
@@ -232,16 +224,6 @@ impl Webhooks {
         let (plugin, digest, message) = (route.plugin.into(), answerer.guest.digest().into(), message.into());
         self.failures.add(Failure { plugin, digest, at_ms: now_ms(), kind, keys, message, made });
     }
-}
-
-fn has_hook(spec: &WebhookSpec, write: &Write, export: Export) -> bool {
-    spec.kind_name() == write.kind && spec.has(export) && (write.operation != Operation::Delete || spec.on_delete)
-}
-
-fn redactor_of(caller: &Caller) -> Redactor {
-    let mut redactor = Redactor::default();
-    caller.last.lock().iter().for_each(|made| redactor.learn_given(&[], &made.transcript));
-    redactor
 }
 
 fn failed(route: &Route, problem: &Problem) -> String {

@@ -11,7 +11,7 @@ pub struct Schedule {
 }
 
 pub fn parse_cron(text: &str) -> Result<Cron, String> {
-    const NOT_CRON: &str = "is not five cron fields or a macro such as @hourly";
+    const NOT_CRON: &str = "is not a schedule: five cron fields, each within its range, or a macro such as @hourly";
     if has_extension(text) {
         return Err(NOT_CRON.into());
     }

@@ -8,13 +8,13 @@ parents:
 ---
 step: refused Task default/report
 admission:
-- "Task default/report: refused: spec.schedule: is not five cron fields or a macro such as @hourly"
+- "Task default/report: refused: spec.schedule: is not a schedule: five cron fields, each within its range, or a macro such as @hourly"
 parents:
   Task default/report: Ready; again in 1h
 ---
 step: refused Task default/report
 admission:
-- "Task default/report: refused: spec.schedule: is not five cron fields or a macro such as @hourly"
+- "Task default/report: refused: spec.schedule: is not a schedule: five cron fields, each within its range, or a macro such as @hourly"
 parents:
   Task default/report: Ready; again in 1h
 ---

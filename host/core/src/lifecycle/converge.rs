@@ -101,7 +101,10 @@ impl<V: PluginVersion> Lifecycle<V> {
             tracing::info!("not started, since this version was uninstalled; remove its file or replace it");
             if !matches!(self.state, State::Uninstalled { .. }) {
                 self.stop();
-                self.state = State::Uninstalled { last: None, error: None };
+                // The last step of an uninstall is to forget the releases.
+                let error =
+                    releases.last_good.as_ref().map(|_| "its uninstall was cut short; uninstall it again".into());
+                self.state = State::Uninstalled { last: None, error };
             }
             return;
         }

@@ -18,7 +18,7 @@ pub fn between(live: &Value, wanted: &Value, converts: bool) -> Vec<String> {
         let name = json::text(&old["name"]);
         let stored = json::items(&live["status"]["storedVersions"]).contains(&old["name"]);
         match new_versions.iter().find(|new| new["name"] == name) {
-            None if stored => breaks.push(format!("drops the stored version {name}")),
+            None if stored => breaks.push(format!("drops the stored version {name} (migrate first)")),
             None if old["served"] == true => breaks.push(format!("drops the version {name}")),
             None => {}
             Some(new) if old["served"] == true && new["served"] != true => breaks.push(format!("stops serving {name}")),
@@ -139,7 +139,10 @@ mod tests {
     #[test]
     fn versions_are_compared_too() {
         let live = crd(&[version("v1", true, spec())]);
-        assert_eq!(between(&live, &crd(&[version("v2", true, spec())]), true), ["drops the stored version v1"]);
+        assert_eq!(
+            between(&live, &crd(&[version("v2", true, spec())]), true),
+            ["drops the stored version v1 (migrate first)"]
+        );
         assert_eq!(between(&live, &crd(&[version("v1", false, spec()), version("v2", true, spec())]), false), [""; 0]);
         let poorer = crd(&[version("v1", false, spec()), version("v2", true, json!({"type": "object"}))]);
         assert!(between(&live, &poorer, false).contains(&"drops the field v2.spec.size".into()));

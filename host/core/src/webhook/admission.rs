@@ -63,6 +63,10 @@ impl Findings {
         (!self.errors.is_empty()).then(|| Vec::from_iter(self.errors.iter().map(ToString::to_string)).join("; "))
     }
 
+    pub(super) fn unjudged(problem: &Problem) -> Self {
+        Self { warnings: vec![format!("the stored object cannot be validated: {problem}")], ..Self::default() }.tidy()
+    }
+
     /// They end up in headers and on terminals.
     fn tidy(mut self) -> Self {
         self.errors.truncate(MAX_FINDINGS);
@@ -83,7 +87,7 @@ impl Write {
     }
 
     /// Whether it deletes, lets a deletion go on, or changes nothing but metadata.
-    fn leaves_content(&self) -> bool {
+    pub(super) fn leaves_content(&self) -> bool {
         let (new, old) = (&self.object, &self.old_object);
         let is_same = |(key, _): (&String, &Value)| key == "metadata" || new[key] == old[key];
         let finalizers = |object: &Value| json::items(&object["metadata"]["finalizers"]).len();
@@ -106,7 +110,7 @@ impl Write {
 }
 
 impl Hooks<'_> {
-    pub async fn validate(&self, write: &Write, cluster: Arc<dyn Cluster>) -> Result<Findings, Problem> {
+    pub(super) async fn validate(&self, write: &Write, cluster: Arc<dyn Cluster>) -> Result<Findings, Problem> {
         let found = self.judge(write, cluster.clone()).await;
         if !write.leaves_content() || found.as_ref().is_ok_and(|found| found.errors.is_empty()) {
             return found;
@@ -118,10 +122,7 @@ impl Hooks<'_> {
                 found.warnings.extend(old.iter().map(|error| format!("the stored object is not valid: {error}")));
                 Ok(found)
             }
-            (Err(_), Err(problem)) => {
-                let warnings = vec![format!("the stored object cannot be validated: {problem}")];
-                Ok(Findings { warnings, ..Findings::default() }.tidy())
-            }
+            (Err(_), Err(problem)) => Ok(Findings::unjudged(&problem)),
             (found, _) => found,
         }
     }
@@ -131,12 +132,7 @@ impl Hooks<'_> {
         self.call(Export::Validate, write.request(), Some(cluster)).await.map(Findings::tidy)
     }
 
-    /// The object with its defaults. A write that leaves the content alone gets none.
-    pub async fn default(&self, write: &Write, cluster: Arc<dyn Cluster>) -> Result<Value, Problem> {
-        if write.leaves_content() { Ok(write.object.clone()) } else { self.complete(write, cluster).await }
-    }
-
-    /// The object with its defaults, whatever the write.
+    /// The object with its defaults.
     pub async fn complete(&self, write: &Write, cluster: Arc<dyn Cluster>) -> Result<Value, Problem> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]

@@ -8,6 +8,7 @@ use crate::{
         marks::PLUGIN_LABEL,
     },
     spec::{
+        crd,
         manifest::Manifest,
         webhooks::{Export, WebhookSpec},
     },
@@ -117,13 +118,26 @@ impl Endpoint<'_> {
         release: &str,
     ) -> Option<Value> {
         let mut webhooks = vec![];
-        for spec in manifest.webhooks.iter().filter(|spec| spec.has(export)) {
+        let specs = Vec::from_iter(manifest.webhooks.iter().filter(|spec| spec.has(export)));
+        for (index, spec) in specs.iter().enumerate() {
             let Some(kind) = kinds.get(&spec.kind_name()) else { continue };
+            // The host itself takes a converted kind to the webhook of each version, so one entry serves them all.
+            let converted =
+                manifest.hub_of(&kind.name).and_then(|hub| manifest.crds.iter().find(|one| crd::defines(one, &hub)));
+            let is_sibling = |other: &WebhookSpec| converted.is_some() && other.kind_name().same_objects(&kind.name);
+            if specs[..index].iter().any(|other| is_sibling(other)) {
+                continue;
+            }
+            let on_delete = spec.on_delete || specs.iter().any(|other| is_sibling(other) && other.on_delete);
             let is_own = access.own_kinds.iter().any(|own| own.same_objects(&kind.name));
-            let deletes = (export == Export::Validate && spec.on_delete).then_some(&["DELETE"][..]);
+            let deletes = (export == Export::Validate && on_delete).then_some(&["DELETE"][..]);
             for operations in [&["CREATE", "UPDATE"][..]].into_iter().chain(deletes) {
                 let mut webhook = self.webhook(spec, kind, is_own, operations, &access.plugin);
                 webhook["clientConfig"] = self.client_config(export, &access.plugin, release);
+                if let Some(definition) = converted {
+                    let versions = crd::versions(definition).iter().map(|version| version["name"].clone());
+                    webhook["rules"][0]["apiVersions"] = versions.collect();
+                }
                 if export == Export::Default {
                     webhook["reinvocationPolicy"] = "Never".into();
                 }

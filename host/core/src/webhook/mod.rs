@@ -4,8 +4,10 @@ pub mod admission;
 pub mod configuration;
 mod conversion;
 mod defaults;
+mod dispatch;
 mod hooks;
 pub mod losses;
+mod partial;
 pub mod reader;
 #[cfg(test)]
 mod tests;

@@ -152,7 +152,7 @@ fn defaults_keep_what_the_guests_types_lack_and_add_no_zero_values() {
     let (guest, manifest) = (guest(|_| Ok(json!({"object": object, "unchanged": unchanged}))), manifest());
     let (hooks, write) =
         (Hooks { manifest: &manifest, exports: &guest }, write(Operation::Create, written, Value::Null));
-    let defaulted = hooks.default(&write, Arc::new(Nothing)).now_or_never().unwrap().unwrap();
+    let defaulted = hooks.complete(&write, Arc::new(Nothing)).now_or_never().unwrap().unwrap();
     let expected = json!({
         "apiVersion": "a.io/v2", "kind": "Box",
         "metadata": {"name": "a", "managedFields": [1], "finalizers": ["f"], "labels": {"l": "1"}},
@@ -251,4 +251,34 @@ fn only_writes_to_the_plugins_own_kinds_wait_for_the_host_and_none_in_its_namesp
     assert!(!configuration::is_in_force(&stored, &configuration["webhooks"]));
     let crd = json!({"spec": {"conversion": endpoint.conversion("p", "sha256:ab")}});
     assert_eq!(["p", "other"].map(|plugin| configuration::converter(&crd, plugin)), [Some("sha256:ab".into()), None]);
+}
+
+#[test]
+fn a_fragment_of_an_apply_is_converted_only_where_nothing_is_made_up_or_lost() {
+    let mut manifest = manifest();
+    for (index, size) in [(0, "string"), (1, "integer")] {
+        let fields = json!({"size": {"type": size}, "name": {"type": "string"}, "note": {"type": "string"}});
+        let spec = json!({"type": "object", "required": ["size", "name"], "properties": fields});
+        manifest.crds[0]["spec"]["versions"][index]["schema"]["openAPIV3Schema"]["properties"] = json!({"spec": spec});
+    }
+    let guest = guest(|request| {
+        let mut object = request["objects"][0].clone();
+        let size = object["spec"]["size"].as_str().and_then(|size| size.parse::<u8>().ok());
+        object["spec"]["size"] =
+            size.filter(|_| object["spec"]["name"].is_string()).ok_or(Problem::new("InvalidObject", ""))?.into();
+        Ok(json!([object]))
+    });
+    for (metadata, spec, expected) in [
+        (json!({}), json!({"size": "3", "note": "n"}), Some(json!({"size": 3, "note": "n"}))),
+        (json!({}), json!({"name": "a", "size": null}), Some(json!({"name": "a"}))),
+        (json!({}), Value::Null, Some(Value::Null)),
+        (json!({}), json!({"size": "big"}), None),
+        (json!({}), json!({"size": "big", "name": "a"}), None),
+        (json!({"managedFields": []}), json!({"name": "stored"}), None),
+    ] {
+        let objects = vec![json!({"apiVersion": "a.io/v1", "kind": "Box", "metadata": metadata, "spec": spec})];
+        let hooks = Hooks { manifest: &manifest, exports: &guest };
+        let converted = hooks.convert_for_server(objects, &kind("v2")).now_or_never().unwrap();
+        assert_eq!(converted.ok().map(|objects| objects[0]["spec"].clone()), expected, "{spec}");
+    }
 }

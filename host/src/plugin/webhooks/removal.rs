@@ -1,7 +1,10 @@
 //! Takes a plugin's webhooks off the cluster, leaving no object that the API server cannot read.
 
 use super::wiring;
-use crate::{plugin::crds, services::Services};
+use crate::{
+    plugin::{crds, record},
+    services::Services,
+};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use std::{collections::BTreeSet, sync::Arc};
@@ -19,11 +22,26 @@ use windlass_core::{
     webhook::configuration,
 };
 
+/// Then the cluster need not be asked, which its roles would not allow.
+fn is_known_to_have_none(services: &Services, plugin: &str) -> bool {
+    let answerers = services.webhooks().map(|webhooks| webhooks.table.of(plugin)).unwrap_or_default();
+    !answerers.is_empty() && answerers.iter().all(|one| !one.manifest.has_webhooks())
+}
+
 /// The CRDs whose objects the plugin converts.
 async fn converted(services: &Services, plugin: &str) -> Result<Vec<Object>> {
+    if is_known_to_have_none(services, plugin) {
+        return Ok(vec![]);
+    }
     let answerers = services.webhooks().map(|webhooks| webhooks.table.of(plugin)).unwrap_or_default();
     let known = answerers.iter().flat_map(|one| &one.manifest.crds);
     let mut keys: BTreeSet<_> = known.map(|one| Key::new("", crd::name(one))).collect();
+    // Its file may be gone.
+    for controller in record::load(services, plugin).await.unwrap_or_default().controllers.values() {
+        let name = controller.parent.kind_name();
+        let kind = services.api.discover_one(&name).await.unwrap_or_default().filter(|_| !name.is_built_in());
+        keys.extend(kind.map(|kind| Key::new("", &format!("{}.{}", kind.plural, name.group()))));
+    }
     let labels = LabelSelector { match_labels: [(PLUGIN_LABEL.into(), plugin.into())].into(), ..Default::default() };
     let labelled = Selection::new(&crds::kind().into(), "", labels);
     match services.api.scan_metadata(&labelled, |one| keys.extend([one.key.clone()])).await {
@@ -33,7 +51,11 @@ async fn converted(services: &Services, plugin: &str) -> Result<Vec<Object>> {
     }
     let mut found = vec![];
     for key in keys {
-        let live = services.api.get(&crds::kind(), &key).await?;
+        let live = match services.api.get(&crds::kind(), &key).await {
+            // Then it is someone else's.
+            Err(error) if error.code() == Some(403) => None,
+            live => live?,
+        };
         found.extend(live.filter(|live| configuration::converter(&live.value(), plugin).is_some()));
     }
     Ok(found)
@@ -69,7 +91,7 @@ pub async fn check(services: &Services, plugin: &str, may_drop_versions: bool) -
 }
 
 pub async fn remove_configurations(services: &Services, plugin: &str) -> Result<()> {
-    for export in wiring::ADMISSION {
+    for export in wiring::ADMISSION.into_iter().filter(|_| !is_known_to_have_none(services, plugin)) {
         wiring::put(&services.api, &services.state_namespace, plugin, export, None).await?;
     }
     Ok(())

@@ -19,7 +19,6 @@ use windlass_core::{
         selector::LabelSelector,
     },
     lifecycle::reason,
-    pass::redact::Redactor,
     spec::{contract::Problem, crd},
     webhook::{Hooks, admission::Write, configuration, reader::Reader},
 };
@@ -125,9 +124,10 @@ impl<'a> Examiner<'a> {
                 Ok(findings) => findings.errors.iter().map(ToString::to_string).collect(),
                 Err(problem) => vec![problem.to_string()],
             };
-            let (made, mut redactor) = (self.caller.last.lock().take(), Redactor::default());
-            made.filter(|_| !found.is_empty())
-                .inspect(|made| redactor.learn_given(&[&object.to_string()], &made.transcript));
+            let mut redactor = self.caller.redactor.lock();
+            if kind.is_secret() && !found.is_empty() {
+                redactor.learn(object);
+            }
             errors.extend(found.iter().map(|error| redactor.message(error)));
         }
         errors

@@ -73,7 +73,7 @@ func validateTask(task *Task) error {
 	return apierrors.NewInvalid(taskKind.GroupKind(), task.Name, faults)
 }
 
-var errNotCron = errors.New("is not five cron fields or a macro such as @hourly")
+var errNotCron = errors.New("is not a schedule: five cron fields, each within its range, or a macro such as @hourly")
 
 func checkSchedule(text string) error {
 	// The parser also takes a TZ= prefix, signs, @every and a list with no items.

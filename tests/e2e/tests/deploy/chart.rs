@@ -10,7 +10,7 @@ fn run_deployment(namespace: &Api, release: &str, cache: &Path) -> Process {
     let token = namespace.kubectl(&["create", "token", pod["serviceAccountName"].as_str().unwrap()]);
     let args = pod["containers"][0]["args"].as_array().unwrap().iter();
     let mut command = windlass();
-    command.args(args.map(|arg| arg.as_str().unwrap().replace(":8080", ":0")));
+    command.args(args.map(|arg| arg.as_str().unwrap().replace(":8080", ":0").replace(":9443", ":0")));
     command.env("KUBECONFIG", cluster().kubeconfig_for(cluster().url(), token.trim()));
     Process::spawn(command.env("WINDLASS_CACHE_DIR", cache))
 }
@@ -18,6 +18,25 @@ fn run_deployment(namespace: &Api, release: &str, cache: &Path) -> Process {
 fn may(user: &str, namespace: &str, verb: &str, resource: &str) -> bool {
     let mut kubectl = cluster().in_namespace(namespace).kubectl_command();
     kubectl.args(["auth", "can-i", verb, resource, "--as", user]).run().stdout.starts_with("yes")
+}
+
+/// No request is sent, since a Service has no endpoints here.
+fn webhooks_lead_to_the_charts_service(registry: &Registry) {
+    let roles = windlass().args(["inspect", "--rbac"]).arg(guest("cron")).run().success();
+    cluster().kubectl_command().args(["apply", "-f-"]).run_with_input(&roles).success();
+    cluster().apply(&json!({
+        "apiVersion": "windlass.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "cron"},
+        "spec": {"source": {"oci": registry.push(&guest("cron"), "cron")}},
+    }));
+    cluster().wait_for("Plugin", "cron", |plugin| has_condition(plugin, "Ready", "True"));
+    let (kind, name) = ("MutatingWebhookConfiguration", "cron.windlass.windlass.dev");
+    let target = cluster().get(kind, name)["webhooks"][0]["clientConfig"]["service"].take();
+    let service =
+        cluster().in_namespace(target["namespace"].as_str().unwrap()).get("Service", target["name"].as_str().unwrap());
+    assert_eq!(service["spec"]["ports"][0]["port"], target["port"]);
+    cluster().delete("Plugin", "cron");
+    cluster().wait_until_gone("Plugin", "cron");
+    assert_eq!(cluster().find(kind, name), None);
 }
 
 #[test]
@@ -70,6 +89,7 @@ fn the_charts_account_and_the_printed_role_are_enough_for_myapp() {
     assert!(refused.is_empty(), "{refused:?}");
 
     assert!(may(ACCOUNT, &ns.name, "delete", "services"));
+    webhooks_lead_to_the_charts_service(&registry);
     for (verb, resource) in [("get", "secrets"), ("create", "pods"), ("patch", "crds/plugins.windlass.dev")] {
         assert!(!may(ACCOUNT, &ns.name, verb, resource), "{verb} {resource}");
     }

@@ -50,6 +50,10 @@ fn gadgets_are_defaulted_validated_and_converted(language: &'static str) {
         let said: String = dry_run(gadget);
         assert!(said.contains::<&str>(&words), "{words}: {said}");
     }
+    // An apply in another version has the server convert fragments, with required fields missing.
+    ns.apply(&gadget("v1", "moved", json!({"size": "2x2", "note": "n"})));
+    let moved = ns.apply(&gadget("v2", "moved", json!({"width": 2, "height": 3})));
+    assert_eq!(moved["spec"], json!({"width": 2, "height": 3, "color": "grey"}));
     ns.create(&config_map("config", "1"));
     ns.create(&noted("config"));
     ns.create(&noted("keep"));

@@ -31,14 +31,16 @@ fn objects_are_refused_defaulted_read_and_written_in_both_versions_and_a_restart
 #[test]
 fn an_object_that_breaks_a_new_rule_can_still_be_labelled_released_and_deleted_even_with_no_host() {
     let shop = Shop::new("old");
-    let (host, kind) = (shop.start(&shop.spec(&["v1"], "v1", json!({}))), shop.kind("v1"));
+    // Stored in another version than that of the webhook.
+    let spec = |config| shop.spec(&["v1", "v2"], "v2", config);
+    let (host, kind) = (shop.start(&spec(json!({}))), shop.kind("v2"));
     for name in ["a", "b"] {
-        shop.ns.create(&merged(shop.object("v1", name, 9), json!({"metadata": {"finalizers": ["example.com/hold"]}})));
+        shop.ns.create(&merged(shop.object("v2", name, 9), json!({"metadata": {"finalizers": ["example.com/hold"]}})));
     }
-    let strict = merged(shop.spec(&["v1"], "v1", json!({"max": 5})), json!({"upgrade": {"gate": false}}));
+    let strict = merged(spec(json!({"max": 5})), json!({"upgrade": {"gate": false}}));
     host.put_document(NAME, &strict);
     eventually("the new rule", || shop.dry_run(&shop.object("v1", "c", 9)).is_err());
-    shop.ns.try_patch(&kind, "a", &json!({"spec": {"size": 8}})).unwrap_err();
+    shop.ns.try_patch(&kind, "a", &json!({"spec": {"count": 8}})).unwrap_err();
     shop.ns.patch(&kind, "a", &json!({"metadata": {"labels": {"team": "a"}}}));
     for name in ["a", "b"] {
         shop.ns.delete(&kind, name);

@@ -35,6 +35,15 @@ fn tasks_work_in_both_versions_and_no_run_is_doubled_when_the_other_language_tak
         let made = ns.create(&task("v2", name, json!({"minute": "5", "month": "2", "dayOfMonth": "29"})));
         assert_eq!(made["spec"]["concurrencyPolicy"], "Allow");
         assert_eq!(ns.get(V1, name)["spec"]["schedule"], "5 * 29 2 *");
+
+        // One manager moves its manifest to the other version and back.
+        let (name, yearly) = (format!("{name}-applied"), json!({"dayOfMonth": "1", "month": "3"}));
+        for (version, schedule) in [("v1", json!("* * 1 2 *")), ("v2", yearly), ("v1", json!("* * 1 4 *"))] {
+            assert_eq!(ns.apply(&task(version, &name, schedule.clone()))["spec"]["schedule"], schedule);
+        }
+        let mut bare = task("v2", "bare", json!({}));
+        bare["spec"]["jobTemplate"] = json!({});
+        assert_has(&ns.try_create(&bare).unwrap_err().message, &["spec.jobTemplate.spec: Required"]);
     };
     check("rust");
 

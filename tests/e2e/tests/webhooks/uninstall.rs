@@ -37,3 +37,21 @@ fn a_version_with_no_webhooks_removes_the_configurations_and_an_edited_one_is_re
     eventually("the configuration to go", || shop.configuration(&host).is_none());
     eventually("a write", || shop.ns.try_create(&shop.object("v1", "big", 99)));
 }
+
+#[test]
+fn one_that_is_cut_short_says_so_after_a_restart() {
+    let shop = Shop::new("cut");
+    let mut host = shop.host(&shop.spec(&["v1"], "v1", json!({"finalizer": true}))).webhooks().start();
+    shop.wait_until_hooked(&host);
+    // A pass over it never ends, so neither does the uninstall.
+    shop.ns.create(&windlass_e2e::stage::merged(shop.object("v1", "a", 1), json!({"spec": {"spin": true}})));
+    shop.ns.wait_for(&shop.kind("v1"), "a", |one| one["metadata"]["finalizers"].is_array());
+    let command = Process::spawn(&mut host.command(&["uninstall", NAME]));
+    eventually("the uninstall to begin", || shop.configuration(&host).is_none());
+    host.restart();
+    command.wait_for_line("run this again");
+    assert_has(text(&host.plugin(NAME)["error"]), &["cut short"]);
+    host.command(&["uninstall", NAME]).run().success();
+    assert!(host.plugin(NAME)["error"].is_null());
+    assert!(shop.ns.get(&shop.kind("v1"), "a")["metadata"]["finalizers"].is_null());
+}
