@@ -31,8 +31,14 @@ fn scaling_down_leaves_the_primary_and_its_claim_as_they_are() {
     let (before, after) = (run(json!({})), run(json!({"replicas": 0})));
     for kind in ["StatefulSet", "PersistentVolumeClaim"] {
         assert_eq!(names(&after, kind), ["shop-0"]);
-        assert_eq!(before.child(kind, "shop-0"), after.child(kind, "shop-0"));
+        assert_eq!(before.child(kind, "shop-0").object, after.child(kind, "shop-0").object);
     }
+}
+
+#[test]
+fn the_primarys_claim_is_not_made_anew_beside_what_used_it() {
+    let guards = json!({"guards": ["PersistentVolumeClaim/shop-1", "StatefulSet/shop-0"]});
+    assert_eq!(run(json!({"replicas": 1})).child("PersistentVolumeClaim", "shop-0").options, guards);
 }
 
 #[test]

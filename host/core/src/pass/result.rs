@@ -2,7 +2,7 @@
 
 use super::write::{Action, Write};
 use crate::{
-    api::failure::Failure,
+    api::failure::{Class, Failure},
     k8s::{
         health::{Health, Lagging},
         object::Object,
@@ -44,6 +44,9 @@ impl WriteResult {
             (Action::Recreate, _) => Health::Progressing("being replaced".into()),
             (Action::Mark, _) => Health::Progressing("being updated".into()),
             (_, Effect::Stored(child)) => Health::at(&kind.name, child, now_ms),
+            _ if self.failure().is_some_and(|failure| failure.class != Class::Held) => {
+                Health::Progressing("not written yet".into())
+            }
             _ => Health::Healthy,
         };
         (health != Health::Healthy).then(|| (format!("{} {}", kind.name.kind, key.name), health))

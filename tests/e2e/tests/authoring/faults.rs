@@ -31,12 +31,13 @@ fn the_bundled_plugins_pass_their_cases_under_every_fault() {
     let plugins = fs::read_dir(repository().join("plugins")).unwrap().map(|entry| entry.unwrap().path());
     let with_cases: Vec<_> = plugins.filter(|plugin| plugin.join("tests").is_dir()).collect();
     assert!(with_cases.iter().any(|plugin| plugin.ends_with("webapp")));
-    for plugin in with_cases {
+    let check = |plugin: std::path::PathBuf| {
         let wasm = guest(plugin.file_name().unwrap().to_str().unwrap());
         let report = windlass().arg("test").arg(&plugin).arg("--faults").arg("--plugin").arg(wasm).run().success();
         let tried: usize = report.split(['(', ' ']).find_map(|word| word.parse().ok()).unwrap();
         assert!(tried >= 30, "{report}");
-    }
+    };
+    std::thread::scope(|scope| with_cases.into_iter().for_each(|plugin| drop(scope.spawn(move || check(plugin)))));
 }
 
 #[test]
