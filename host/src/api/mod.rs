@@ -161,12 +161,21 @@ impl Api {
 
     /// Whether these credentials allow a request. An empty namespace means all of them.
     pub async fn may(&self, verb: &str, kind: &Kind, subresource: &str, namespace: &str) -> Result<bool, ApiError> {
+        self.review(verb, kind, subresource, &Key::new(namespace, "")).await
+    }
+
+    /// `None` too if it may not be read. That is asked first, so that an audit log shows no refusal.
+    pub async fn get_if_allowed(&self, kind: &Kind, key: &Key) -> Result<Option<Object>, ApiError> {
+        if self.review("get", kind, "", key).await? { self.get(kind, key).await } else { Ok(None) }
+    }
+
+    async fn review(&self, verb: &str, kind: &Kind, subresource: &str, key: &Key) -> Result<bool, ApiError> {
         let review = serde_json::json!({"spec": {"resourceAttributes": {
             "verb": verb, "group": kind.name.group(), "resource": kind.plural, "subresource": subresource,
-            "namespace": namespace,
+            "namespace": key.namespace, "name": key.name,
         }}});
         let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews?dryRun=All";
-        let answer = self.write(Method::Post, path, "windlass", &review).await?;
+        let answer = self.unfenced().write(Method::Post, path, "windlass", &review).await?;
         Ok(serde_json::from_slice::<Value>(&answer).map_err(ApiError::no_answer)?["status"]["allowed"] == true)
     }
 

@@ -34,6 +34,9 @@ pub enum Stage {
 pub struct Member {
     pub content: Value,
     pub stage: Stage,
+    /// What it had before, until it is healthy with the new. The change may be called off before it is written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Value>,
 }
 
 /// By kind and key.

@@ -98,6 +98,8 @@ struct World {
     /// The members that have been healthy with that image.
     proven: Vec<String>,
     is_migrated: bool,
+    /// The host has deleted the last migration, and has made no other yet.
+    is_replaced: bool,
     is_backed_up: bool,
     story: Vec<String>,
 }
@@ -124,8 +126,8 @@ impl World {
         let program =
             Program { guest: Arc::new(Guest), config: "{}".into(), limits: Default::default(), service_account: None };
         let stepper = Stepper::start(environment.clone(), vec![controller], &program).now_or_never().unwrap();
-        let (images, proven, is_migrated, is_backed_up, story) = Default::default();
-        Self { environment, stepper, images, proven, is_migrated, is_backed_up, story }
+        let (images, proven, is_migrated, is_replaced, is_backed_up, story) = Default::default();
+        Self { environment, stepper, images, proven, is_migrated, is_replaced, is_backed_up, story }
     }
 
     fn spec(&self, field: &str) -> String {
@@ -175,12 +177,13 @@ impl World {
                 assert_eq!(value("data"), value("password"), "the data has another password");
             }
             ("migrate", None, Some(job)) if self.images.get("run") != Some(&job.uid.to_string()) => {
-                assert_ne!(self.images.insert(name.into(), image(job)), Some(image(job)), "a migration runs twice");
+                let is_repeat = self.images.insert(name.into(), image(job)) == Some(image(job));
+                assert!(std::mem::take(&mut self.is_replaced) || !is_repeat, "a migration runs twice");
                 self.images.insert("run".into(), job.uid.to_string());
                 self.is_migrated = false;
             }
             // One that is replaced may be asked for again.
-            ("migrate", Some(_), None) => drop(self.images.insert(name.into(), String::new())),
+            ("migrate", Some(_), None) => self.is_replaced = true,
             ("backup", ..) => {}
             (_, Some(_), None) if cluster.get(&id("db")).is_none_or(|db| db.terminating) => {
                 assert!(self.is_backed_up, "{name} went before the backup was done");
@@ -273,6 +276,10 @@ impl World {
             }
         }
         self.edit("image", 4);
+        // One that was deleted half-way, for a content that then went again, waits for a person.
+        if self.is_replaced && !self.is_migrated {
+            self.edit("migration", 3);
+        }
         self.settle();
         let ready = crate::referee::ready_condition(self.environment.cluster().value(&id("db")).unwrap()).clone();
         let has_password = self.environment.cluster().get(&id("password")).is_some();

@@ -22,17 +22,8 @@ use windlass_core::{
     webhook::configuration,
 };
 
-/// Then the cluster need not be asked, which its roles would not allow.
-fn is_known_to_have_none(services: &Services, plugin: &str) -> bool {
-    let answerers = services.webhooks().map(|webhooks| webhooks.table.of(plugin)).unwrap_or_default();
-    !answerers.is_empty() && answerers.iter().all(|one| !one.manifest.has_webhooks())
-}
-
 /// The CRDs whose objects the plugin converts.
 async fn converted(services: &Services, plugin: &str) -> Result<Vec<Object>> {
-    if is_known_to_have_none(services, plugin) {
-        return Ok(vec![]);
-    }
     let answerers = services.webhooks().map(|webhooks| webhooks.table.of(plugin)).unwrap_or_default();
     let known = answerers.iter().flat_map(|one| &one.manifest.crds);
     let mut keys: BTreeSet<_> = known.map(|one| Key::new("", crd::name(one))).collect();
@@ -44,18 +35,14 @@ async fn converted(services: &Services, plugin: &str) -> Result<Vec<Object>> {
     }
     let labels = LabelSelector { match_labels: [(PLUGIN_LABEL.into(), plugin.into())].into(), ..Default::default() };
     let labelled = Selection::new(&crds::kind().into(), "", labels);
-    match services.api.scan_metadata(&labelled, |one| keys.extend([one.key.clone()])).await {
-        // A host with the chart's roles reads them only by name.
-        Err(error) if error.code() == Some(403) => {}
-        listed => listed.context("cannot list the plugin's CRDs")?,
+    // A host with the chart's roles reads them only by name.
+    if services.api.may("list", &crds::kind(), "", "").await? {
+        let listed = services.api.scan_metadata(&labelled, |one| keys.extend([one.key.clone()])).await;
+        listed.context("cannot list the plugin's CRDs")?;
     }
     let mut found = vec![];
     for key in keys {
-        let live = match services.api.get(&crds::kind(), &key).await {
-            // Then it is someone else's.
-            Err(error) if error.code() == Some(403) => None,
-            live => live?,
-        };
+        let live = services.api.get_if_allowed(&crds::kind(), &key).await?;
         found.extend(live.filter(|live| configuration::converter(&live.value(), plugin).is_some()));
     }
     Ok(found)
@@ -91,7 +78,7 @@ pub async fn check(services: &Services, plugin: &str, may_drop_versions: bool) -
 }
 
 pub async fn remove_configurations(services: &Services, plugin: &str) -> Result<()> {
-    for export in wiring::ADMISSION.into_iter().filter(|_| !is_known_to_have_none(services, plugin)) {
+    for export in wiring::ADMISSION {
         wiring::put(&services.api, &services.state_namespace, plugin, export, None).await?;
     }
     Ok(())

@@ -120,11 +120,8 @@ pub(super) async fn put(api: &Api, namespace: &str, plugin: &str, export: Export
     let (kind, key) = (configuration::kind(export), Key::new("", &configuration::name(plugin, namespace)));
     let (path, manager) = (object_path(&kind, &key), format!("windlass/{plugin}"));
     let write = async {
-        let live = match api.get(&kind, &key).await {
-            // A plugin with no webhook is given no such role.
-            Err(error) if error.code() == Some(403) && wanted.is_none() => None,
-            live => live?,
-        };
+        // A plugin with no webhook is given no such role.
+        let live = if wanted.is_some() { api.get(&kind, &key).await? } else { api.get_if_allowed(&kind, &key).await? };
         match (live, &wanted) {
             (Some(live), None) if live.label(PLUGIN_LABEL) == Some(plugin) => {
                 api.write(Method::Delete, &path, &manager, &json!({"preconditions": {"uid": live.uid}})).await?;

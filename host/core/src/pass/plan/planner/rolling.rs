@@ -26,6 +26,7 @@ struct Standing {
     stage: Stage,
     /// What it has been given, if that is known.
     content: Option<Value>,
+    earlier: Option<Value>,
 }
 
 fn id(desired: &Desired) -> String {
@@ -76,13 +77,15 @@ impl<'a, O: Observed> Planner<'a, O> {
             if updated < members.len() {
                 self.plan.rolling.push(format!("{}: {updated} of {} updated", json::clip(&group, 63), members.len()));
             }
-            for Standing { index, is_outdated, stage, content, .. } in members {
+            for Standing { index, is_outdated, stage, content, earlier, .. } in members {
                 let member = &mut desired[index];
+                let is_let_change = !is_outdated && content.as_ref().is_some_and(|content| *content != member.content);
+                let earlier = if is_let_change { content.clone() } else { earlier }.filter(|_| stage != Stage::Proven);
                 if is_outdated {
                     self.hold(member, content);
                 }
                 if member.update != Update::Keep {
-                    next.insert(id(member), Member { content: member.content.clone(), stage });
+                    next.insert(id(member), Member { content: member.content.clone(), stage, earlier });
                 }
             }
         }
@@ -100,9 +103,13 @@ impl<'a, O: Observed> Planner<'a, O> {
                 live.marks.hash.as_deref() == Some(&content.hash()) || self.write_for(content).is_none()
             })
         };
-        let given = stored.map(|stored| Desired { content: stored.content.clone(), ..desired.clone() });
+        let with = |content: &Value| Desired { content: content.clone(), ..desired.clone() };
+        let (mut given, mut earlier) =
+            (stored.map(|one| with(&one.content)), stored.and_then(|one| one.earlier.clone()));
         // One that was let change, but works and has not been written to, waits for its turn again.
-        let given = given.filter(|given| health != Some(Health::Healthy) || has(given));
+        if health == Some(Health::Healthy) && given.as_ref().is_some_and(|given| !has(given)) {
+            given = earlier.take().as_ref().map(with).filter(has);
+        }
         let is_given = given.as_ref().map_or(live.is_none(), |given| given.hash() == desired.hash());
         let is_outdated = !is_given && !has(desired);
         let is_as_given = if is_outdated { given.as_ref().is_none_or(has) } else { has(desired) };
@@ -114,7 +121,15 @@ impl<'a, O: Observed> Planner<'a, O> {
             None => Stage::New,
         };
         let has_failed = matches!(health, Some(Health::Failed(_)));
-        Standing { index, is_outdated, is_available, has_failed, stage, content: given.map(|given| given.content) }
+        Standing {
+            index,
+            is_outdated,
+            is_available,
+            has_failed,
+            stage,
+            content: given.map(|given| given.content),
+            earlier,
+        }
     }
 
     /// The inner `None` is a change that cannot be made.
