@@ -26,6 +26,7 @@ struct Standing {
     stage: Stage,
     /// What it has been given, if that is known.
     content: Option<Value>,
+    /// What it really has, while it has yet to be written to.
     earlier: Option<Value>,
 }
 
@@ -79,8 +80,7 @@ impl<'a, O: Observed> Planner<'a, O> {
             }
             for Standing { index, is_outdated, stage, content, earlier, .. } in members {
                 let member = &mut desired[index];
-                let is_let_change = !is_outdated && content.as_ref().is_some_and(|content| *content != member.content);
-                let earlier = if is_let_change { content.clone() } else { earlier }.filter(|_| stage != Stage::Proven);
+                let earlier = earlier.filter(|_| !is_outdated && stage != Stage::Proven);
                 if is_outdated {
                     self.hold(member, content);
                 }
@@ -112,6 +112,9 @@ impl<'a, O: Observed> Planner<'a, O> {
         }
         let is_given = given.as_ref().map_or(live.is_none(), |given| given.hash() == desired.hash());
         let is_outdated = !is_given && !has(desired);
+        if is_outdated && given.as_ref().is_some_and(has) {
+            earlier = given.as_ref().map(|given| given.content.clone());
+        }
         let is_as_given = if is_outdated { given.as_ref().is_none_or(has) } else { has(desired) };
         let is_available = is_as_given && health == Some(Health::Healthy);
         let stage = match stored {
