@@ -74,12 +74,21 @@ fn placeholder(schema: &Value) -> Value {
 impl Hooks<'_> {
     /// [`Hooks::convert`], for a request of the API server.
     pub async fn convert_for_server(&self, objects: Vec<Value>, to: &KindName) -> Result<Vec<Value>, Problem> {
-        let may_be_fragment = matches!(&objects[..], [only] if only["metadata"]["managedFields"].is_null());
-        let fragment = may_be_fragment.then(|| objects[0].clone());
-        match (self.convert(objects, to).await, fragment) {
-            (Err(refusal), Some(fragment)) => Ok(vec![self.convert_fragment(fragment, to).await.ok_or(refusal)?]),
-            (converted, _) => converted,
+        let is_alone = objects.len() == 1;
+        // One that was stored with no spec must not fail every list of its kind.
+        let may_be_fragment =
+            |one: &Value| one["spec"].is_null() || (is_alone && one["metadata"]["managedFields"].is_null());
+        let (apart, whole): (Vec<_>, Vec<_>) =
+            objects.into_iter().enumerate().partition(|(_, one)| may_be_fragment(one));
+        let mut converted = self.convert(whole.into_iter().map(|(_, one)| one).collect(), to).await?;
+        for (index, object) in apart {
+            let one = match self.convert(vec![object.clone()], to).await {
+                Ok(mut one) => one.remove(0),
+                Err(refusal) => self.convert_fragment(object, to).await.ok_or(refusal)?,
+            };
+            converted.insert(index, one);
         }
+        Ok(converted)
     }
 
     async fn convert_fragment(&self, original: Value, to: &KindName) -> Option<Value> {
@@ -87,7 +96,7 @@ impl Hooks<'_> {
         let (mut fragment, mut missing) = (original.clone(), vec![]);
         drop_emptied(from, &mut fragment);
         absent(from, &fragment, &[], &mut missing);
-        (fragment != original || !missing.is_empty()).then_some(())?;
+        (fragment != original || !missing.is_empty() || fragment["spec"].is_null()).then_some(())?;
 
         // What both versions require can stand in, and be taken out again.
         let is_shared = |path: &Vec<&str>| {

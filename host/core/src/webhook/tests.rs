@@ -271,12 +271,13 @@ fn a_fragment_of_an_apply_is_converted_only_where_nothing_is_made_up_or_lost() {
     for (metadata, spec, expected) in [
         (json!({}), json!({"size": "3", "note": "n"}), Some(json!({"size": 3, "note": "n"}))),
         (json!({}), json!({"name": "a", "size": null}), Some(json!({"name": "a"}))),
-        (json!({}), Value::Null, Some(Value::Null)),
+        (json!({"managedFields": []}), Value::Null, Some(Value::Null)),
         (json!({}), json!({"size": "big"}), None),
         (json!({}), json!({"size": "big", "name": "a"}), None),
         (json!({"managedFields": []}), json!({"name": "stored"}), None),
     ] {
-        let objects = vec![json!({"apiVersion": "a.io/v1", "kind": "Box", "metadata": metadata, "spec": spec})];
+        let mut objects = vec![json!({"apiVersion": "a.io/v1", "kind": "Box", "metadata": metadata, "spec": spec})];
+        objects[0].as_object_mut().unwrap().retain(|_, member| !member.is_null());
         let hooks = Hooks { manifest: &manifest, exports: &guest };
         let converted = hooks.convert_for_server(objects, &kind("v2")).now_or_never().unwrap();
         assert_eq!(converted.ok().map(|objects| objects[0]["spec"].clone()), expected, "{spec}");

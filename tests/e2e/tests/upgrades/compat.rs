@@ -27,6 +27,13 @@ fn each_component_loads_and_repeats_its_recording() {
 }
 
 #[test]
+fn a_webhook_repeats_its_recording() {
+    let folder = repository().join("tests/compat/0.1.0-webhooks");
+    let replayed = windlass().args(["replay", "validate.json", "--plugin", "doorman.wasm"]).current_dir(folder).run();
+    assert_mentions(replayed.success(), &["is over 10", "The answer is the same"]);
+}
+
+#[test]
 fn a_host_takes_up_the_document_and_the_record() {
     for release in releases() {
         let (ns, state) = (Cluster::shared().namespace("compat"), Cluster::shared().namespace("state"));
