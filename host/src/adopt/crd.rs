@@ -8,7 +8,11 @@ use crate::{
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+use tokio::time::{Instant, sleep};
 use windlass_core::{
     access::{
         controller::{PluginAccess, ResolvedController},
@@ -20,6 +24,7 @@ use windlass_core::{
 };
 
 const MAX_ATTEMPTS: usize = 5;
+const GATE_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What became of a finalizer, and its name.
 type Fate = (&'static str, Box<str>);
@@ -64,6 +69,13 @@ pub async fn adopt(plugins: &Plugins, name: &str, finalizers: &[String], dry_run
     }
     if !dry_run {
         plugins.reconsider(plugin).await?;
+        // The next command is usually to adopt a parent's children, which needs its controller.
+        let deadline = Instant::now() + GATE_PATIENCE;
+        while plugins.statuses().iter().any(|one| one.name == *plugin && one.upgrade.is_some())
+            && Instant::now() < deadline
+        {
+            sleep(Duration::from_millis(50)).await;
+        }
     }
     Ok(text)
 }

@@ -156,7 +156,12 @@ impl Cause {
 fn after_value(text: &str) -> &str {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
     let rest = match values.next() {
-        Some(Ok(_)) => text[values.byte_offset()..].strip_prefix(": "),
+        // Go's `[]string{"a"}` begins like JSON.
+        Some(Ok(_))
+            if !text[values.byte_offset()..].contains('{') || text[values.byte_offset()..].starts_with(": ") =>
+        {
+            text[values.byte_offset()..].strip_prefix(": ")
+        }
         _ if text.contains('{') => text.rsplit_once("}: ").map(|(_, detail)| detail),
         _ => text.rsplit_once(": ").map(|(_, detail)| detail),
     };
@@ -178,7 +183,13 @@ mod tests {
 
     #[test]
     fn values_are_left_out_of_a_description() {
-        for value in [r#""hunter2: x""#, r#"{"a":"hunter2: x"}"#, r#"core.Spec{A:"hunter2: x"}"#, "-1"] {
+        for value in [
+            r#""hunter2: x""#,
+            r#"{"a":"hunter2: x"}"#,
+            r#"core.Spec{A:"hunter2: x"}"#,
+            r#"[]string{"hunter2: x"}"#,
+            "-1",
+        ] {
             let rejection = invalid(&format!("Invalid value: {value}: field is immutable"));
             assert_eq!(rejection.describe(), "spec.x: Invalid value: field is immutable");
         }

@@ -1,7 +1,7 @@
 //! `windlass test --faults`.
 
 use crate::fixtures::*;
-use std::fs;
+use std::{fs, path::Path};
 use windlass_e2e::*;
 
 fn secrets() -> Value {
@@ -31,13 +31,23 @@ fn the_bundled_plugins_pass_their_cases_under_every_fault() {
     let plugins = fs::read_dir(repository().join("plugins")).unwrap().map(|entry| entry.unwrap().path());
     let with_cases: Vec<_> = plugins.filter(|plugin| plugin.join("tests").is_dir()).collect();
     assert!(with_cases.iter().any(|plugin| plugin.ends_with("webapp")));
-    let check = |plugin: std::path::PathBuf| {
-        let wasm = guest(plugin.file_name().unwrap().to_str().unwrap());
-        let report = windlass().arg("test").arg(&plugin).arg("--faults").arg("--plugin").arg(wasm).run().success();
-        let tried: usize = report.split(['(', ' ']).find_map(|word| word.parse().ok()).unwrap();
-        assert!(tried >= 30, "{report}");
+    let check = |plugin: &Path, case: &str| {
+        let mut test = windlass();
+        test.arg("test").arg(plugin).args(["--faults", "--case", case, "--plugin"]);
+        let report = test.arg(guest(plugin.file_name().unwrap().to_str().unwrap())).run().success();
+        report.split(['(', ' ']).find_map(|word| word.parse::<usize>().ok()).unwrap_or_default()
     };
-    std::thread::scope(|scope| with_cases.into_iter().for_each(|plugin| drop(scope.spawn(move || check(plugin)))));
+    // Side by side, since one case can take minutes.
+    for plugin in &with_cases {
+        let files = fs::read_dir(plugin.join("tests")).unwrap().map(|file| file.unwrap().file_name());
+        let cases: Vec<_> =
+            files.filter_map(|file| Some(file.to_str()?.strip_suffix(".expected.yaml")?.to_owned())).collect();
+        let tried: usize = std::thread::scope(|scope| {
+            let runs: Vec<_> = cases.iter().map(|case| scope.spawn(|| check(plugin, case))).collect();
+            runs.into_iter().map(|run| run.join().unwrap()).sum()
+        });
+        assert!(tried >= 30, "{tried} faults in {}", plugin.display());
+    }
 }
 
 #[test]

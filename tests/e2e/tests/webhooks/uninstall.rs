@@ -1,4 +1,5 @@
 use crate::fixtures::*;
+use windlass_e2e::stage::{merged, rule};
 
 #[test]
 fn an_uninstall_says_what_would_become_unreadable_and_leaves_nothing_that_needs_the_host() {
@@ -44,7 +45,7 @@ fn one_that_is_cut_short_says_so_after_a_restart() {
     let mut host = shop.host(&shop.spec(&["v1"], "v1", json!({"finalizer": true}))).webhooks().start();
     shop.wait_until_hooked(&host);
     // A pass over it never ends, so neither does the uninstall.
-    shop.ns.create(&windlass_e2e::stage::merged(shop.object("v1", "a", 1), json!({"spec": {"spin": true}})));
+    shop.ns.create(&merged(shop.object("v1", "a", 1), json!({"spec": {"spin": true}})));
     shop.ns.wait_for(&shop.kind("v1"), "a", |one| one["metadata"]["finalizers"].is_array());
     let command = Process::spawn(&mut host.command(&["uninstall", NAME]));
     eventually("the uninstall to begin", || shop.configuration(&host).is_none());
@@ -54,4 +55,29 @@ fn one_that_is_cut_short_says_so_after_a_restart() {
     host.command(&["uninstall", NAME]).run().success();
     assert!(host.plugin(NAME)["error"].is_null());
     assert!(shop.ns.get(&shop.kind("v1"), "a")["metadata"]["finalizers"].is_null());
+}
+
+#[test]
+fn the_conversion_is_guarded_though_the_file_is_gone_and_crds_may_not_be_listed() {
+    let shop = Shop::new("gone");
+    let rules = [
+        json!({"apiGroups": ["", "admissionregistration.k8s.io", shop.group], "resources": ["*"], "verbs": ["*"]}),
+        rule("apiextensions.k8s.io", "customresourcedefinitions", &["get", "create", "patch"]),
+    ];
+    let (role, account) = (&shop.ns.name, format!("--serviceaccount={}:host", shop.ns.name));
+    shop.ns.create(&json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": role}, "rules": rules,
+    }));
+    shop.ns.kubectl(&["create", "serviceaccount", "host"]);
+    shop.ns.kubectl(&["create", "clusterrolebinding", role, "--clusterrole", role, &account]);
+    let token = shop.ns.kubectl(&["create", "token", "host"]);
+    let mut host = shop.host(&shop.both_versions(json!({}))).token(token.trim()).webhooks().start();
+    shop.wait_until_hooked(&host);
+    shop.ns.create(&shop.object("v1", "a", 1));
+
+    host.kill();
+    ["doorman.wasm", "doorman.yaml"].into_iter().for_each(|file| host.remove_file(file));
+    host.respawn();
+    assert_has(&host.command(&["uninstall", NAME]).run().failure(2), &["unreadable as v2"]);
+    assert!(shop.configuration(&host).is_some());
 }
