@@ -9,6 +9,7 @@ use std::time::Duration;
 pub const MAX_BYTES: usize = 256 << 10;
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 const MAX_CAUSES: usize = 16;
+const NO_CREATE: &str = "the account lacks the verb create";
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default, Deserialize, thiserror::Error)]
@@ -54,6 +55,10 @@ impl Rejection {
                 Class::Invalid => "Invalid".into(),
                 _ => phrase.unwrap_or("Unknown").replace(' ', ""),
             };
+        }
+        // Kubernetes 1.29 gives no reason when RBAC refuses the create of an apply.
+        if rejection.code == 403 && rejection.message.ends_with("is forbidden: ") {
+            rejection.message += NO_CREATE;
         }
         rejection
     }
@@ -137,7 +142,7 @@ impl Rejection {
 pub fn is_denial(message: &str) -> bool {
     let by_rbac = message.contains("User \"") && message.contains("\" cannot ");
     let by_admission = ["on a resource you can't delete", "you can't set finalizers on", "not currently held"];
-    by_rbac || by_admission.iter().any(|phrase| message.contains(phrase))
+    by_rbac || message.contains(NO_CREATE) || by_admission.iter().any(|phrase| message.contains(phrase))
 }
 
 impl Cause {
@@ -211,6 +216,7 @@ mod tests {
             (403, r#"pods "p" is forbidden: violates PodSecurity "restricted:latest""#, Class::AdmissionDenied),
             (500, r#"Internal error occurred: failed calling webhook "a""#, Class::AdmissionUnavailable),
             (403, r#"pods is forbidden: User "a" cannot create resource "pods""#, Class::Forbidden),
+            (403, r#"pods "p" is forbidden: "#, Class::Forbidden),
             (403, r#"pods "p" is forbidden: exceeded quota: q, requested: pods=1"#, Class::Quota),
             (404, r#"namespaces "a" not found"#, Class::Namespace),
             (500, "failed to create typed patch object", Class::Invalid),
