@@ -9,7 +9,7 @@ use std::time::Duration;
 pub const MAX_BYTES: usize = 256 << 10;
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 const MAX_CAUSES: usize = 16;
-const NO_CREATE: &str = "the account lacks the verb create";
+pub const NO_CREATE: &str = "the account lacks the verb create";
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default, Deserialize, thiserror::Error)]

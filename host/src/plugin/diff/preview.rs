@@ -8,6 +8,7 @@ use windlass_core::{
     api::{
         client::Client,
         failure::{Class, Failure},
+        rejection::NO_CREATE,
         request::Method,
     },
     k8s::{json, marks::HASH},
@@ -126,7 +127,9 @@ async fn would_meet(failure: &Failure, shadow: &Shadow, reader: &Api) -> bool {
     };
     match (failure.class, shadow.subject.reconciler.service_account()) {
         _ if shadow.writes().any(is_missed) => false,
-        (Class::Forbidden, Some(ServiceAccount { namespace, name })) => says(&format!(":{namespace}:{name}\"")),
+        (Class::Forbidden, Some(ServiceAccount { namespace, name })) => {
+            says(&format!(":{namespace}:{name}\"")) || says(NO_CREATE)
+        }
         (Class::Forbidden, None) => !is_read_only(reader, shadow).await,
         (class, _) => class == Class::AdmissionUnavailable || !class.is_beyond_the_plugin(),
     }
