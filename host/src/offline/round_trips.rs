@@ -4,6 +4,7 @@ use super::{
     case::{Case, Step},
     generate,
     schema::Schema,
+    settle::START_MS,
 };
 use crate::{plugin::version::Version, webhook::round_trip, yaml};
 use anyhow::{Result, bail, ensure};
@@ -24,16 +25,14 @@ use windlass_core::{
     },
 };
 
-/// 2026-01-01T00:00:00Z
-const NOW_MS: u64 = 1_767_225_600_000;
 const MAX_EXAMPLES: usize = 20;
 
 /// Says how many objects were tried.
 pub async fn check(version: &Version, cases: &[Case]) -> Result<String> {
-    let caller = version.caller(NOW_MS, [0; 32]);
+    let caller = version.caller(START_MS, [0; 32]);
     let (hooks, mut counts) = (Hooks { manifest: &version.manifest, exports: &caller }, vec![]);
     for definition in version.manifest.crds.iter().filter(|one| hooks.converts(&crd::defined_kind(one))) {
-        let used = crd::versions(definition).iter().filter(|one| one["served"] == true || one["storage"] == true);
+        let used = crd::versions_in_use(definition);
         let used = Vec::from_iter(used.map(|one| (crd::kind_in(definition, one), &one["schema"]["openAPIV3Schema"])));
         let storage = crd::storage_version(definition).map(|one| crd::kind_in(definition, one));
         for (kind, schema) in &used {
@@ -94,7 +93,7 @@ async fn storable(
     let access = PluginAccess { plugin: "plugin".into(), grants, own_kinds: version.defined_kinds() };
     let (readers, schema) =
         (version.readers(&access, &version.assumed_kinds(&[])), Schema::find(kind, &hooks.manifest.crds));
-    let (world, mut kept) = (Environment::new(Cluster::new(BTreeMap::new(), NOW_MS)), vec![]);
+    let (world, mut kept) = (Environment::new(Cluster::new(BTreeMap::new(), START_MS)), vec![]);
     for mut object in objects {
         json::drop_nulls(&mut object);
         let admit = async {

@@ -32,7 +32,7 @@ use windlass_core::{
 };
 
 /// 2026-01-01T00:00:00Z
-const START_MS: u64 = 1_767_225_600_000;
+pub const START_MS: u64 = 1_767_225_600_000;
 /// After a fault, rounds go on for this long whatever they come to. A stale cache lasts for all but the last.
 const ROUNDS_AFTER_FAULT: usize = 4;
 /// What a fault costs in time.

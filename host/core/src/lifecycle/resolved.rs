@@ -3,10 +3,7 @@
 use super::{record::Record, version::PluginVersion};
 use crate::{
     access::{buckets::Buckets, controller::PluginAccess},
-    k8s::{
-        json,
-        kind::{KindName, Kinds},
-    },
+    k8s::kind::{KindName, Kinds},
     spec::{crd, document::Grants},
 };
 use anyhow::Result;
@@ -53,10 +50,7 @@ impl<V: PluginVersion> Resolved<V> {
     /// Its own kinds that will be served once its CRDs are installed.
     pub fn awaited(&self) -> Vec<&KindName> {
         let serves = |definition: &serde_json::Value, name: &KindName| {
-            let version = name.api_version.rsplit('/').next().unwrap_or_default();
-            let versions = json::items(&definition["spec"]["versions"]);
-            crd::defines(definition, name)
-                && versions.iter().any(|served| served["name"] == version && served["served"] == true)
+            crd::version(definition, name).is_some_and(|version| version["served"] == true)
         };
         let is_own = |name: &KindName| self.access.own_kinds.iter().any(|own| own.same_objects(name));
         let expected = |name: &&KindName| {

@@ -108,6 +108,16 @@ pub fn storage_version(crd: &Value) -> Option<&Value> {
     versions(crd).iter().find(|version| version["storage"] == true)
 }
 
+/// Empty if no version is marked for storage.
+pub fn storage_name(crd: &Value) -> &str {
+    storage_version(crd).map_or("", |version| json::text(&version["name"]))
+}
+
+/// Those that an object can be converted to: the served ones, and that of storage.
+pub fn versions_in_use(crd: &Value) -> impl Iterator<Item = &Value> {
+    versions(crd).iter().filter(|version| version["served"] == true || version["storage"] == true)
+}
+
 /// The version in which to list objects: that of storage if it is served, since it needs the least conversion.
 pub fn listed_kinds(crd: &Value) -> impl Iterator<Item = KindName> {
     let served = storage_version(crd).into_iter().chain(versions(crd)).filter(|version| version["served"] == true);

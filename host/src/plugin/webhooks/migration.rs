@@ -59,7 +59,7 @@ fn checkpoint_of(definition: &Value) -> Option<u64> {
 
 async fn migrate(api: &Api, manager: &str, live: &Object, upkeep: &Upkeep) -> Result<()> {
     let (definition, path) = (live.value(), object_path(&crds::kind(), &live.key));
-    let storage = crd::storage_version(&definition).map_or("", |version| json::text(&version["name"]));
+    let storage = crd::storage_name(&definition);
     let name = crd::listed_kinds(&definition).next().context("no version is served")?;
     let kind = Arc::new(Kind::assume(&name, std::slice::from_ref(&definition)));
     let noted = checkpoint_of(&definition);

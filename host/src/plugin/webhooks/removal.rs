@@ -58,7 +58,7 @@ pub async fn check(services: &Services, plugin: &str, may_drop_versions: bool) -
         if page.is_ok_and(|page| page.objects.is_empty() && page.next.is_none()) {
             continue;
         }
-        let storage = crd::storage_version(&definition).map_or("", |version| json::text(&version["name"]));
+        let storage = crd::storage_name(&definition);
         let old = crd::old_stored_versions(&definition).join(", ");
         ensure!(
             old.is_empty(),

@@ -80,7 +80,7 @@ impl<'a> Examiner<'a> {
         let mut faults = vec![vec![]; objects.len()];
         let definition = self.version.manifest.crds.iter().find(|definition| crd::defines(definition, kind));
         let Some(definition) = definition.filter(|_| self.hooks().converts(kind)) else { return faults };
-        let used = crd::versions(definition).iter().filter(|one| one["served"] == true || one["storage"] == true);
+        let used = crd::versions_in_use(definition);
         for via in Vec::from_iter(used.map(|version| crd::kind_in(definition, version)).filter(|via| via != kind)) {
             let version = via.api_version.rsplit('/').next().unwrap_or_default();
             for (faults, lost) in faults.iter_mut().zip(round_trip::losses_of(self.hooks(), objects, kind, &via).await)
