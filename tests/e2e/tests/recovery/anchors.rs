@@ -53,3 +53,25 @@ fn so_does_the_end_of_the_parents_namespace() {
     stage.host.restart();
     far.wait_until_gone("ConfigMap", "c");
 }
+
+#[test]
+fn one_that_a_restore_brings_back_goes_once_its_parent_has_another() {
+    let (mut stage, far, anchor) = anchored("restored");
+    let (child, script) = (far.get("ConfigMap", "c"), stage.get("Show", "a")["spec"].take());
+    stage.kubectl(&["delete", "shows.puppet.example.com", "a", "--cascade=orphan"]);
+    stage.wait_until_gone("ConfigMap", name_of(&anchor));
+    stage.host.kill();
+    let restored = |name: &str, data: Value| {
+        let marks = json!({"labels": anchor["metadata"]["labels"], "annotations": anchor["metadata"]["annotations"]});
+        stage.create(&object("ConfigMap", name, json!({"metadata": marks, "data": data})))
+    };
+    restored(name_of(&anchor), json!({}));
+    let copy = restored("a-copy-that-someone-uses", json!({"key": "value"}));
+    stage.show("a", script);
+    stage.host.restart();
+    stage.wait_for_reason("a", "Reconciled");
+    stage.wait_until_gone("ConfigMap", name_of(&anchor));
+    stage.assert_no_writes_after_restart();
+    assert_eq!((stage.list("ConfigMap").len(), stage.get("ConfigMap", name_of(&copy))), (2, copy));
+    assert_eq!(uid_of(&far.get("ConfigMap", "c")), uid_of(&child));
+}

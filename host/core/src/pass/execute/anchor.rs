@@ -16,10 +16,11 @@ use crate::{
         json,
         key::Key,
         kind::{Kind, KindName},
+        marks::MADE_FOR,
         object::Object,
     },
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// By which anchors are watched.
@@ -30,12 +31,37 @@ pub fn locate(owner: Owner) -> (Arc<Kind>, Key) {
     (Kind::assume(&KindName::new("v1", "ConfigMap"), &[]).into(), Key::new(&owner.parent.key.namespace, &name))
 }
 
+/// Unlike the name, it is the same for a later parent of this name.
+fn seal(owner: Owner) -> String {
+    json::short_hash(format!(
+        "anchor {} {}.{}",
+        owner.identity.finalizer,
+        owner.kind.name.kind,
+        owner.kind.name.group()
+    ))
+}
+
+fn marks(owner: Owner) -> Value {
+    let made_for = format!("{}/{}", owner.parent.key, seal(owner));
+    json!({"metadata": {"labels": {LABEL: "true"}, "annotations": {MADE_FOR: made_for}}})
+}
+
+/// Whether it is the anchor of an earlier parent of this name, which a restore has brought back with no owner.
+pub fn is_left_over(owner: Owner, anchor: &Object) -> bool {
+    let is_empty = |field| json::is_empty(&json::raw::tree_at(&anchor.json, field));
+    anchor.key != locate(owner).1
+        && anchor.key.namespace == owner.parent.key.namespace
+        && anchor.marks.made_for.as_deref().is_some_and(|(_, found)| *found == seal(owner))
+        && ["metadata.ownerReferences", "data", "binaryData"].into_iter().all(is_empty)
+}
+
 async fn create(api: &Client<'_>, owner: Owner<'_>, dry_run: bool) -> Result<Object, ApiError> {
     let ((kind, key), mut reference) = (locate(owner), owner.reference());
     // Not a child: no controller may list it, prune it or wait for it.
     reference["controller"] = false.into();
     reference["blockOwnerDeletion"] = false.into();
-    let body = json!({"metadata": {"name": key.name, "labels": {LABEL: "true"}, "ownerReferences": [reference]}});
+    let mut body = marks(owner);
+    json::overlay(&mut body["metadata"], json!({"name": key.name, "ownerReferences": [reference]}));
     parse_object(
         &kind,
         &api.write(WriteRequest { dry_run, ..WriteRequest::new(Method::Post, &kind, &key, &body) }).await?,
@@ -49,8 +75,7 @@ pub async fn ensure(api: &Client<'_>, owner: Owner<'_>) -> Result<Object, ApiErr
     if anchor.label(LABEL).is_some() {
         return Ok(anchor);
     }
-    let patch = json!({"metadata": {"labels": {LABEL: "true"}}});
-    let labelled = api.write(WriteRequest::new(Method::MergePatch, &kind, &key, &patch)).await;
+    let labelled = api.write(WriteRequest::new(Method::MergePatch, &kind, &key, &marks(owner))).await;
     // Without the label it still does its work.
     labelled.map_or(Ok(anchor), |labelled| parse_object(&kind, &labelled))
 }

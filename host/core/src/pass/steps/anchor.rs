@@ -11,9 +11,11 @@ use crate::{
     cache::subscribers::Listener,
     k8s::{key::Key, selector::LabelSelector},
     pass::{
-        execute::anchor,
+        execute::{Executor, anchor},
+        result::Effect,
         subject::Subject,
         triggers::{DeletionListener, FOREGROUND_DELETION, ReadListener},
+        write::{Action, Write},
     },
     spec::contract::{Phase, Problem, Verb},
 };
@@ -51,6 +53,13 @@ impl Pass<'_> {
             Ok(anchor) => anchor.into_iter().for_each(|anchor| cache.learn(&kind.name, &anchor.into(), false)),
             Err(error) => {
                 return Err(error.class().problem(&format!("cannot create the parent's anchor ConfigMap: {error}")));
+            }
+        }
+        for old in view.naming(&self.parent.key).iter().filter(|old| anchor::is_left_over(owner, old)) {
+            // It does no harm, so a refusal fails nothing, and the next pass tries again.
+            let delete = Write::delete(Action::Delete, &kind, old);
+            if let Effect::Deleted(old) = (Executor { account: None, ..self.executor() }).attempt(&delete).await {
+                cache.learn(&kind.name, &old, true);
             }
         }
         Ok(())
