@@ -22,6 +22,7 @@ mod project;
 mod replicas;
 mod runtime;
 mod sandbox;
+mod schema;
 mod services;
 mod show;
 mod stalls;

@@ -2,7 +2,7 @@
 
 use super::helm_release;
 use crate::{
-    plugin::{Plugins, crds, version::Version},
+    plugin::{Plugins, bounds, crds, version::Version},
     services::Services,
     show::line,
 };
@@ -55,10 +55,14 @@ pub async fn adopt(plugins: &Plugins, name: &str, finalizers: &[String], dry_run
         .as_ref()
         .with_context(|| format!("the cluster has no CRD {name}, so the plugin installs its own"))?;
     definition.check_adoptable().context("nothing was adopted")?;
+    if let Some(invalid) = bounds::objection(services, &definition).await?.filter(|_| !definition.is_own()) {
+        bail!("nothing was adopted: {}. Change them, or widen the plugin's schema", invalid.message);
+    }
 
     let mut text = helm_release::spare(&services.api, vec![(&crds::kind(), live)], dry_run).await?;
     let verb = if dry_run { "would take" } else { "takes" };
     text += &format!("{}\n", line(&format!("{plugin} {verb} over the CRD {name}")));
+    text.extend(definition.changed_rules().iter().map(|rule| format!("{}\n", line(rule))));
     if !dry_run {
         definition.adopt(&services.api).await?;
     }

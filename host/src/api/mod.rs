@@ -149,6 +149,10 @@ impl Api {
         Client::new(self, &System).get(kind, key).await
     }
 
+    pub async fn scan(&self, selection: &Selection, each: impl FnMut(Arc<Object>)) -> Result<(), ApiError> {
+        Client::new(self, &System).scan(selection, each).await
+    }
+
     pub async fn list(&self, selection: &Selection, token: Option<&str>) -> Result<Page, ApiError> {
         Client::new(self, &System).list(selection, token).await
     }
@@ -156,7 +160,7 @@ impl Api {
     /// Shows `each` every object of a selection, with nothing but its metadata.
     pub async fn scan_metadata(&self, selection: &Selection, each: impl FnMut(Arc<Object>)) -> Result<(), ApiError> {
         let accept = Some("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json");
-        Client::new(&Self { accept, ..self.clone() }, &System).scan(selection, each).await
+        Self { accept, ..self.clone() }.scan(selection, each).await
     }
 
     /// Whether these credentials allow a request. An empty namespace means all of them.

@@ -5,9 +5,8 @@ use super::{
     input::Document,
     origin::Origin,
     populate::{is_hand_written, refusal},
-    schema::Schema,
 };
-use crate::webhook::round_trip;
+use crate::{schema::Schema, webhook::round_trip};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, sync::Arc};

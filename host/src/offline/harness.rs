@@ -1,7 +1,7 @@
 //! One plugin, bound to a cluster in memory.
 
-use super::{answers::Answered, case::Case, discovery::Discovery, schema::Schema};
-use crate::plugin::version::Version;
+use super::{answers::Answered, case::Case, discovery::Discovery};
+use crate::{plugin::version::Version, schema::Schema};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use sha2::{Digest, Sha256};

@@ -12,7 +12,6 @@ mod origin;
 mod populate;
 pub mod render;
 mod round_trips;
-mod schema;
 mod settle;
 mod snapshot;
 mod stage;

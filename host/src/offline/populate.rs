@@ -1,6 +1,7 @@
 //! Puts the input's objects in the cluster, and works out whose children the hand-written ones are.
 
-use super::{harness::Harness, input::Document, origin::Origin, schema::Schema};
+use super::{harness::Harness, input::Document, origin::Origin};
+use crate::schema::Schema;
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use std::{

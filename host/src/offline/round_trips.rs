@@ -3,10 +3,9 @@
 use super::{
     case::{Case, Step},
     generate,
-    schema::Schema,
     settle::START_MS,
 };
-use crate::{plugin::version::Version, webhook::round_trip, yaml};
+use crate::{plugin::version::Version, schema::Schema, webhook::round_trip, yaml};
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, sync::Arc};

@@ -1,7 +1,7 @@
 //! Takes a candidate through the gate, in the background of its driver.
 
 use super::{
-    crds,
+    bounds, crds,
     resolved::{self, ResolvedPlugin},
     webhooks::{stored, wiring},
 };
@@ -42,6 +42,9 @@ pub async fn check_manifest(
     let definitions = crds::survey(&services.api, &candidate.access.plugin, &candidate.version.manifest).await?;
     let breaks = definitions.iter().filter_map(crds::Definition::breakage);
     let mut objections = Vec::from_iter(breaks.map(|how| Problem::new(reason::BREAKS_CRD, how)));
+    for definition in definitions.iter().filter(|definition| definition.is_due() && definition.breakage().is_none()) {
+        objections.extend(bounds::objection(services, definition).await?);
+    }
     objections.extend(stored::objections(services, candidate, baseline).await?);
     Ok(gate.check_manifest(candidate, objections).await)
 }

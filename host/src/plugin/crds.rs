@@ -15,7 +15,7 @@ use windlass_core::{
         marks::{HASH, PLUGIN_LABEL},
         object::Object,
     },
-    spec::{crd, crd_breaks, manifest::Manifest},
+    spec::{crd, crd_breaks, crd_rules, manifest::Manifest},
     webhook::configuration,
 };
 
@@ -99,6 +99,12 @@ impl<'a> Definition<'a> {
     /// What installing it would take away from the objects that exist.
     pub fn breakage(&self) -> Option<String> {
         self.breaks().filter(|_| self.is_due())
+    }
+
+    /// The bounds and CEL rules that installing it would add or drop.
+    pub fn changed_rules(&self) -> Vec<String> {
+        let phrases = self.live.iter().flat_map(|live| crd_rules::between(&live.value(), self.wanted));
+        phrases.map(|phrase| format!("The CRD {} {phrase}", crd::name(self.wanted))).collect()
     }
 
     fn breaks(&self) -> Option<String> {

@@ -2,12 +2,14 @@
 
 pub mod archive;
 mod assessing;
+pub mod bounds;
 mod claims;
 mod command;
 pub mod crds;
 pub mod diff;
 pub mod document;
 mod driver;
+mod faulty;
 mod finalizers;
 pub mod folder;
 mod health;

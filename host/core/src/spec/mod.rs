@@ -5,6 +5,7 @@ pub mod child_options;
 pub mod contract;
 pub mod crd;
 pub mod crd_breaks;
+pub mod crd_rules;
 pub mod document;
 pub mod http_grant;
 pub mod limits;

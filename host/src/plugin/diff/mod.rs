@@ -37,8 +37,11 @@ impl Diff {
         let id = version.release_id();
         let (last_good, waived) = (record.releases.last_good.as_ref(), record.releases.approved(&id));
         let gate = open_gate(services, &candidate, baseline.as_ref(), last_good, waived)?.exhaustive();
-        for definition in crds::survey(&services.api, plugin, &version.manifest).await? {
-            diff.crds.extend(definition.is_due().then(|| crd::name(definition.wanted).to_owned()));
+        for definition in
+            crds::survey(&services.api, plugin, &version.manifest).await?.iter().filter(|one| one.is_due())
+        {
+            diff.crds.push(crd::name(definition.wanted).to_owned());
+            diff.notes.extend(definition.changed_rules());
         }
         let down = candidate.unanswered.iter();
         diff.notes.extend(down.map(|kind| format!("The API of {kind} is down, so it counts as not served")));

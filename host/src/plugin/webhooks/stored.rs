@@ -1,7 +1,7 @@
 //! Tries a candidate's webhooks on the live objects, for the gate and `diff`.
 
 use crate::{
-    plugin::{crds, resolved::ResolvedPlugin, version::Version},
+    plugin::{crds, faulty::Faulty, resolved::ResolvedPlugin, version::Version},
     runtime::{System, now_ms},
     services::Services,
     webhook::{Caller, round_trip},
@@ -23,9 +23,6 @@ use windlass_core::{
     webhook::{Hooks, admission::Write, configuration, reader::Reader},
 };
 
-const MAX_NAMED: usize = 5;
-/// The ruling is sure long before.
-const MAX_COUNTED: usize = 1_000;
 const USER: &str = "windlass:gate";
 
 /// One version, and what it finds wrong with objects.
@@ -34,36 +31,6 @@ struct Examiner<'a> {
     version: &'a Version,
     caller: Caller<'a>,
     readers: BTreeMap<KindName, Arc<ResolvedController>>,
-}
-
-/// The objects that share a fault.
-#[derive(Default)]
-struct Faulty {
-    named: Vec<String>,
-    count: usize,
-    /// A call timed out, so the rest would take hours.
-    is_slow: bool,
-}
-
-impl Faulty {
-    fn add(&mut self, kind: &KindName, object: &Object, faults: &[String]) {
-        self.count += 1;
-        self.is_slow |= faults.iter().any(|fault| fault.contains("GuestTimeout"));
-        if self.named.len() < MAX_NAMED {
-            self.named.push(format!("{} {} ({})", kind.kind, object.key, json::clip(&faults.join("; "), 256)));
-        }
-    }
-
-    fn is_enough(&self) -> bool {
-        self.is_slow || self.count >= MAX_COUNTED
-    }
-
-    fn objection(self, reason: &str, fate: &str) -> Option<Problem> {
-        let (at_least, plural) =
-            (if self.is_enough() { "at least " } else { "" }, if self.count > 1 { "s" } else { "" });
-        let message = format!("{at_least}{} stored object{plural} would {fate}: {}", self.count, self.named.join(", "));
-        (self.count > 0).then(|| Problem::new(reason, message))
-    }
 }
 
 impl<'a> Examiner<'a> {
@@ -154,6 +121,57 @@ async fn examined(services: &Services, candidate: &ResolvedPlugin) -> Result<Vec
 }
 
 /// What the last good version finds wrong too is not held against the candidate.
+struct Examination<'a> {
+    new: Examiner<'a>,
+    old: Option<Examiner<'a>>,
+    lossy: Faulty,
+    invalid: Faulty,
+}
+
+impl Examination<'_> {
+    async fn find_losses(&mut self, objects: &[Arc<Object>], values: &[Value], kind: &KindName) {
+        let losses = if self.lossy.is_enough() { vec![] } else { self.new.losses(values, kind).await };
+        for ((object, value), mut lost) in objects.iter().zip(values.chunks(1)).zip(losses) {
+            if let Some(old) = self.old.as_ref().filter(|_| !lost.is_empty()) {
+                let before = old.losses(value, kind).await.concat();
+                lost.retain(|fault| !before.contains(fault));
+            }
+            (!lost.is_empty()).then(|| self.lossy.add(kind, object, &lost));
+        }
+    }
+
+    async fn find_errors(&mut self, object: &Object, value: &Value, kind: &KindName) {
+        if self.invalid.is_enough() || self.lossy.is_slow || object.terminating {
+            return;
+        }
+        let mut errors = self.new.errors(value, kind).await;
+        if let Some(old) = self.old.as_ref().filter(|_| !errors.is_empty()) {
+            // By field, since a new version may word the same rule otherwise.
+            let is_same = |a: &str, b: &str| a == b || a.find(": ").is_some_and(|end| b.starts_with(&a[..=end]));
+            let before = old.errors(value, kind).await;
+            errors.retain(|error| !before.iter().any(|known| is_same(known, error)));
+        }
+        (!errors.is_empty()).then(|| self.invalid.add(kind, object, &errors));
+    }
+
+    async fn examine(&mut self, all: &Selection) -> Result<()> {
+        let (kind, mut token) = (&all.kind.name, None);
+        loop {
+            let page = self.new.services.api.list(all, token.as_deref()).await;
+            let page = page.with_context(|| format!("cannot list the objects of {kind}"))?;
+            let values = Vec::from_iter(page.objects.iter().map(|object| object.value()));
+            self.find_losses(&page.objects, &values, kind).await;
+            for (object, value) in page.objects.iter().zip(&values) {
+                self.find_errors(object, value, kind).await;
+            }
+            token = page.next;
+            if token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
 pub async fn objections(
     services: &Services,
     candidate: &ResolvedPlugin,
@@ -163,41 +181,12 @@ pub async fn objections(
         return Ok(vec![]);
     }
     let (new, old) = (Examiner::new(services, candidate), baseline.map(|baseline| Examiner::new(services, baseline)));
-    let (mut lossy, mut invalid) = (Faulty::default(), Faulty::default());
+    let mut examination = Examination { new, old, lossy: Faulty::default(), invalid: Faulty::default() };
     for kind in examined(services, candidate).await? {
         for namespace in services.cache.scopes(&kind) {
-            let (all, mut token, name) = (Selection::new(&kind, namespace, LabelSelector::default()), None, &kind.name);
-            loop {
-                let page = services.api.list(&all, token.as_deref()).await;
-                let page = page.with_context(|| format!("cannot list the objects of {name}"))?;
-                let values = Vec::from_iter(page.objects.iter().map(|object| object.value()));
-                let losses = if lossy.is_enough() { vec![] } else { new.losses(&values, name).await };
-                for ((object, value), mut lost) in page.objects.iter().zip(values.chunks(1)).zip(losses) {
-                    if let Some(old) = old.as_ref().filter(|_| !lost.is_empty()) {
-                        let before = old.losses(value, name).await.concat();
-                        lost.retain(|fault| !before.contains(fault));
-                    }
-                    (!lost.is_empty()).then(|| lossy.add(name, object, &lost));
-                }
-                for (object, value) in page.objects.iter().zip(&values) {
-                    let is_spared = invalid.is_enough() || lossy.is_slow || object.terminating;
-                    let mut errors = if is_spared { vec![] } else { new.errors(value, name).await };
-                    if let Some(old) = old.as_ref().filter(|_| !errors.is_empty()) {
-                        // By field, since a new version may word the same rule otherwise.
-                        let (before, field) = (old.errors(value, name).await, |error: &str| error.find(": "));
-                        let is_same =
-                            |a: &str, b: &str| a == b || field(a).is_some_and(|end| b.starts_with(&a[..=end]));
-                        errors.retain(|error| !before.iter().any(|known| is_same(known, error)));
-                    }
-                    (!errors.is_empty()).then(|| invalid.add(name, object, &errors));
-                }
-                token = page.next;
-                if token.is_none() {
-                    break;
-                }
-            }
+            examination.examine(&Selection::new(&kind, namespace, LabelSelector::default())).await?;
         }
     }
-    let lossy = lossy.objection(reason::LOSES_FIELDS, "lose fields in conversion");
-    Ok(lossy.into_iter().chain(invalid.objection(reason::OBJECTS_INVALID, "become invalid")).collect())
+    let lossy = examination.lossy.objection(reason::LOSES_FIELDS, "lose fields in conversion");
+    Ok(lossy.into_iter().chain(examination.invalid.objection(reason::OBJECTS_INVALID, "become invalid")).collect())
 }

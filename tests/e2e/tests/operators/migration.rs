@@ -50,15 +50,26 @@ fn a_plugin_takes_over_from_a_running_operator_with_no_pod_restarted() {
     assert!(
         host.command(&["adopt", "--crd", "MyApp"]).run().failure(2).contains("drops the field v1alpha1.spec.legacy")
     );
-    cluster.apply(&old_crd(json!({})));
+    let looser = json!({"port": {"minimum": -1, "x-kubernetes-validations": [{"rule": "self == oldSelf"}]}});
+    cluster.apply(&old_crd(looser));
+    let below = json!({"metadata": {"name": "below"}, "spec": {"image": "nginx", "replicas": 1, "port": -1}});
+    let below = merged(json!({"apiVersion": "myapp.example.com/v1alpha1", "kind": "MyApp"}), below);
+    eventually("the looser bound", || shop.try_create(&below));
+    let refusal = host.command(&["adopt", "--crd", "MyApp"]).run().failure(2);
+    assert!(refusal.contains("would become invalid: MyApp shop/below (/spec/port"), "{refusal}");
+    shop.delete("MyApp", "below");
 
     let mut printed = String::new();
     for args in documented_commands() {
         printed += &host.command(&["adopt"]).args(args).run().success();
     }
-    for expected in
-        ["would take over", "No Pod would restart", "adopts Deployment shop/web-deployment", "adopts Service"]
-    {
+    for expected in [
+        "would take over",
+        "drops the CEL rule \"self == oldSelf\" from v1alpha1.spec.port",
+        "No Pod would restart",
+        "adopts Deployment shop/web-deployment",
+        "adopts Service",
+    ] {
         assert!(printed.contains(expected), "{expected} is not in: {printed}");
     }
     let app = shop.wait_for("MyApp", "web", |app| condition(app, "Reconciling")["reason"] == "WaitingForChildren");

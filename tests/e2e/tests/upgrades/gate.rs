@@ -231,3 +231,15 @@ fn a_first_install_is_not_gated() {
     assert_eq!(sites.texts().len(), 9);
     assert!(sites.host.plugin("puppet")["hold"].is_null());
 }
+
+#[test]
+fn a_bound_is_held_only_if_a_live_object_is_beyond_it() {
+    const GROUP: &str = "bounding.example.com";
+    let bounded =
+        |bounds| with_crd(saying("one"), GROUP, &["v1"], json!({"size": merged(json!({"type": "integer"}), bounds)}));
+    let sites = Sites::start("bounds", 0, &bounded(json!({})));
+    sites.ns.create(&json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Site", "metadata": {"name": "large"}, "spec": {"size": 9}}));
+    sites.roll_out(&bounded(json!({"maximum": 9})));
+    sites.offer(&bounded(json!({"maximum": 5})));
+    assert_mentions(sites.held_for("ObjectsInvalid"), &["1 stored object", "/large", "/spec/size", "maximum of 5"]);
+}
