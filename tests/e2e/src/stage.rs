@@ -232,6 +232,15 @@ impl Stage {
         self.apply(&object("Show", name, json!({"spec": script})))
     }
 
+    /// As `kubectl replace` does from a file, which drops whatever else is in the metadata.
+    #[track_caller]
+    pub fn replace_show(&self, name: &str, script: Value) {
+        eventually("the replace", || {
+            let version = self.get("Show", name)["metadata"]["resourceVersion"].take();
+            self.replace(&object("Show", name, json!({"metadata": {"resourceVersion": version}, "spec": script})))
+        });
+    }
+
     /// [`Stage::show`], then a wait until the host has acted on it and come to rest.
     #[track_caller]
     pub fn settle(&self, name: &str, script: Value) -> Value {

@@ -13,10 +13,11 @@ use crate::{
         json,
         key::Key,
         kind::KindName,
-        marks::{JOBS_PREFIX, OPTIONS, RESTORED, is_record},
+        marks::{HASH, JOBS_PREFIX, OPTIONS, RESTORED, is_record},
         object::Object,
         quirks,
     },
+    spec::manifest::StatusOwner,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -29,6 +30,8 @@ use std::{
 const CLOCK_SKEW_SECONDS: i64 = 60;
 /// A guest may stop listing a child because it has run, and must go on seeing that.
 const MAX_UNLISTED_RUNS: usize = 64;
+/// A parent's status outlasts a replace, so this condition tells a host that was down that there was a record.
+pub const RUNS_RECORDED: &str = "windlass.dev/RunsRecorded";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum State {
@@ -37,7 +40,7 @@ pub enum State {
     Failed,
     /// It was deleted before its end.
     Interrupted,
-    /// It went unseen.
+    /// It, or its record, went unseen.
     Unknown,
 }
 
@@ -120,6 +123,12 @@ impl Run {
         })
     }
 
+    /// Of a child with `runOnce` that may have run.
+    pub fn unknown(desired: &Desired) -> Self {
+        let labels = serde_json::from_value(desired.content["metadata"]["labels"].clone()).unwrap_or_default();
+        Self { hash: desired.hash(), state: State::Unknown, expires: 0, labels: Some(labels) }
+    }
+
     pub fn is_once(&self) -> bool {
         self.labels.is_some()
     }
@@ -140,7 +149,7 @@ impl Run {
         };
         let metadata = json!({
             "name": key.name, "namespace": key.namespace, "labels": self.labels,
-            "annotations": {"windlass.dev/cleaned-up": "true"},
+            "annotations": {"windlass.dev/cleaned-up": "true", HASH: self.hash},
         });
         Object::parse(&json!({"metadata": metadata, "status": status}).to_string(), kind).ok()
     }
@@ -214,7 +223,18 @@ pub fn without_records(parent: &Object) -> Arc<str> {
     value.to_string().into()
 }
 
+fn says_runs_are_recorded(parent: &Object) -> bool {
+    parent.json.contains(RUNS_RECORDED)
+        && condition(&json::raw::tree_at(&parent.json, "status"), RUNS_RECORDED).is_some()
+}
+
 impl ResolvedController {
+    pub(super) fn has_lost_runs(&self, parent: &Object) -> bool {
+        self.spec.status_owner() == StatusOwner::Managed
+            && says_runs_are_recorded(parent)
+            && json::raw::tree_at(&parent.json, "metadata.annotations").get(self.job_runs_annotation()).is_none()
+    }
+
     pub(super) fn job_runs_annotation(&self) -> String {
         format!("{JOBS_PREFIX}{}.{}", self.identity.plugin, self.identity.controller)
     }
@@ -263,7 +283,9 @@ impl ResolvedController {
         if next.runs == stored.runs {
             return None;
         }
-        let text = (!next.runs.is_empty()).then(|| json!(JobRuns { uid: parent.uid.clone(), ..next }).to_string());
+        // An empty record must not pass for a lost one.
+        let is_kept = !next.runs.is_empty() || (stored.has_any_once() && self.selects(parent));
+        let text = is_kept.then(|| json!(JobRuns { uid: parent.uid.clone(), ..next }).to_string());
         let patch = json!({"metadata": {"uid": parent.uid, "annotations": {self.job_runs_annotation(): text}}});
         Some(Write::to(Action::Mark, &self.parent, parent, Method::MergePatch, patch))
     }

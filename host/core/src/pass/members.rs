@@ -43,7 +43,7 @@ pub struct Member {
 pub type Members = BTreeMap<String, Member>;
 
 impl ResolvedController {
-    fn members_annotation(&self) -> String {
+    pub(super) fn members_annotation(&self) -> String {
         format!("{ROLLING_PREFIX}{}.{}", self.identity.plugin, self.identity.controller)
     }
 

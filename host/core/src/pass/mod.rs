@@ -17,6 +17,7 @@ pub mod plan;
 pub mod queue;
 pub mod reader;
 pub mod reconciler;
+mod records;
 pub mod redact;
 pub mod refreshes;
 pub mod result;

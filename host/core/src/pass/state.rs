@@ -1,6 +1,6 @@
 //! What one pass leaves for the next. Losing it, as on a restart, costs a request or two and no more.
 
-use super::{loops::Loops, rewrites::Rewrites, transient::TransientFailures};
+use super::{loops::Loops, records::Records, rewrites::Rewrites, transient::TransientFailures};
 use crate::{
     api::failure::{Class, Failure},
     cache::view::Subscription,
@@ -34,6 +34,7 @@ pub struct ParentState {
     pub is_catching_up: bool,
     /// Jobs whose deletion is not yet in the parent's record.
     pub departed: HashMap<Key, Arc<Object>>,
+    pub(super) records: Records,
 }
 
 /// Why part of a status is not on the parent.
@@ -71,5 +72,6 @@ impl ParentState {
             && self.transient.is_empty()
             && self.rewrites.is_empty()
             && self.departed.is_empty()
+            && self.records.is_empty()
     }
 }

@@ -1,6 +1,9 @@
 //! The parent's status: the guest's fields, and under managed status the kstatus conditions.
 
-use super::write::{Action, Write};
+use super::{
+    jobs::RUNS_RECORDED,
+    write::{Action, Write},
+};
 use crate::{
     access::{controller::ResolvedController, ownership::Role},
     api::request::Method,
@@ -25,7 +28,7 @@ use std::{
 const MAX_TYPE_BYTES: usize = 316;
 const MAX_REASON_BYTES: usize = 1024;
 const MAX_CONDITION_MESSAGE_BYTES: usize = 32 << 10;
-pub const HOST_CONDITIONS: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Paused"];
+pub const HOST_CONDITIONS: [&str; 5] = ["Ready", "Reconciling", "Stalled", "Paused", RUNS_RECORDED];
 
 /// How a pass left its parent.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -144,6 +147,10 @@ impl ResolvedController {
                 vec![new("Ready", "Unknown", &why), new("Paused", "True", &why)]
             }
         });
+        if self.job_runs(parent).has_any_once() || self.has_lost_runs(parent) {
+            let place = format!("What has run once is kept in the annotation {}", self.job_runs_annotation());
+            conditions.push(new(RUNS_RECORDED, "True", &Problem::new("Recorded", place)));
+        }
         // Known conditions stay where they are, so that order alone never causes a write.
         conditions.sort_by_key(|new| places.get(&new["type"]).copied().unwrap_or(usize::MAX));
         status["conditions"] = conditions.into();

@@ -251,6 +251,15 @@ impl World {
         self.environment.cluster_mut().delete(&id(name));
     }
 
+    /// As by `kubectl replace`, while a host is running.
+    fn replace(&mut self) {
+        self.pass(None);
+        self.story.push("replace db".into());
+        let patch = json!({"metadata": {"annotations": null}});
+        self.environment.cluster_mut().merge(&id("db"), "user", &patch).ok().unwrap();
+        self.pass(None);
+    }
+
     fn faulty_pass(&mut self, [fault, at]: [usize; 2]) {
         let faults: Vec<_> =
             RequestFault::ALL.map(Fault::Request).into_iter().chain([Fault::CrashBefore, Fault::CrashAfter]).collect();
@@ -272,6 +281,7 @@ impl World {
                 8..12 => drop((self.story.push(format!("run {member}")), self.run(member))),
                 12..14 => drop((self.story.push("run migrate".into()), self.run("migrate"))),
                 14..19 => self.faulty_pass([dice[1], dice[2]]),
+                19 if dice[1] < 128 => self.replace(),
                 _ => drop(self.pass(None)),
             }
         }

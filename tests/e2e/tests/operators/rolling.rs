@@ -87,3 +87,33 @@ fn a_record_that_the_host_did_not_write_for_this_parent_creates_nothing() {
     assert_images(&stage, ["1", "1", "1"]);
     assert!(!json!(creations.drain()).to_string().contains("\"forged\""));
 }
+
+#[test]
+fn members_keep_their_earlier_content_when_the_change_comes_by_a_replace_of_the_parent() {
+    let stage = Stage::start("rolling-replaced", &managing(&["Deployment"]));
+    start(&stage);
+    stage.replace_show("a", members("2", 1));
+    assert_images(&stage, ["2", "1", "1"]);
+    stage.delete("Deployment", "a0");
+    assert_images(&stage, ["2", "1", "1"]);
+}
+
+#[test]
+fn a_deleted_member_comes_back_as_it_was_while_its_new_content_is_refused() {
+    let mut stage = Stage::start("rolling-refused", &managing(&["Deployment"]));
+    start(&stage);
+    stage.host.kill();
+    stage.delete("Deployment", "c");
+    stage.show("a", members("", 1));
+    stage.host.restart();
+    for _ in ["it was missing when its turn came", "it goes after its change was refused"] {
+        assert_reported(&stage, "ChildInvalid", &["Deployment", "image"]);
+        assert_images(&stage, ["1", "1", "1"]);
+        finish_rollout(&stage, "c");
+        stage.host.wait_until_at_rest();
+        stage.delete("Deployment", "c");
+    }
+    assert_images(&stage, ["1", "1", "1"]);
+    stage.show("a", members("2", 1));
+    assert_images(&stage, ["2", "1", "1"]);
+}

@@ -100,3 +100,49 @@ fn an_adopted_job_counts_as_the_run_only_if_it_has_the_same_content() {
     stage.host.wait_until_at_rest();
     assert_eq!(uid_of(&stage.get("Job", "same")), uid_of(&same));
 }
+
+#[test]
+fn a_job_that_is_gone_does_not_run_again_when_its_parent_is_replaced_with_the_host_up_or_down() {
+    const RECORD: &str = "jobs.windlass.dev/puppet.main";
+    let mut stage = Stage::start("once-replaced", &managing(&["Job", "Pod"]));
+    let same = script(json!([migration("one")]));
+    stage.settle("a", same.clone());
+    finish_job(&stage, "migrate", true);
+    stage.wait_until_gone("Job", "migrate");
+    stage.wait_for_reason("a", "Reconciled");
+    let (record, jobs) = (stage.get("Show", "a")["metadata"]["annotations"][RECORD].take(), stage.watch("Job"));
+
+    stage.replace_show("a", same.clone());
+    stage.wait_for("Show", "a", |show| show["metadata"]["annotations"][RECORD] == record);
+    stage.assert_no_writes_after_restart();
+    stage.wait_for_reason("a", "Reconciled");
+
+    stage.host.kill();
+    stage.replace_show("a", same);
+    stage.host.restart();
+    assert_reported(&stage, "ChildFailed", &["Job migrate", "its result is unknown"]);
+    stage.assert_no_writes_after_restart();
+    assert_eq!(json!(jobs.drain()), json!([]));
+
+    stage.patch("Show", "a", &json!({"metadata": {"annotations": {RECORD: "{}"}}}));
+    stage.wait_for("Job", "migrate", |_| true);
+}
+
+#[test]
+fn a_stand_in_has_the_labels_and_the_hash_of_the_content_that_ran() {
+    let stage = Stage::start("stand-in", &managing(&["Job"]));
+    let child = once(labelled(json!({"schema": "7"}), job("migrate", "one")));
+    let seen = json!({"$each": "/reads/jobs", "as": {"$get": "/item/metadata"}});
+    stage.settle(
+        "a",
+        json!({"reads": {"jobs": {"children": kind("Job")}}, "children": [child], "status": {"seen": seen}}),
+    );
+    let ran = stage.get("Job", "migrate");
+    finish_job(&stage, "migrate", true);
+    stage.wait_for_reason("a", "Reconciled");
+    stage.delete("Job", "migrate");
+    let is_stand_in = |show: &Value| show["status"]["seen"][0]["annotations"]["windlass.dev/cleaned-up"] == "true";
+    let seen = stage.wait_for("Show", "a", is_stand_in)["status"]["seen"][0].take();
+    assert_eq!(seen["labels"]["schema"], "7");
+    assert_eq!(seen["annotations"]["windlass.dev/hash"], ran["metadata"]["annotations"]["windlass.dev/hash"]);
+}

@@ -116,3 +116,14 @@ fn a_job_is_recorded_before_the_pass_goes_on() {
     stage.host.restart();
     assert_over(&mut stage, "Reconciled");
 }
+
+#[test]
+fn an_expired_job_does_not_run_again_when_its_parent_is_replaced() {
+    let mut stage = Stage::start("expired-replaced", &managing(&["Job"]));
+    let script = json!({"children": [expiring("j", "a", 0)]});
+    stage.settle("a", script.clone());
+    finish_and_expire(&stage, "j", true);
+    stage.wait_for_reason("a", "Reconciled");
+    stage.replace_show("a", script);
+    assert_over(&mut stage, "Reconciled");
+}

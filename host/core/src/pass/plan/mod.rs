@@ -49,6 +49,8 @@ pub struct Plan {
     pub records: Vec<Write>,
     /// The lowest wave that has work to do, in list order, and changes of marks in any wave.
     pub children: Vec<Write>,
+    /// For missing members of a rolling group, the create with their earlier content, in case the new is refused.
+    pub fallbacks: Vec<Write>,
     /// Deletes and releases. See [`Plan::take_prune`].
     pub prune: Vec<Write>,
     pub writes: Vec<Write>,

@@ -10,7 +10,7 @@ use crate::{
         plan::{Plan, verdict},
         result::{Effect, WriteResult},
         subject::Subject,
-        write::Action,
+        write::{Action, Write},
     },
     runtime::Runtime,
     spec::{contract::Outcome, manifest::StatusOwner},
@@ -21,6 +21,13 @@ impl Pass<'_> {
         for record in std::mem::take(&mut plan.records) {
             self.keep_books(record).await;
             self.stop_on_failure()?;
+        }
+        // The guest has yet to be shown the runs that may have been lost.
+        let controller = &self.reconciler.controller;
+        if controller.has_lost_runs(&subject.parent)
+            && self.latest_parent().is_some_and(|now| !controller.has_lost_runs(&now))
+        {
+            return Err(Stop::Passing(None));
         }
         // Names that are taken count too, since a host that has just started would try to create them.
         let taken = plan.failures.iter().filter(|failure| failure.class == Class::Conflict).map(|failure| &failure.key);
@@ -52,6 +59,10 @@ impl Pass<'_> {
                 (plan.job_runs, plan.has_seen_departed) = (None, false);
             }
         }
+        let mut fallbacks = std::mem::take(&mut plan.fallbacks);
+        fallbacks.retain(|fallback| self.done[first..].iter().any(|done| is_refused_create(done, fallback)));
+        let made = self.braked(&brake).in_order(fallbacks).await;
+        self.record_results(made).await;
         self.blame_ending_namespace(subject).await;
         let managed = self.reconciler.controller.spec.status_owner() == StatusOwner::Managed;
         let written: Vec<_> = self.done[first..]
@@ -106,6 +117,13 @@ impl Pass<'_> {
         self.keep_books(write).await;
         true
     }
+}
+
+fn is_refused_create(WriteResult { write, effect }: &WriteResult, like: &Write) -> bool {
+    let is_for_content =
+        |class| matches!(class, Class::Invalid | Class::AdmissionDenied | Class::Quota | Class::Refused);
+    (write.action, &write.kind, &write.key) == (Action::Create, &like.kind, &like.key)
+        && matches!(effect, Effect::Failed(failure) if is_for_content(failure.class))
 }
 
 async fn name_children_in_the_way(runtime: &dyn Runtime, plan: &Plan, children: &mut [WriteResult]) {

@@ -23,7 +23,7 @@ use super::{
     reader::ReadSet,
     reconciler::Reconciler,
     refreshes::Probed,
-    result::WriteResult,
+    result::{Effect, WriteResult},
     state::ParentState,
     trace::{CallRecord, Step, Trace},
     triggers::ReadListener,
@@ -144,7 +144,11 @@ impl<'a> Pass<'a> {
 
     /// The host's own bookkeeping on the parent, so not under the plugin's account. Returns whether it was stored.
     async fn keep_books(&mut self, write: Write) -> bool {
+        self.state.records.forget_removed(&write);
         let done = Executor { account: None, ..self.executor() }.one(write).await;
+        if let Effect::Stored(parent) = &done.effect {
+            self.state.records.learn(&self.reconciler.controller, parent);
+        }
         let is_stored = done.failure().is_none();
         self.record_results(vec![done]).await;
         is_stored

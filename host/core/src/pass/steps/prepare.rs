@@ -52,6 +52,7 @@ impl Pass<'_> {
         self.refresh_parent().ok_or(Stop::Passing(None))?;
         let subject = Subject::observe(reconciler, self.parent.clone(), self.probed.clone(), uninstalling);
         let mut subject = subject.ok_or(Stop::NotOurs)?;
+        self.state.records.learn(controller, &self.parent);
         if self.parent.marks.paused && !uninstalling {
             return Err(Stop::Paused);
         }
@@ -94,6 +95,12 @@ impl Pass<'_> {
     }
 
     async fn prepare_parent(&mut self, subject: &mut Subject) -> Result<(), Stop> {
+        if let Some(write) = self.state.records.restore(&self.reconciler.controller, &self.parent) {
+            self.keep_books(write).await;
+            self.stop_on_failure()?;
+            // The next pass starts from the parent as it is now.
+            return Err(Stop::Passing(None));
+        }
         if subject.phase == Phase::Active
             && self.state.is_catching_up
             && let Some(write) = self.reconciler.controller.restate_parent_entries(&self.parent)

@@ -83,6 +83,9 @@ impl<'a, O: Observed> Planner<'a, O> {
                 let earlier = earlier.filter(|_| !is_outdated && stage != Stage::Proven);
                 if is_outdated {
                     self.hold(member, content);
+                } else if let Some(earlier) = earlier.as_ref().filter(|_| self.existing(member).is_none()) {
+                    let (owner, content) = (self.controller.owner(self.situation.parent), earlier.clone());
+                    self.plan.fallbacks.extend(child::create(owner, &Desired { content, ..member.clone() }));
                 }
                 if member.update != Update::Keep {
                     next.insert(id(member), Member { content: member.content.clone(), stage, earlier });
@@ -112,7 +115,9 @@ impl<'a, O: Observed> Planner<'a, O> {
         }
         let is_given = given.as_ref().map_or(live.is_none(), |given| given.hash() == desired.hash());
         let is_outdated = !is_given && !has(desired);
-        if is_outdated && given.as_ref().is_some_and(has) {
+        let had_given =
+            |given: &Desired| has(given) || (live.is_none() && stored.is_some_and(|one| one.stage == Stage::Proven));
+        if is_outdated && given.as_ref().is_some_and(had_given) {
             earlier = given.as_ref().map(|given| given.content.clone());
         }
         let is_as_given = if is_outdated { given.as_ref().is_none_or(has) } else { has(desired) };

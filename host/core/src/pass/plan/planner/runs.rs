@@ -25,6 +25,13 @@ impl<O: Observed> Planner<'_, O> {
     }
 
     fn ran_once(&mut self, desired: &Desired, id: &str, live: Option<&Arc<Object>>) -> Option<Step> {
+        if live.is_none()
+            && self.runs.get(id).is_none()
+            && self.situation.phase == Phase::Active
+            && self.controller.has_lost_runs(self.situation.parent)
+        {
+            self.runs.insert(id.into(), Run::unknown(desired));
+        }
         let run = self.runs.get(id).filter(|run| live.is_none_or(|live| live.terminating) && run.is_of(desired))?;
         let what = match run.state {
             State::Complete => return Some(Step::Settled),
@@ -33,7 +40,7 @@ impl<O: Observed> Planner<'_, O> {
             State::Started => return None,
             State::Failed => "failed, and is gone",
             State::Interrupted => "was deleted before it finished",
-            State::Unknown => "went while no host was watching, so its result is unknown",
+            State::Unknown => "went, or its record did, while no host was watching, so its result is unknown",
         };
         let remedy = format!(
             "change it, or in the parent's annotation {} remove its entry to run it again, or set its state to Complete",
@@ -67,7 +74,7 @@ impl<O: Observed> Planner<'_, O> {
         self.runs.insert(id, run);
         let annotation = self.controller.job_runs_annotation();
         let why = format!(
-            "failed, and has expired; change it, or remove the parent's annotation {annotation} to run it again"
+            "failed, and has expired; to run it again, change it, or remove its entry from the parent's annotation {annotation}"
         );
         Some(if has_failed { self.failed(desired, why) } else { Step::Settled })
     }
@@ -80,6 +87,10 @@ impl<O: Observed> Planner<'_, O> {
     /// `is_whole` says that the response lists all that is wanted.
     pub(super) fn record_runs(&mut self, is_whole: bool) {
         let (phase, mut runs) = (self.situation.phase, std::mem::take(&mut self.runs));
+        // Only a list of children shows which runs may have been lost.
+        if !is_whole && self.controller.has_lost_runs(self.situation.parent) {
+            return;
+        }
         let is_sure = self.situation.failed_read.is_none();
         self.plan.has_seen_departed = is_sure && (phase == Phase::Detached || (phase == Phase::Active && is_whole));
         if !self.plan.has_seen_departed {
