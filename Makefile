@@ -27,7 +27,7 @@ endef
 .DEFAULT_GOAL := build
 .PHONY: build host guests sdk-guests wasm-target tools demo dist
 .PHONY: test test-unit test-e2e test-drift test-histories simulate simulate-bugs
-.PHONY: lint lint-rust lint-sdks
+.PHONY: lint lint-rust lint-console lint-sdks
 
 build: host guests
 
@@ -65,6 +65,7 @@ dist: wasm-target packed-host
 	$(call install-plugins,$(filter-out $(CONTROL_PLANE_PLUGINS),$(PLUGINS)),dist/plugins)
 	$(call install-plugins,$(CONTROL_PLANE_PLUGINS),dist/plugins/control-plane)
 	cp $(PACKED) dist/windlass
+	ln -s windlass dist/kubectl-windlass
 
 test: test-unit test-histories test-e2e
 
@@ -94,7 +95,12 @@ test-e2e: guests sdk-guests tools deploy-tools old-operator
 test-drift: guests tools
 	DRIFT_SEEDS=$(or $(DRIFT_SEEDS),0..200) cargo test --locked $(E2E) --test drift -- --nocapture
 
-lint: lint-rust lint-sdks lint-deploy
+lint: lint-rust lint-console lint-sdks lint-deploy
+
+lint-console:
+	$(MAKE) -C guest-sdk node_modules/.installed
+	guest-sdk/node_modules/.bin/prettier --check --print-width 120 'host/console/*.{js,css,html}'
+	guest-sdk/node_modules/.bin/eslint --config guest-sdk/eslint.console.mjs host/console
 
 lint-sdks:
 	$(MAKE) -C guest-sdk lint

@@ -23,6 +23,15 @@ plugins:
   # Registries to reach without TLS, as HOST[:PORT].
   plainHttp: []
 
+# Who may use `windlass status`, `ui`, `approve` and the like with their own kubeconfig. Each is a list of RBAC subjects,
+# such as {kind: Group, name: platform}.
+users:
+  viewers: []
+  # They can also approve, roll back, adopt and uninstall.
+  operators: []
+  # They can also record a pass with its Secret data.
+  secretReaders: []
+
 # The volume for pulled and compiled plugins. With a persistentVolumeClaim, new Pods too start without the registry.
 # Empty for an emptyDir.
 cacheVolume: {}

@@ -101,9 +101,9 @@ async fn host_on(
         wait_until_ready(admin_addr).await?;
         // Only now, since its garbage collector is slow to notice CRDs that come after it.
         plane.start_controllers(&options.controllers).await?;
-        announce(plane, &bin, simulator.is_some());
+        announce(plane, &bin, simulator.is_some(), admin_addr);
         match &options.command[..] {
-            [program, args @ ..] => run_command(program, args, plane, &bin).await,
+            [program, args @ ..] => run_command(program, args, plane, &bin, admin_addr).await,
             [] => {
                 eprintln!("Ctrl-C stops the cluster and discards it.\n");
                 std::future::pending().await
@@ -122,17 +122,25 @@ async fn wait_until_ready(admin_addr: SocketAddr) -> Result<()> {
     Ok(())
 }
 
-fn announce(plane: &ControlPlane, bin: &Path, simulated: bool) {
+fn announce(plane: &ControlPlane, bin: &Path, simulated: bool, admin_addr: SocketAddr) {
     eprintln!("\nThe cluster is ready. To use it from another shell:\n");
     eprintln!("  export KUBECONFIG='{}' PATH='{}':\"$PATH\"\n", plane.kubeconfig().display(), bin.display());
+    eprintln!("The console is at http://{admin_addr}/ui\n");
     eprintln!("{}\n", if simulated { node::PRESENT } else { node::ABSENT });
 }
 
-async fn run_command(program: &OsString, args: &[OsString], plane: &ControlPlane, bin: &Path) -> Result<ExitCode> {
+async fn run_command(
+    program: &OsString,
+    args: &[OsString],
+    plane: &ControlPlane,
+    bin: &Path,
+    admin_addr: SocketAddr,
+) -> Result<ExitCode> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let status = tokio::process::Command::new(program)
         .args(args)
         .env("KUBECONFIG", plane.kubeconfig())
+        .env("WINDLASS_ADMIN_ADDR", admin_addr.to_string())
         .env("KUBECACHEDIR", plane.dir().join("kubectl-cache"))
         .env("PATH", std::env::join_paths([bin.to_owned()].into_iter().chain(std::env::split_paths(&path)))?)
         .kill_on_drop(true)

@@ -44,6 +44,7 @@ pub struct Metrics {
     pub in_progress: Family<Labels, Gauge>,
     pub concurrency: Family<Labels, Gauge>,
     pub failing_parents: Family<Labels, Gauge>,
+    pub parents: Family<Labels, Gauge>,
     pub plugin_up: Family<Labels, Gauge>,
     pub plugin_refused: Family<Labels, Gauge>,
     pub plugin_held: Family<Labels, Gauge>,
@@ -91,6 +92,7 @@ impl Metrics {
                 "Parents whose last pass reported a failure",
                 Family::default(),
             ),
+            parents: add(r, "windlass_parents", "Parents, by how their last pass left them", Family::default()),
             plugin_up: add(r, "windlass_plugin_up", "Whether a version of the plugin is running", Family::default()),
             plugin_refused: add(
                 r,

@@ -3,35 +3,47 @@
 use anyhow::Result;
 use console::style;
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
-use std::{fmt::Write as _, io::Write as _, time::Duration};
+use similar::TextDiff;
+use std::{io::Write as _, time::Duration};
+
+const GAP: &str = "  ...";
 
 /// One line that cannot move the cursor, whatever a guest or an object put in it.
 pub fn line(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().collect() } else { String::from(c) }).collect()
 }
 
-/// A coloured unified diff of two values as YAML. Null stands for nothing at all.
-pub fn difference(before: &Value, after: &Value) -> Result<String> {
+/// A unified diff of two values as YAML. Null stands for nothing at all.
+pub fn difference_lines(before: &Value, after: &Value) -> Result<Vec<String>> {
     let yaml = |value: &Value| if value.is_null() { Ok(String::new()) } else { serde_saphyr::to_string(value) };
     let (before, after) = (yaml(before)?, yaml(after)?);
     let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&before, &after);
-    let mut text = String::new();
+    let mut lines = vec![];
     for (index, hunk) in diff.grouped_ops(3).iter().enumerate() {
-        if index > 0 {
-            writeln!(text, "    {}", style("...").dim())?;
-        }
-        for change in hunk.iter().flat_map(|op| diff.iter_changes(op)) {
-            let shown = style(format!("{} {}", change.tag(), line(change.value().trim_end_matches('\n'))));
-            let shown = match change.tag() {
-                ChangeTag::Delete => shown.red(),
-                ChangeTag::Insert => shown.green(),
-                ChangeTag::Equal => shown,
-            };
-            writeln!(text, "  {shown}")?;
-        }
+        lines.extend((index > 0).then(|| GAP.into()));
+        let changes = hunk.iter().flat_map(|op| diff.iter_changes(op));
+        lines.extend(changes.map(|change| format!("{} {}", change.tag(), line(change.value().trim_end_matches('\n')))));
     }
-    Ok(text)
+    Ok(lines)
+}
+
+/// The same, indented and coloured.
+pub fn difference(before: &Value, after: &Value) -> Result<String> {
+    let coloured = |line: &String| match line.as_bytes() {
+        [b'-', ..] => format!("  {}\n", style(line).red()),
+        [b'+', ..] => format!("  {}\n", style(line).green()),
+        _ if line == GAP => format!("  {}\n", style(line).dim()),
+        _ => format!("  {line}\n"),
+    };
+    Ok(difference_lines(before, after)?.iter().map(coloured).collect())
+}
+
+pub fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        // A pager that was closed early must not change the exit code.
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -43,15 +55,10 @@ pub enum Format {
 
 impl Format {
     pub fn print<T: serde::Serialize>(self, report: &T, as_text: impl FnOnce(&T) -> Result<String>) -> Result<()> {
-        let text = match self {
+        print(&match self {
             Self::Text => as_text(report)?,
             Self::Json => format!("{}\n", serde_json::to_string_pretty(report)?),
-        };
-        match std::io::stdout().write_all(text.as_bytes()) {
-            // A pager that was closed early must not change the exit code.
-            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-            result => Ok(result?),
-        }
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 # Each layer may use only those before it. docs/architecture.md describes them.
 CORE_LAYERS := runtime,k8s spec access api cache,webhook pass lifecycle simulation tests
-HOST_LAYERS := paths,yaml,schema,show,logging,loopback,traces,runtime,stalls,metrics tls api,sandbox,oci discovery_feed feed,replicas controller,webhook services \
-  plugin inspect adopt,offline,project,dev admin host,dev_session cli
+HOST_LAYERS := paths,yaml,schema,show,progress,logging,loopback,traces,runtime,stalls,metrics tls api,sandbox,oci discovery_feed feed,replicas controller,webhook services \
+  plugin inspect adopt,offline,project,dev admin host,dev_session,steer cli
 # These would bring I/O, a clock or randomness into the core.
 NOT_IN_CORE := tokio|kube|wasmtime|getrandom
 

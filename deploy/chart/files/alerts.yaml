@@ -53,6 +53,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Parents of {{ $labels.plugin }}/{{ $labels.controller }} fail with {{ $labels.reason }}. See their Events.
+      - alert: WindlassParentsStalled
+        expr: sum by (plugin, controller) (windlass_parents{state="stalled", job="windlass"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} parents of {{ $labels.plugin }}/{{ $labels.controller }} need a person. Run `windlass status {{ $labels.plugin }}`."
       - alert: WindlassWatchesFailing
         expr: max(windlass_failing_watches{job="windlass"}) > 0
         for: 5m

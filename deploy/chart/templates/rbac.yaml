@@ -23,6 +23,10 @@ rules:
     {{- with .Values.plugins.names }}
     resourceNames: {{ toJson . }}
     {{- end }}
+  # To check who asks at the admin address.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
 ---
 {{ include "windlass.binding" (dict "root" . "kind" "ClusterRole" "role" "host") }}
 ---

@@ -1,81 +1,86 @@
 //! Sends commands to a running host.
 
-use super::local::COMMAND_HEADER;
+use super::{access::Right, link::Link};
 use crate::{
     adopt::Order,
     inspect::{
-        failed_calls::FailedCall, question::Question, recording::Recording, report::Explanation,
+        failed_calls::FailedCall,
+        fleet::Fleet,
+        parents::{Parents, Search},
+        question::Question,
+        recording::Recording,
+        report::Explanation,
         webhook_recording::WebhookRecording,
     },
 };
 use anyhow::{Context, Result, ensure};
+use http::StatusCode;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 use std::time::Duration;
 use windlass_core::api::request::escape;
 
-pub struct Client<'a> {
-    pub addr: &'a str,
-}
-
-impl Client<'_> {
+impl Link {
     /// `verb` is `approve` or `rollback`. Returns what the host did, in words.
     pub async fn decide(&self, plugin: &str, verb: &str) -> Result<String> {
-        self.post(&format!("/plugins/{}/{verb}", escape(plugin))).await
+        self.send(Right::Act, &format!("/plugins/{}/{verb}", escape(plugin)), String::new()).await
     }
 
     pub async fn uninstall(&self, plugin: &str, timeout: Duration, drop_versions: bool) -> Result<()> {
         let query = format!("seconds={}&dropVersions={drop_versions}", timeout.as_secs());
-        self.post(&format!("/plugins/{}/uninstall?{query}", escape(plugin))).await.map(drop)
+        self.send(Right::Act, &format!("/plugins/{}/uninstall?{query}", escape(plugin)), String::new()).await.map(drop)
     }
 
     pub async fn adopt(&self, order: &Order) -> Result<String> {
-        self.send("/adopt", serde_json::to_string(order)?).await
+        self.send(Right::Act, "/adopt", serde_json::to_string(order)?).await
+    }
+
+    /// An empty name stands for all plugins.
+    pub async fn fleet(&self, plugin: &str) -> Result<Fleet> {
+        let fleet: Fleet = self.read("/status", json!({"plugin": plugin}).to_string()).await?;
+        let is_whole = fleet.replicas.iter().all(|replica| replica.error.is_none());
+        ensure!(plugin.is_empty() || !is_whole || !fleet.plugins.is_empty(), "the host has no plugin named {plugin:?}");
+        Ok(fleet)
+    }
+
+    pub async fn parents(&self, search: &Search) -> Result<Parents> {
+        self.read("/parents", serde_json::to_string(search)?).await
     }
 
     pub async fn explain(&self, question: &Question) -> Result<Vec<Explanation>> {
-        let answer = self.post(&format!("/explain?{}", query(question))).await?;
-        serde_json::from_str(&answer).context("cannot read the host's answer")
-    }
-
-    pub async fn record(&self, question: &Question) -> Result<Recording> {
-        Recording::parse(&self.post(&format!("/record?{}", query(question))).await?)
+        self.read(&format!("/explain?{}", query(question)), String::new()).await
     }
 
     pub async fn explain_webhooks(&self, question: &Question) -> Result<Vec<FailedCall>> {
-        let answer = self.post(&format!("/explain/webhooks?{}", query(question))).await?;
-        serde_json::from_str(&answer).context("cannot read the host's answer")
+        self.read(&format!("/explain/webhooks?{}", query(question)), String::new()).await
+    }
+
+    pub async fn record(&self, question: &Question) -> Result<Recording> {
+        Recording::parse(&self.recording("/record", question).await?)
     }
 
     pub async fn record_webhook(&self, question: &Question) -> Result<WebhookRecording> {
-        WebhookRecording::parse(&self.post(&format!("/record/webhooks?{}", query(question))).await?)
+        WebhookRecording::parse(&self.recording("/record/webhooks", question).await?)
     }
 
-    async fn post(&self, path: &str) -> Result<String> {
-        self.send(path, String::new()).await
+    async fn recording(&self, path: &str, question: &Question) -> Result<String> {
+        let right = if question.secrets { Right::SeeSecrets } else { Right::Read };
+        self.send(right, &format!("{path}?{}", query(question)), String::new()).await
     }
 
-    async fn send(&self, path: &str, json: String) -> Result<String> {
-        let addr = self.addr;
-        let request = reqwest::Client::builder()
-            .no_proxy()
-            .build()?
-            .post(format!("http://{addr}{path}"))
-            .header(COMMAND_HEADER, "1")
-            .header("content-type", "application/json")
-            .body(json);
-        let response = match request.send().await {
-            Err(error) if !error.is_connect() && !error.is_builder() => {
-                return Err(error).context(format!("the host at {addr} went away before it answered; run this again"));
-            }
-            sent => sent.with_context(|| format!("no Windlass host answers at {addr}; pass --admin-addr"))?,
-        };
-        let succeeded = response.status().is_success();
-        let text = response.text().await?;
-        ensure!(succeeded, "{}", text.trim_end());
+    async fn read<T: DeserializeOwned>(&self, path: &str, json: String) -> Result<T> {
+        serde_json::from_str(&self.send(Right::Read, path, json).await?).context("cannot read the host's answer")
+    }
+
+    async fn send(&self, right: Right, path: &str, json: String) -> Result<String> {
+        let (status, text) = self.post(right, path, json).await?;
+        ensure!(status != StatusCode::NOT_FOUND || !text.is_empty(), "the host is too old for this command");
+        ensure!(status.is_success(), "{}", text.trim_end());
         Ok(text)
     }
 }
 
-fn query(Question { kind, name, namespace, pass, secrets }: &Question) -> String {
+fn query(Question { kind, name, namespace, pass, secrets, .. }: &Question) -> String {
     let [kind, name, namespace] = [kind, name, namespace].map(|text| escape(text));
     format!("kind={kind}&name={name}&namespace={namespace}&pass={pass}&secrets={secrets}")
 }

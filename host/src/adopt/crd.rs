@@ -32,8 +32,10 @@ type Fate = (&'static str, Box<str>);
 pub async fn adopt(plugins: &Plugins, name: &str, finalizers: &[String], dry_run: bool) -> Result<String> {
     let is_named = |definition: &&Value| {
         let names = &definition["spec"]["names"];
-        [crd::name(definition), json::text(&names["kind"]), json::text(&names["plural"])]
-            .iter()
+        let all = [&definition["metadata"]["name"], &names["kind"], &names["plural"], &names["singular"]];
+        all.into_iter()
+            .chain(json::items(&names["shortNames"]))
+            .filter_map(Value::as_str)
             .any(|one| one.eq_ignore_ascii_case(name))
     };
     let offered = plugins.offered();

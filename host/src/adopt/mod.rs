@@ -17,14 +17,20 @@ pub enum Order {
 }
 
 impl Order {
+    /// The parent that it is about, if any.
+    pub fn question(&self) -> Option<Question> {
+        let Self::Children { kind, name, namespace, .. } = self else { return None };
+        Some(Question { kind: kind.clone(), name: name.clone(), namespace: namespace.clone(), ..Question::default() })
+    }
+
     /// Returns what was done, for people. Whatever cuts it short, giving the order again finishes it.
     pub async fn carry_out(self, plugins: &Plugins) -> Result<String> {
         let (Self::Children { dry_run, .. } | Self::Crd { dry_run, .. }) = self;
-        let text = match self {
-            Self::Children { kind, name, namespace, .. } => {
-                children::adopt(plugins, &Question { kind, name, namespace, pass: 0, secrets: false }, dry_run).await?
+        let text = match &self {
+            Self::Children { .. } => {
+                children::adopt(plugins, &self.question().unwrap_or_default().resolved(plugins).await, dry_run).await?
             }
-            Self::Crd { name, finalizers, .. } => crd::adopt(plugins, &name, &finalizers, dry_run).await?,
+            Self::Crd { name, finalizers, .. } => crd::adopt(plugins, name, finalizers, dry_run).await?,
         };
         Ok(text + if dry_run { "This was a dry run: nothing has changed.\n" } else { "" })
     }

@@ -22,7 +22,7 @@ use windlass_core::{
 /// After this the API server's summary is asked instead, which never waits for an aggregated API.
 const GROUP_PATIENCE: Duration = Duration::from_secs(2);
 const GROUPS_AT_ONCE: usize = 8;
-const SUMMARY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+pub(super) const SUMMARY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                        application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
 /// By group and version. `None` for an aggregated API that is down.
@@ -184,7 +184,7 @@ impl Api {
         Ok(list.resources.unwrap_or_default())
     }
 
-    async fn read_json(&self, path: &str) -> Result<Value, ApiError> {
+    pub(super) async fn read_json(&self, path: &str) -> Result<Value, ApiError> {
         serde_json::from_slice(&self.read(path).await?.unwrap_or_default()).map_err(ApiError::no_answer)
     }
 }

@@ -4,6 +4,7 @@ mod client;
 pub mod connect;
 pub mod discovery;
 mod fence;
+mod kind_words;
 mod kubeconfig;
 mod session;
 pub mod traffic;
@@ -51,6 +52,31 @@ impl connect::Connection {
 impl Api {
     pub fn default_namespace(&self) -> String {
         self.session.client().config.default_namespace.clone()
+    }
+
+    pub fn url(&self) -> String {
+        self.session.client().url("")
+    }
+
+    /// A request for a Pod's proxy. It may take any time, and the answer is the Pod's whatever its status.
+    pub async fn relay(
+        &self,
+        method: http::Method,
+        path: &str,
+        headers: http::HeaderMap,
+        body: String,
+    ) -> Result<(http::StatusCode, String), ApiError> {
+        let (client, body) = (self.session.client(), Bytes::from(body));
+        let make = || {
+            let request =
+                http::Request::builder().method(&method).uri(client.url(path)).header(CONTENT_LENGTH, body.len());
+            let mut request = request.body(body.clone()).map_err(ApiError::no_answer)?;
+            request.headers_mut().extend(headers.clone());
+            Ok(request)
+        };
+        let (head, body) = client.send(&make).await?.into_parts();
+        let pieces: Vec<Bytes> = body.try_collect().await?;
+        Ok((head.status, String::from_utf8_lossy(&pieces.concat()).into_owned()))
     }
 
     pub fn session(&self) -> &session::Session {

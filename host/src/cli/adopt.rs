@@ -19,12 +19,11 @@ pub struct Args {
     /// The old operator's finalizers [default: those whose names contain the CRD's group]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', requires = "crd")]
     finalizers: Vec<String>,
-    /// The running host
-    #[arg(long, value_name = "ADDR", default_value = admin::DEFAULT_ADDR)]
-    admin_addr: String,
+    #[command(flatten)]
+    host: admin::Address,
 }
 
-pub async fn run(Args { target, namespace, dry_run, crd, finalizers, admin_addr }: Args) -> Result<ExitCode> {
+pub async fn run(Args { target, namespace, dry_run, crd, finalizers, host }: Args) -> Result<ExitCode> {
     let order = if crd {
         anyhow::ensure!(!target.contains('/'), "--crd takes a CRD's name or kind, such as myapps.example.com");
         Order::Crd { name: target, finalizers, dry_run }
@@ -32,6 +31,6 @@ pub async fn run(Args { target, namespace, dry_run, crd, finalizers, admin_addr 
         let (kind, name) = target.split_once('/').context("name the parent as KIND/NAME, such as myapp/web")?;
         Order::Children { kind: kind.into(), name: name.into(), namespace: namespace.unwrap_or_default(), dry_run }
     };
-    print!("{}", admin::Client { addr: &admin_addr }.adopt(&order).await?);
+    print!("{}", host.find().await?.adopt(&order).await?);
     Ok(ExitCode::SUCCESS)
 }

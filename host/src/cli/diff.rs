@@ -4,12 +4,12 @@ use crate::{
         document,
         version::{Offer, Version},
     },
+    progress::Activity,
     services::{ClusterOptions, Services},
     show::Format,
 };
 use anyhow::{Context, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode};
 use windlass_core::k8s::key::is_dns_label;
 
 #[derive(clap::Args)]
@@ -33,14 +33,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     ensure!(is_dns_label(&name), "{name:?} is not a plugin's name");
     let offer = Offer::read(&args.plugin, args.document.as_deref())?;
     let services = Services::connect(&args.cluster).await?;
-    // Drawn only when standard error is a terminal.
-    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len} {eta}")?;
-    let bar = ProgressBar::new(0).with_style(style).with_message("Loading").with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(Duration::from_millis(200));
+    let bar = Activity::counting("Loading");
     let version = Version::load(&services.sandbox, offer).await;
     let version = version.with_context(|| format!("cannot load {}", args.plugin.display()))?;
-    let diff = Diff::run(&services, &name, version.into(), &bar).await?;
-    bar.finish_and_clear();
+    let diff = Diff::run(&services, &name, version.into(), &bar, usize::MAX).await?;
+    drop(bar);
     args.output.print(&diff, Diff::to_text)?;
     Ok(ExitCode::from(u8::from(!diff.is_empty())))
 }

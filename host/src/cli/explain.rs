@@ -14,9 +14,6 @@ pub struct Args {
     /// Needed only when several namespaces have such a parent
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
-    /// The running host
-    #[arg(long, value_name = "ADDR", default_value = admin::DEFAULT_ADDR)]
-    admin_addr: String,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     /// Show the object's webhook calls that failed or refused it, in place of its passes
@@ -31,6 +28,8 @@ pub struct Args {
     /// Put Secret data in the recording
     #[arg(long, requires = "record")]
     with_secrets: bool,
+    #[command(flatten)]
+    host: admin::Address,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -41,8 +40,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         namespace: args.namespace.unwrap_or_default(),
         pass: args.pass.unwrap_or(0),
         secrets: args.with_secrets,
+        ..Question::default()
     };
-    let host = admin::Client { addr: &args.admin_addr };
+    let host = args.host.find().await?;
     if args.webhooks {
         args.output.print(&host.explain_webhooks(&question).await?, |calls| Ok(failed_calls::to_text(calls)))?;
     } else {

@@ -16,11 +16,15 @@ mod push;
 mod render;
 mod replay;
 mod run;
+mod status;
+mod steer;
 mod test;
 mod time_calls;
 mod tool;
+mod ui;
 mod uninstall;
 
+use crate::steer::Verb;
 use clap::{CommandFactory, Parser};
 use std::{num::NonZero, process::ExitCode};
 
@@ -32,6 +36,16 @@ enum Command {
     Run(Box<run::Args>),
     /// Run plugins on a throw-away local cluster
     Dev(dev::Args),
+    /// Show the plugins, their parents, and what is wrong
+    Status(status::Args),
+    /// Open the console in a browser
+    Ui(ui::Args),
+    /// Stop reconciling some parents
+    Pause(steer::Args),
+    /// Reconcile paused parents again
+    Resume(steer::Args),
+    /// Give some parents a pass now
+    Rerun(steer::Args),
     /// Show a plugin's kinds, CRDs, digest and the access it asks for
     Inspect(inspect::Args),
     /// Show what a version would change in the cluster; exit 0 for nothing, 1 for something
@@ -81,6 +95,11 @@ impl Command {
         match self {
             Self::Run(args) => run::run(*args).await,
             Self::Dev(args) => dev::run(args).await,
+            Self::Status(args) => status::run(args).await,
+            Self::Ui(args) => ui::run(args).await,
+            Self::Pause(args) => steer::run(args, Verb::Pause).await,
+            Self::Resume(args) => steer::run(args, Verb::Resume).await,
+            Self::Rerun(args) => steer::run(args, Verb::Rerun).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Diff(args) => diff::run(args).await,
             Self::Approve(args) => approval::run(args, "approve").await,
@@ -106,7 +125,11 @@ impl Command {
 
 /// Exit code 1 is left to commands that report a difference; errors are 2.
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let mut args = Vec::from_iter(std::env::args_os());
+    if let Some(program) = args.first_mut().filter(|path| std::path::Path::new(path).ends_with("kubectl-windlass")) {
+        *program = "kubectl windlass".into();
+    }
+    let command = Command::parse_from(args);
     // Fails only when a provider is already installed.
     let _ = crate::tls::provider().install_default();
     crate::runtime::raise_open_file_limit();

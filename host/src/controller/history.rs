@@ -20,6 +20,16 @@ const MAX_BYTES: usize = 8 << 20;
 /// Past this a pass is kept without its call, or one large parent would push out all the others.
 const MAX_PASS_BYTES: usize = MAX_BYTES / 4;
 const PASSES_PER_PARENT: usize = 10;
+
+/// Each counts in full, since it may outlive its place in the cache.
+fn objects_weight(trace: &Trace) -> usize {
+    let written = trace.steps.iter().flat_map(|step| step.sides.iter().flatten());
+    let mut objects = Vec::from_iter(written.chain(trace.parents.iter().flatten()));
+    objects.sort_by_key(|object| Arc::as_ptr(object));
+    objects.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    objects.iter().map(|object| size_of_val(&***object) + object.json.len() + 8 * OVERHEAD).sum()
+}
+
 /// Cuts a trace down to size, and returns its weight.
 fn trim(trace: &mut Trace) -> usize {
     trace.steps.truncate(MAX_STEPS);
@@ -38,12 +48,22 @@ fn trim(trace: &mut Trace) -> usize {
         }
         (trace.call, trace.call_was_dropped, call, verdict) = (None, true, 0, 0);
     }
+    let mut objects = objects_weight(trace);
+    if trace.call_was_dropped || call + objects > MAX_PASS_BYTES {
+        trace.steps.iter_mut().for_each(|step| step.sides = [None, None]);
+        (trace.parents, objects) = (None, 0);
+    }
     let step = |step: &Step| {
         let failure = if let Fate::Failed(why) = &step.fate { why.len() } else { 0 };
         size_of::<Step>() + step.key.name.len() + 2 * OVERHEAD + failure
     };
     let blocked = trace.blocked.iter().map(|line| line.len() + 2 * OVERHEAD);
-    size_of::<Trace>() + 8 * OVERHEAD + call + verdict + trace.steps.iter().map(step).chain(blocked).sum::<usize>()
+    size_of::<Trace>()
+        + 8 * OVERHEAD
+        + call
+        + verdict
+        + objects
+        + trace.steps.iter().map(step).chain(blocked).sum::<usize>()
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 mod events;
 pub mod history;
 mod observer;
+pub mod rates;
 mod share;
 
 pub use share::Share;
@@ -47,6 +48,7 @@ pub struct Controller {
     worker: Arc<Worker>,
     observer: Arc<LiveObserver>,
     history: Arc<History>,
+    pub rates: rates::Rates,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -68,8 +70,8 @@ impl Controller {
         share: Share,
     ) -> Arc<Self> {
         let observer = Arc::new(LiveObserver { api, metrics, events: Recorder::default() });
-        let (worker, (stopping, tasks)) = (Worker::new(&reconciler, observer.clone()), Default::default());
-        let controller = Arc::new(Self { worker, observer, history, stopping, tasks });
+        let (worker, (rates, stopping, tasks)) = (Worker::new(&reconciler, observer.clone()), Default::default());
+        let controller = Arc::new(Self { worker, observer, history, rates, stopping, tasks });
         controller.rebind(reconciler);
         controller.spawn_until_stopped(controller.clone().dispatch(share));
         controller
@@ -149,6 +151,7 @@ impl Controller {
             conclusion = self.visit(&reconciler, turn, &api) => conclusion?,
             never = self.watch_for_hang(&reconciler, turn, &traffic) => never,
         };
+        self.rates.count(trace.at_ms, result == ReconcileResult::Error);
         self.history.push(trace);
         self.metrics().count_pass(result);
         if result == ReconcileResult::Error {

@@ -1,7 +1,7 @@
 //! Finds the programs that a local control plane and the tests need, fetching pinned conda-forge builds.
 
+use crate::progress::Activity;
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 use std::fs::{self, File};
 use std::io::Write;
@@ -141,15 +141,14 @@ async fn download(url: &str, destination: &Path) -> Result<String> {
     let patience = Duration::from_secs(60);
     let client = reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build()?;
     let mut response = client.get(url).send().await?.error_for_status()?;
-    let progress = response.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
-    progress.set_style(ProgressStyle::with_template("  {bar:40} {bytes}/{total_bytes}, {eta} left")?);
+    let progress = Activity::counting("Downloading");
+    progress.set_length(response.content_length().unwrap_or_default());
     let (mut file, mut hasher) = (File::create(destination)?, Sha256::new());
     while let Some(chunk) = response.chunk().await? {
         file.write_all(&chunk)?;
         hasher.update(&chunk);
         progress.inc(chunk.len() as u64);
     }
-    progress.finish_and_clear();
     Ok(hex::encode(hasher.finalize()))
 }
 

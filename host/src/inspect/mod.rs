@@ -1,7 +1,11 @@
 //! A read-only view of plugins, parents and passes, and the means to run a pass again.
 
 pub mod case;
+mod edits;
 pub mod failed_calls;
+pub mod fleet;
+mod fleet_text;
+pub mod parents;
 pub mod question;
 pub mod recording;
 pub mod replay;

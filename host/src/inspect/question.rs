@@ -20,7 +20,8 @@ use windlass_core::{
     },
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Question {
     /// A kind or its plural in any case, optionally with `.GROUP`.
     pub kind: String,
@@ -30,17 +31,63 @@ pub struct Question {
     /// For a recording: a pass's number, or 0 for the last.
     pub pass: u64,
     pub secrets: bool,
+    /// Empty for all that reconcile it.
+    pub plugin: String,
+    /// Show what each pass changed.
+    pub diffs: bool,
+}
+
+/// What one replica has of the parents that a question could mean.
+#[derive(Serialize, Deserialize)]
+pub struct Whereabouts {
+    pub knows_kind: bool,
+    pub live: BTreeSet<Key>,
+    /// Those with passes in its history.
+    pub remembered: BTreeSet<Key>,
 }
 
 impl Question {
     fn is_about(&self, controller: &ResolvedController) -> bool {
-        self.is_about_kind(&controller.parent)
+        self.is_about_kind(&controller.parent) && (self.plugin.is_empty() || self.plugin == controller.identity.plugin)
+    }
+
+    /// With the kind as the cluster calls it, if it was given some other way, as by a short name.
+    pub async fn resolved(self, plugins: &Plugins) -> Self {
+        if reconcilers_of(plugins).iter().any(|reconciler| self.is_about_kind(&reconciler.controller.parent)) {
+            return self;
+        }
+        // What fails here is reported as a kind that no controller has.
+        let kind = plugins.services.api.kind_called(&self.kind).await;
+        Self { kind: kind.map_or(self.kind, |kind| format!("{}.{}", kind.name.kind, kind.name.group())), ..self }
+    }
+
+    pub fn locate(&self, plugins: &Plugins) -> Whereabouts {
+        let mut reconcilers = reconcilers_of(plugins);
+        reconcilers.retain(|reconciler| self.is_about(&reconciler.controller));
+        let live = reconcilers.iter().flat_map(|reconciler| {
+            let keys = reconciler.parents.all().into_iter().map(|parent| parent.key.clone());
+            keys.filter(|key| self.names(key) && reconciler.controller.is_in_shard(key))
+        });
+        let traces =
+            plugins.services.history.find(|trace| self.names(&trace.parent) && self.is_about(&trace.controller));
+        let remembered = traces.iter().map(|(_, trace)| trace.parent.clone()).collect();
+        Whereabouts { knows_kind: !reconcilers.is_empty(), live: live.collect(), remembered }
+    }
+
+    pub fn only_one(&self, mut keys: BTreeSet<Key>) -> Result<Option<Key>> {
+        let (Self { kind, name, .. }, namespaces) = (self, Vec::from_iter(keys.iter().map(|key| &*key.namespace)));
+        ensure!(keys.len() < 2, "{kind}/{name} is in the namespaces {}; choose one with -n", namespaces.join(", "));
+        Ok(keys.pop_first())
+    }
+
+    pub fn unknown(&self) -> String {
+        format!("this host knows no {} named {:?}", self.kind, self.name)
     }
 
     pub(super) fn is_about_kind(&self, parent: &Kind) -> bool {
         let (kind, group) = self.kind.split_once('.').map_or((&*self.kind, None), |(kind, group)| (kind, Some(group)));
         (kind.eq_ignore_ascii_case(&parent.name.kind) || kind.eq_ignore_ascii_case(&parent.plural))
-            && group.is_none_or(|group| group == parent.name.group())
+            && group.is_none_or(|group| group.eq_ignore_ascii_case(parent.name.group()))
     }
 
     pub(super) fn names(&self, key: &Key) -> bool {
@@ -61,15 +108,12 @@ impl Question {
 
     /// A parent that is gone is looked for in `traces`.
     fn key(&self, concerned: &[&Arc<Reconciler>], traces: &[(u64, Arc<Trace>)]) -> Result<Key> {
-        let Self { kind, name, .. } = self;
         let live = concerned.iter().flat_map(|reconciler| reconciler.parents.all()).map(|parent| parent.key.clone());
         let mut keys = BTreeSet::from_iter(live.filter(|key| self.names(key)));
         if keys.is_empty() {
             keys.extend(traces.iter().map(|(_, trace)| trace.parent.clone()));
         }
-        let namespaces: Vec<_> = keys.iter().map(|key| &*key.namespace).collect();
-        ensure!(keys.len() < 2, "{kind}/{name} is in the namespaces {}; choose one with -n", namespaces.join(", "));
-        keys.pop_first().with_context(|| format!("this host knows no {kind} named {name:?}"))
+        self.only_one(keys)?.with_context(|| self.unknown())
     }
 
     /// The parent as each controller that selects it sees it.
@@ -115,7 +159,7 @@ impl Question {
     pub async fn explain(&self, plugins: &Plugins) -> Result<Vec<Explanation>> {
         let reconcilers = reconcilers_of(plugins);
         let findings = self.investigate(plugins, &reconcilers).await?;
-        Ok(findings.iter().map(|findings| Explanation::new(findings, &reconcilers)).collect())
+        Ok(findings.iter().map(|findings| Explanation::new(findings, &reconcilers, self.diffs)).collect())
     }
 
     pub async fn record(&self, plugins: &Plugins) -> Result<Recording> {
@@ -141,6 +185,7 @@ fn dry_run(shadow: Shadow) -> Trace {
     Trace {
         controller: reconciler.controller.clone(),
         parent: parent.key.clone(),
+        parents: None,
         cause: None,
         at_ms: evaluation.request.now_ms,
         steps: evaluation.plan.as_ref().map(Step::of_plan).unwrap_or_default(),

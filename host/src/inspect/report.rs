@@ -1,5 +1,6 @@
-//! The answer to `windlass explain`. It names objects and never shows their content.
+//! The answer to `windlass explain`. It shows the content of objects only when it is asked for diffs.
 
+use super::edits::{Edit, Edits};
 use crate::show::without_query;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -31,6 +32,7 @@ pub struct Findings {
 }
 
 const MAX_DEPTH: usize = 5;
+const MAX_DIFFS: usize = 20;
 const MAX_NAMES: usize = 10;
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +45,9 @@ pub struct Explanation {
     /// What stands between it and Ready, as of the last pass.
     pub waits_for: Option<Problem>,
     pub children: Vec<Node>,
+    /// The children that the last pass wanted and did not make.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Node>,
     /// Oldest first.
     pub passes: Vec<PassReport>,
 }
@@ -53,6 +58,8 @@ pub struct Node {
     /// `Healthy`, `Progressing` or `Failed`.
     pub health: String,
     pub why: Option<String>,
+    #[serde(default)]
+    pub wave: i32,
     /// Where a child is itself a parent on this host.
     pub children: Vec<Node>,
 }
@@ -64,6 +71,9 @@ pub struct PassReport {
     pub number: Option<u64>,
     pub at: String,
     pub trigger: String,
+    /// What others changed in the parent since the pass before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Edit>,
     pub phase: Option<Phase>,
     pub digest: Option<String>,
     pub guest_seconds: Option<f64>,
@@ -81,17 +91,37 @@ pub struct PassReport {
 pub struct Entry {
     pub what: String,
     pub why: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<String>,
 }
 
 impl Explanation {
-    pub(super) fn new(Findings { reconciler, key, passes }: &Findings, all: &[Arc<Reconciler>]) -> Self {
-        let passes: Vec<_> = passes.iter().map(|(number, trace)| PassReport::new(*number, trace)).collect();
+    pub(super) fn new(Findings { reconciler, key, passes }: &Findings, all: &[Arc<Reconciler>], diffs: bool) -> Self {
+        let edits = diffs.then(|| Edits::new(passes));
+        let unmade = passes.last().into_iter().flat_map(|(_, trace)| &trace.steps);
+        let missing =
+            unmade.filter(|step| step.action == Action::Create && step.fate != Fate::Written).map(|step| Node {
+                object: format!("{} {}", step.kind.name.kind, step.key),
+                health: "Missing".into(),
+                why: Some(
+                    if matches!(step.fate, Fate::Failed(_)) { "it was refused" } else { "it is not made yet" }.into(),
+                ),
+                wave: step.wave,
+                children: vec![],
+            });
+        let earlier = [None].into_iter().chain(passes.iter().map(Some));
+        let report = |((number, trace), earlier): (&Numbered, Option<&Numbered>)| PassReport {
+            edit: edits.as_ref().zip(earlier).and_then(|(edits, (_, earlier))| edits.between(earlier, trace)),
+            ..PassReport::new(*number, trace, edits.as_ref())
+        };
+        let passes: Vec<_> = passes.iter().zip(earlier).map(report).collect();
         let (controller, parent) = (&reconciler.controller, reconciler.parents.get(key));
         Self {
             parent: format!("{} {key}", controller.parent.name.kind),
             plugin: controller.identity.plugin.clone(),
             controller: controller.identity.controller.clone(),
             exists: parent.is_some(),
+            missing: missing.filter(|_| parent.is_some()).collect(),
             waits_for: passes.last().and_then(|pass| pass.problem.clone()).filter(|_| parent.is_some()),
             children: parent.map(|parent| tree(reconciler, &parent, all, &mut vec![])).unwrap_or_default(),
             passes,
@@ -116,7 +146,8 @@ fn tree(reconciler: &Reconciler, parent: &Object, all: &[Arc<Reconciler>], ances
             };
             let below = all.iter().filter(|other| other.controller.parent.name.same_objects(name));
             let children = below.flat_map(|other| tree(other, &child, all, ancestors)).collect();
-            nodes.push(Node { object: format!("{} {}", name.kind, child.key), health: health.into(), why, children });
+            let object = format!("{} {}", name.kind, child.key);
+            nodes.push(Node { object, health: health.into(), why, wave: child.marks.wave, children });
         }
     }
     ancestors.pop();
@@ -124,7 +155,7 @@ fn tree(reconciler: &Reconciler, parent: &Object, all: &[Arc<Reconciler>], ances
 }
 
 impl PassReport {
-    fn new(number: u64, trace: &Trace) -> Self {
+    fn new(number: u64, trace: &Trace, edits: Option<&Edits>) -> Self {
         let (result, problem) = match trace.verdict.clone() {
             Some(Verdict::Ready) => ("Ready", None),
             Some(Verdict::Reconciling(why)) => ("Reconciling", Some(why)),
@@ -148,7 +179,7 @@ impl PassReport {
             next,
             ..Self::default()
         };
-        trace.steps.iter().for_each(|step| report.add_step(step));
+        trace.steps.iter().for_each(|step| report.add_step(step, edits));
         for line in &trace.blocked {
             let (what, why) = line.split_once(": ").unwrap_or((line, ""));
             report.skip(what, why);
@@ -163,10 +194,10 @@ impl PassReport {
     }
 
     fn skip(&mut self, what: &str, why: &str) {
-        self.skipped.push(Entry { what: what.into(), why: why.into() });
+        self.skipped.push(Entry { what: what.into(), why: why.into(), diff: vec![] });
     }
 
-    fn add_step(&mut self, step: &Step) {
+    fn add_step(&mut self, step: &Step, edits: Option<&Edits>) {
         let what = format!("{} {} {}", step.action, step.kind.name.kind, step.key);
         let why = match step.action {
             Action::Create | Action::Generate => "it did not exist",
@@ -183,7 +214,8 @@ impl PassReport {
         match &step.fate {
             Fate::Written => {
                 let rival = step.rival.as_ref().map(|rival| format!(", last edited by {rival}")).unwrap_or_default();
-                self.written.push(Entry { what, why: format!("{why}{rival}") });
+                let diff = edits.filter(|_| self.written.len() < MAX_DIFFS).map(|edits| edits.of_step(step));
+                self.written.push(Entry { what, why: format!("{why}{rival}"), diff: diff.unwrap_or_default() });
             }
             Fate::NoChange => self.skip(&what, "it was sent, and changed nothing"),
             Fate::Failed(error) => self.skip(&what, &format!("it failed: {error}")),

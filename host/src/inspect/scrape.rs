@@ -1,7 +1,7 @@
 //! The gauges that are read off the host's state when metrics are scraped.
 
 use crate::{metrics::Metrics, plugin::Plugins};
-use windlass_core::lifecycle::status::PluginState;
+use windlass_core::{lifecycle::status::PluginState, pass::standing::Condition};
 
 /// All metrics, as OpenMetrics text.
 pub fn scrape(plugins: &Plugins) -> String {
@@ -19,7 +19,9 @@ pub fn scrape(plugins: &Plugins) -> String {
 }
 
 fn gauge_controllers(metrics: &Metrics, plugins: &Plugins) {
-    for family in [&metrics.queue_depth, &metrics.in_progress, &metrics.concurrency, &metrics.failing_parents] {
+    for family in
+        [&metrics.queue_depth, &metrics.in_progress, &metrics.concurrency, &metrics.failing_parents, &metrics.parents]
+    {
         family.clear();
     }
     for controller in plugins.controllers() {
@@ -28,6 +30,12 @@ fn gauge_controllers(metrics: &Metrics, plugins: &Plugins) {
         metrics.in_progress.get_or_create(&controller.metrics().labels).set(running as i64);
         let concurrency = controller.reconciler().controller.spec.concurrency;
         metrics.concurrency.get_or_create(&controller.metrics().labels).set(concurrency.into());
+        let standings = controller.standings();
+        for state in Condition::ALL {
+            let labels = [&controller.metrics().labels[..], &[("state", state.to_string().into())]].concat();
+            let count = standings.iter().filter(|(_, standing)| standing.condition == state).count();
+            metrics.parents.get_or_create(&labels).set(count as i64);
+        }
         for (reason, count) in controller.failing_parents() {
             let labels = [&controller.metrics().labels[..], &[("reason", reason.into())]].concat();
             metrics.failing_parents.get_or_create(&labels).set(count);

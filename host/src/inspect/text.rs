@@ -36,7 +36,7 @@ impl PassReport {
     fn write(&self, text: &mut String) -> Result<()> {
         let title = self.number.map_or("Dry run".into(), |number| format!("Pass {number}"));
         writeln!(text, "{} at {}: {}", style(title).bold(), self.at, coloured(&self.result))?;
-        let entry = |Entry { what, why }: &Entry| format!("{what}: {why}");
+        let entry = |Entry { what, why, .. }: &Entry| format!("{what}: {why}");
         let called = self.digest.iter().zip(self.phase).zip(self.guest_seconds).map(|((digest, phase), seconds)| {
             format!("{digest:.19} in phase {}, for {:.1} ms", format!("{phase:?}").to_lowercase(), seconds * 1000.0)
         });

@@ -3,7 +3,10 @@
 //! Each replica renews one member Lease. A plugin's Lease names the member that holds each shard, and
 //! is written only when that changes: a shard is free once its holder's member Lease is gone.
 
-use super::assignment::{Holders, Wants};
+use super::{
+    assignment::{Holders, Wants},
+    contact::Contact,
+};
 use crate::{api::Api, runtime::System};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -48,6 +51,11 @@ pub struct Duties {
     /// By plugin: the releases whose webhooks it can answer for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub answers: BTreeMap<String, std::collections::BTreeSet<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contact: Option<Contact>,
+    /// By sharded plugin: how many parents its shards have, and how many of those are ready.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub parents: BTreeMap<String, [usize; 2]>,
 }
 
 pub enum Lease<'a> {
@@ -77,6 +85,23 @@ fn now() -> String {
     format!("{:.6}", jiff::Timestamp::now())
 }
 
+fn kind() -> Arc<Kind> {
+    Arc::new(Kind { has_status: false, ..Kind::assume(&KindName::new("coordination.k8s.io/v1", "Lease"), &[]) })
+}
+
+/// The replicas in a namespace or, with none, in each. Those that were heard of last come first.
+pub async fn members(api: &Api, namespace: &str) -> Result<BTreeMap<String, Vec<Contact>>, ApiError> {
+    let (mut leases, mut hosts) = (vec![], BTreeMap::<String, Vec<_>>::new());
+    api.scan(&Selection::new(&kind(), namespace, LabelSelector::exists(ROLE)), |lease| leases.push(lease)).await?;
+    leases.sort_by_key(|lease| std::cmp::Reverse(lease.version));
+    for lease in leases {
+        if let Some(Lease::Member { duties, .. }) = Lease::read(&lease) {
+            hosts.entry(lease.key.namespace.to_string()).or_default().extend(duties.contact);
+        }
+    }
+    Ok(hosts)
+}
+
 pub struct Leases {
     api: Api,
     cache: Arc<Cache>,
@@ -87,10 +112,7 @@ pub struct Leases {
 
 impl Leases {
     pub fn new(api: &Api, cache: &Arc<Cache>, namespace: &str) -> Self {
-        let kind = Arc::new(Kind {
-            has_status: false,
-            ..Kind::assume(&KindName::new("coordination.k8s.io/v1", "Lease"), &[])
-        });
+        let kind = kind();
         let lookup = Lookup {
             labels: LabelSelector::exists(ROLE),
             ..Lookup::new(&kind, NamespaceScope::Only(vec![namespace.into()]))

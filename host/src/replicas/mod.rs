@@ -2,10 +2,13 @@
 
 mod assignment;
 mod claims;
+mod contact;
 mod leases;
 mod shard_table;
 
 pub use claims::Bid;
+pub use contact::{Contact, Seal};
+pub use leases::members;
 pub use shard_table::{ShardTable, Ticket};
 
 use crate::api::Api;
@@ -182,11 +185,13 @@ impl Term<'_> {
         last_renewals.retain(|id, _| members.contains_key(id));
         let (shown_wants, shown_duties) = (members.remove(&self.id), all_duties.remove(&*self.id));
         let answers = all_duties.values().map(|duties| duties.answers.clone()).collect();
+        let contacts = all_duties.iter().map(|(id, duties)| (id.to_string(), duties.contact.clone())).collect();
+        let parents = all_duties.values().map(|duties| duties.parents.clone()).collect();
         let stand_ins = all_duties.into_values().flat_map(|duties| duties.stand_ins);
         let irreplaceable =
             stand_ins.filter(|(_, digest)| !(self.has_code)(digest)).map(|(plugin, _)| plugin).collect();
         let wanted = members.values().flat_map(|wants| wants.keys().cloned()).collect();
-        *self.shard_table.peers.lock() = Some(Peers { wanted, irreplaceable, answers });
+        *self.shard_table.peers.lock() = Some(Peers { wanted, irreplaceable, answers, contacts, parents });
         let wants = self.shard_table.wants();
         if shown_wants.as_ref() != Some(&wants) || shown_duties.as_ref() != Some(&*self.shard_table.duties.lock()) {
             self.announce.notify_one();

@@ -3,7 +3,7 @@
 //! A shard is freed only when it is neither granted nor in use, and comes into use only while it is
 //! granted. Both happen under one lock.
 
-use super::{assignment::Wants, leases::Duties};
+use super::{assignment::Wants, contact::Contact, leases::Duties};
 use parking_lot::Mutex;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,6 +29,10 @@ pub(super) struct Peers {
     pub irreplaceable: BTreeSet<String>,
     /// For each of them, its [`Duties::answers`].
     pub answers: Vec<BTreeMap<String, BTreeSet<String>>>,
+    /// By name. An earlier version publishes none.
+    pub contacts: BTreeMap<String, Option<Contact>>,
+    /// For each of them, its [`Duties::parents`].
+    pub parents: Vec<BTreeMap<String, [usize; 2]>>,
 }
 
 #[derive(Default)]
@@ -62,7 +66,26 @@ impl ShardTable {
         self.offered.lock().as_ref().is_some_and(|offered| !offered.contains(plugin))
     }
 
-    pub(super) fn id(&self) -> String {
+    pub fn show_contact(&self, contact: Contact) {
+        self.duties.lock().contact = Some(contact);
+    }
+
+    /// Those of the other replicas.
+    pub fn contacts(&self) -> BTreeMap<String, Option<Contact>> {
+        self.peers.lock().as_ref().map(|peers| peers.contacts.clone()).unwrap_or_default()
+    }
+
+    /// Takes this replica's counts of a sharded plugin's parents, and returns the sum over all replicas.
+    pub fn share_parents(&self, plugin: &str, own: Option<[usize; 2]>) -> [usize; 2] {
+        let shown = &mut self.duties.lock().parents;
+        shown.remove(plugin);
+        shown.extend(own.map(|own| (plugin.into(), own)));
+        let peers = self.peers.lock();
+        let parts = peers.iter().flat_map(|peers| &peers.parents).filter_map(|parents| parents.get(plugin));
+        parts.fold(own.unwrap_or_default(), |sum, part| [0, 1].map(|at| sum[at].saturating_add(part[at])))
+    }
+
+    pub fn id(&self) -> String {
         self.id.lock().clone()
     }
 

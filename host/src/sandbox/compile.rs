@@ -58,6 +58,9 @@ impl CompileCache {
             return Ok(component);
         }
         tracing::info!(digest, "compiling");
+        // A host has its log.
+        let _shown =
+            (!tracing::dispatcher::has_been_set()).then(|| crate::progress::Activity::start("Compiling the plugin"));
         let entry = self.compiler.compile(wasm, || NamedTempFile::new_in(&self.dir).with_context(cannot_write)).await?;
         entry.persist(&path).with_context(cannot_write)?;
         let damaged = || io::Error::other("the compiled guest did not reach the cache intact");

@@ -24,7 +24,10 @@ pub fn tool(name: &str) -> Command {
 
 fn isolated(mut command: Command) -> Command {
     for (key, _) in std::env::vars_os() {
-        if ["AWS_", "KUBERNETES_", "OTEL_"].iter().any(|prefix| key.to_string_lossy().starts_with(prefix)) {
+        if ["AWS_", "KUBERNETES_", "OTEL_", "WINDLASS_ADMIN_"]
+            .iter()
+            .any(|prefix| key.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(key);
         }
     }

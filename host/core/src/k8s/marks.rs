@@ -10,6 +10,8 @@ pub const PLUGIN_LABEL: &str = "windlass.dev/plugin";
 /// Velero puts this label on all that it restores.
 pub(crate) const RESTORED: &str = "velero.io/restore-name";
 pub const PAUSED: &str = "windlass.dev/paused";
+/// Any change to it starts a pass. Guests are not shown it.
+pub const RERUN: &str = "windlass.dev/rerun";
 pub const HASH: &str = "windlass.dev/hash";
 pub(crate) const OWNER: &str = "windlass.dev/owner";
 pub(crate) const PARENT: &str = "windlass.dev/parent";
@@ -28,9 +30,9 @@ pub(crate) const ADOPTED_FROM: &str = "windlass.dev/adopted-from";
 pub const MADE_FOR: &str = "windlass.dev/made-for";
 pub(crate) const ANNOTATIONS: [&str; 8] = [OWNER, PARENT, MADE_FOR, HASH, WAVE, RETAIN, OPTIONS, ADOPTED_FROM];
 
-/// Whether an annotation is one that the host keeps on a parent.
+/// Whether an annotation is one that Windlass keeps on a parent.
 pub fn is_record(key: &str) -> bool {
-    key.starts_with(JOBS_PREFIX) || key.starts_with(ROLLING_PREFIX)
+    key.starts_with(JOBS_PREFIX) || key.starts_with(ROLLING_PREFIX) || key == RERUN
 }
 
 /// The host's annotations on one object.
@@ -51,6 +53,7 @@ pub struct Marks {
     pub has_job_runs: bool,
     /// Likewise, of rolling groups.
     pub has_members: bool,
+    pub has_rerun: bool,
     pub runs_once: bool,
     pub is_for_teardown: bool,
     pub keeps_nulls: bool,
@@ -81,6 +84,7 @@ impl Marks {
             paused: get(PAUSED) == Some("true"),
             has_job_runs: annotations.0.iter().any(|(key, _)| key.0.starts_with(JOBS_PREFIX)),
             has_members: annotations.0.iter().any(|(key, _)| key.0.starts_with(ROLLING_PREFIX)),
+            has_rerun: get(RERUN).is_some(),
             runs_once: has_option("runOnce"),
             is_for_teardown: has_option("duringTeardown"),
             keeps_nulls: has_option("keepNulls"),

@@ -38,6 +38,39 @@ impl LabelSelector {
         Self { match_expressions: vec![requirement], ..Self::default() }
     }
 
+    /// From the syntax of kubectl's `--selector`. An empty one is refused, since it would select everything.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut is_in_list = false;
+        let terms = text.split(|c| {
+            is_in_list = c == '(' || (is_in_list && c != ')');
+            c == ',' && !is_in_list
+        });
+        let requirement = |term: &str| {
+            let list = |word| {
+                let (head, values) = term.strip_suffix(')')?.split_once('(')?;
+                Some((head.trim_end().strip_suffix(word)?, values))
+            };
+            let with_values = [
+                (list(" notin"), Operator::NotIn),
+                (list(" in"), Operator::In),
+                (term.split_once("!="), Operator::NotIn),
+                (term.split_once("==").or(term.split_once('=')), Operator::In),
+            ];
+            let (key, operator, values) =
+                match with_values.into_iter().find_map(|(found, operator)| found.zip(Some(operator))) {
+                    Some(((key, values), operator)) => {
+                        (key, operator, values.split(',').map(|one| one.trim().into()).collect())
+                    }
+                    None => term
+                        .strip_prefix('!')
+                        .map_or((term, Operator::Exists, vec![]), |key| (key, Operator::DoesNotExist, vec![])),
+                };
+            Requirement { key: key.trim().into(), operator, values }
+        };
+        let selector = Self { match_expressions: terms.map(str::trim).map(requirement).collect(), ..Self::default() };
+        selector.check().map(|()| selector)
+    }
+
     /// A selector found in an object: a LabelSelector, or a plain map as in a Service.
     pub fn embedded(value: &Value) -> Option<Self> {
         let plain = || Some(Self { match_labels: BTreeMap::deserialize(value).ok()?, ..Self::default() });

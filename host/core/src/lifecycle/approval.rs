@@ -4,6 +4,7 @@ use super::{
     machine::Lifecycle,
     pending::{ApprovalStep, Pending, Then, WayBack},
     protocol::{Answer, Request},
+    reason,
     record::Edit,
     releases::{Release, describe},
     version::PluginVersion,
@@ -56,6 +57,12 @@ impl<V: PluginVersion> Lifecycle<V> {
                 self.unrecorded = None;
                 let (from, to) =
                     record.releases.way_back().with_context(|| format!("{name} has no earlier version"))?;
+                ensure!(
+                    from != version.release_id()
+                        || !record.releases.is_waived_by_document(&*version, reason::ROLLED_BACK),
+                    "its document waives {}, and would bring it straight back; remove that first",
+                    reason::ROLLED_BACK
+                );
                 let way = WayBack { from: from.into(), to: to.clone(), record };
                 self.restore(way.to.clone(), version.spec().clone(), Pending::Approval(Step::Restoring(way)));
             }

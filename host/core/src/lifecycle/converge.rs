@@ -13,7 +13,7 @@ use super::{
 };
 use crate::spec::contract::Problem;
 use anyhow::{Error, Result, anyhow};
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 impl<V: PluginVersion> Attempt<V> {
     fn waives(&self, reason: &str) -> bool {
@@ -109,6 +109,12 @@ impl<V: PluginVersion> Lifecycle<V> {
             return;
         }
         if releases.is_held(&id) {
+            if releases.objections(&id).iter().all(|one| releases.is_waived_by_document(&*attempt.version, &one.reason))
+            {
+                tracing::info!(digest = attempt.version.digest(), "approved by its document");
+                let again = Pending::Record(attempt.version, Purpose::Decide);
+                return self.edit_record(Some(attempt.record), vec![Edit::Approve(id)], again);
+            }
             return self.find_last_good(attempt, Need::Serve(Sequel::Hold));
         }
         self.state.rest();
@@ -294,15 +300,19 @@ impl<V: PluginVersion> Lifecycle<V> {
         let objections = record.releases.objections(&release.id);
         // Another replica has approved it meanwhile.
         let Some(Problem { reason, .. }) = objections.first() else { return self.converge() };
+        let reasons = Vec::from_iter(BTreeSet::from_iter(objections.iter().map(|objection| &*objection.reason)));
         let hold = Hold {
             version: version.manifest().version.clone(),
             digest: version.digest().into(),
             reason: reason.clone(),
             message: describe(objections),
+            as_document: format!("{{approve: \"{}\", waive: [{}]}}", release.id, reasons.join(", ")),
         };
         let meanwhile = unserved.map(|why| format!(". Meanwhile {why:#}")).unwrap_or_default();
         let message = hold.message.replace(char::is_control, " ");
-        let error = format!("{release} is held until `windlass approve {name}`: {reason}: {message}{meanwhile}");
+        let or_else = format!("The Plugin can approve it too, with `upgrade: {}`", hold.as_document);
+        let error =
+            format!("{release} is held until `windlass approve {name}`: {reason}: {message}{meanwhile}. {or_else}");
         self.state.shift(|running| State::Held { hold, error, meanwhile: running.into_resolved() });
         self.watch(record.releases.stance(&release.id));
     }

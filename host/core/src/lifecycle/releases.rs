@@ -1,7 +1,10 @@
 //! Which versions of a plugin were good, held and approved. This is part of its record.
 
 use super::{reason, version::PluginVersion};
-use crate::{k8s::kind::KindName, spec::contract::Problem};
+use crate::{
+    k8s::kind::KindName,
+    spec::{contract::Problem, upgrade_policy::UpgradePolicy},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::collections::{BTreeMap, BTreeSet};
@@ -93,6 +96,20 @@ impl Releases {
 
     pub fn is_held(&self, id: &str) -> bool {
         !self.objections(id).is_empty()
+    }
+
+    /// Whether the version's own document waives a reason to hold it.
+    pub fn is_waived_by_document(&self, version: &impl PluginVersion, reason: &str) -> bool {
+        let UpgradePolicy { approve, waive, .. } = &version.spec().upgrade;
+        // Or a digest that was left in the document would approve every later change of config.
+        let is_new_code = self.last_good.as_ref().is_some_and(|good| good.digest != version.digest());
+        let names_it = |digest: &str| digest == version.release_id() || (is_new_code && digest == version.digest());
+        approve.as_deref().is_some_and(|digest| names_it(digest.trim()))
+            && match waive.is_empty() {
+                // These come to light only after a review.
+                true => ![reason::ROLLOUT_FAILED, reason::ROLLED_BACK].contains(&reason),
+                false => waive.iter().any(|waived| waived == reason),
+            }
     }
 
     pub fn stance(&self, id: &str) -> Stance {

@@ -1,7 +1,7 @@
 //! Where a plugin is in its life, and what runs meanwhile.
 
 use super::resolved::Resolved;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 pub enum State<V> {
@@ -46,16 +46,19 @@ pub enum Running<V> {
     Split(Resolved<V>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Hold {
     pub version: String,
     pub digest: String,
     /// That of the first objection.
     pub reason: String,
     pub message: String,
+    /// The `upgrade` settings, in YAML, that approve it.
+    pub as_document: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "stage", rename_all = "kebab-case")]
 pub enum Progress {
     Shadow,

@@ -4,9 +4,9 @@ use super::{
     state::{Hold, Progress, State},
     version::PluginVersion,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PluginState {
     #[default]
@@ -18,7 +18,7 @@ pub enum PluginState {
     Uninstalled,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PluginStatus {
     pub name: String,
     /// Of the version that is running.
@@ -40,7 +40,7 @@ pub struct PluginStatus {
 }
 
 /// Objects are being rewritten in a CRD's storage version.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Migration {
     pub crd: String,
     pub to: String,

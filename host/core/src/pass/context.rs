@@ -1,6 +1,8 @@
 //! What all passes of one controller share.
 
-use super::{evaluate::Evaluation, failing::FailingParents, result::WriteResult, triggers::Triggers};
+use super::{
+    evaluate::Evaluation, failing::FailingParents, result::WriteResult, standing::Standings, triggers::Triggers,
+};
 use crate::{access::ownership::Owner, spec::contract::Event};
 use futures_util::future::BoxFuture;
 use std::sync::{Arc, atomic::AtomicBool};
@@ -24,6 +26,7 @@ pub trait Observer: Send + Sync {
 pub struct Context {
     pub triggers: Arc<Triggers>,
     pub failing: FailingParents,
+    pub standings: Standings,
     pub observer: Arc<dyn Observer>,
     pub is_uninstalling: AtomicBool,
 }

@@ -210,7 +210,7 @@ impl JobRuns {
 
 /// The parent as a guest is given it. One that copied a record into a Job would change the Job by running it.
 pub fn without_records(parent: &Object) -> Arc<str> {
-    if !parent.marks.has_job_runs && !parent.marks.has_members {
+    if !parent.marks.has_job_runs && !parent.marks.has_members && !parent.marks.has_rerun {
         return parent.json.clone();
     }
     let mut value = parent.value();

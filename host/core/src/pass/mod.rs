@@ -23,6 +23,7 @@ pub mod refreshes;
 pub mod result;
 pub mod rewrites;
 pub mod shadow;
+pub mod standing;
 pub mod state;
 pub mod status;
 pub mod steps;

@@ -10,7 +10,7 @@ use super::{
 use crate::spec::contract::Request;
 use crate::{
     access::controller::ResolvedController,
-    k8s::{key::Key, kind::Kind},
+    k8s::{json, key::Key, kind::Kind, marks::WAVE, object::Object},
     spec::{call::Called, contract::Ask, limits::Limits},
 };
 use std::{sync::Arc, time::Duration};
@@ -95,12 +95,24 @@ pub struct Step {
     pub key: Key,
     pub rival: Option<Box<str>>,
     pub fate: Fate,
+    pub wave: i32,
+    /// The object before and after, if the write was made.
+    pub sides: [Option<Arc<Object>>; 2],
 }
 
 impl Step {
     pub fn new(write: &Write, fate: Fate) -> Self {
         let rival = write.rival.as_deref().filter(|_| write.action == Action::Repair).map(Into::into);
-        Self { action: write.action, kind: write.kind.clone(), key: write.key.clone(), rival, fate }
+        let wave = json::text(&write.body["metadata"]["annotations"][WAVE]).parse().unwrap_or(0);
+        Self {
+            action: write.action,
+            kind: write.kind.clone(),
+            key: write.key.clone(),
+            rival,
+            fate,
+            wave,
+            sides: [None, None],
+        }
     }
 
     pub fn of_plan(plan: &Plan) -> Vec<Self> {
@@ -113,6 +125,8 @@ impl Step {
 pub struct Trace {
     pub controller: Arc<ResolvedController>,
     pub parent: Key,
+    /// The parent as the pass found it and as it left it.
+    pub parents: Option<[Arc<Object>; 2]>,
     /// `None` for a dry run.
     pub cause: Option<Cause>,
     pub at_ms: u64,

@@ -9,6 +9,7 @@ use super::{
     reconciler::Reconciler,
     refreshes::Probed,
     result::Effect,
+    standing::{Condition, Standing},
     state::ParentState,
     status::{Report, Verdict},
     steps::{Conclusion, Pass},
@@ -20,7 +21,7 @@ use crate::{
         view::{Subscription, View},
         watch::SyncState,
     },
-    k8s::key::Key,
+    k8s::{key::Key, object::Object},
     runtime::Instant,
     spec::contract::{Event, Problem},
 };
@@ -56,7 +57,13 @@ impl Worker {
         let (triggers, is_uninstalling) =
             (Triggers::new(reconciler.runtime.clone()), reconciler.program.is_none().into());
         Arc::new(Self {
-            context: Context { triggers, failing: FailingParents::default(), observer, is_uninstalling },
+            context: Context {
+                triggers,
+                failing: FailingParents::default(),
+                standings: Default::default(),
+                observer,
+                is_uninstalling,
+            },
             bound: Mutex::new((reconciler.clone(), vec![])),
             states: Mutex::default(),
             swept: reconciler.runtime.now().into(),
@@ -108,6 +115,25 @@ impl Worker {
     /// By reason.
     pub fn failing_parents(&self) -> BTreeMap<&'static str, i64> {
         self.context.failing.counts()
+    }
+
+    /// The parents in this replica's shards, sorted by key.
+    pub fn standings(&self) -> Vec<(Arc<Object>, Standing)> {
+        let reconciler = self.reconciler();
+        let controller = &reconciler.controller;
+        let standing = |parent: Arc<Object>| {
+            let pending =
+                || controller.selects(&parent).then_some(Standing { condition: Condition::Pending, problem: None });
+            let standing = self.context.standings.get(&parent.key).or_else(pending)?;
+            Some((parent, standing))
+        };
+        reconciler
+            .parents
+            .all()
+            .into_iter()
+            .filter(|parent| controller.is_in_shard(&parent.key))
+            .filter_map(standing)
+            .collect()
     }
 
     /// A permission that the API server found missing.
@@ -170,6 +196,7 @@ impl Worker {
         };
         if conclusion.is_none() {
             self.context.failing.forget(&turn.key);
+            self.context.standings.forget(&turn.key);
             self.context.triggers.departed.lock().remove(&turn.key);
             self.context.triggers.in_foreground.lock().remove(&turn.key);
         }
@@ -186,6 +213,7 @@ impl Worker {
     pub async fn report_beside_pass(&self, reconciler: &Reconciler, key: &Key, server: &dyn Server, problem: Problem) {
         let (controller, now_ms) = (&reconciler.controller, reconciler.runtime.unix_ms());
         self.context.failing.set(key, &problem, None);
+        self.context.standings.set(key, Condition::Failing, Some(problem.clone()));
         let Some(parent) = reconciler.parents.get(key).filter(|parent| !parent.marks.paused) else { return };
         let event = Event { warning: true, reason: problem.reason.clone(), message: problem.message.clone() };
         let occurrence = Occurrence { topic: topic(&event.reason), event, is_ongoing: false };

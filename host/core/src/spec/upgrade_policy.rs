@@ -25,6 +25,12 @@ pub struct UpgradePolicy {
     #[serde(serialize_with = "write_duration", deserialize_with = "read_duration")]
     #[schemars(with = "String")]
     pub batch_timeout: Duration,
+    /// Approves one held version: by the digest of its code and config that its hold gives, or by that of its component.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approve: Option<String>,
+    /// The reasons that `approve` waives. If there are none: all but RolloutFailed and RolledBack.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waive: Vec<String>,
 }
 
 impl Default for UpgradePolicy {
@@ -37,6 +43,8 @@ impl Default for UpgradePolicy {
             first_batch: NonZeroU32::MIN,
             pause: Duration::from_secs(2),
             batch_timeout: Duration::from_secs(600),
+            approve: None,
+            waive: vec![],
         }
     }
 }

@@ -52,3 +52,14 @@ fn a_field_selector_reads_any_path_and_an_absent_one_as_empty() {
         assert!(!selects(text), "{text}");
     }
 }
+
+#[test]
+fn a_selector_is_read_as_kubectl_reads_it() {
+    use crate::k8s::selector::LabelSelector;
+    let query = |text| LabelSelector::parse(text).map(|selector| selector.to_query());
+    let all = "a=1, b==2,c != 3,d in (4, 5),e notin(6),example.com/f,!g,h=";
+    assert_eq!(query(all).unwrap(), "a in (1),b in (2),c notin (3),d in (4,5),e notin (6),example.com/f,!g,h in ()");
+    for bad in ["", " ", "a=1,", "a=b=c", "a in (1", "a in 1", "a=1&watch=true", "=1"] {
+        assert!(query(bad).is_err(), "{bad:?}");
+    }
+}

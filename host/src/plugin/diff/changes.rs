@@ -57,7 +57,23 @@ pub struct Failed {
     pub(super) problem: Problem,
 }
 
+impl Summary {
+    pub(super) fn count(&mut self, action: Action, exists_before: bool, exists_after: bool) {
+        *match action {
+            Action::Status => &mut self.statuses,
+            Action::Recreate => &mut self.recreates,
+            _ if !exists_after => &mut self.deletes,
+            _ if !exists_before => &mut self.creates,
+            _ => &mut self.updates,
+        } += 1;
+    }
+}
+
 impl Change {
+    pub fn destroys(&self) -> bool {
+        self.action == Action::Recreate || self.after.is_null()
+    }
+
     pub fn new(write: &Write, parent: &str, before: Value, after: Value) -> Self {
         let Write { action, key, subresource, .. } = write;
         let (kind, parent) = (write.kind.name.clone(), json::clip(parent, 512));

@@ -1,11 +1,13 @@
 //! What a version would change in the live cluster.
 
+mod brief;
 mod changes;
 mod preview;
 mod text;
 
+pub use brief::Prepared;
 pub use changes::{Change, Diff};
-pub use preview::Preview;
+pub use preview::{Preview, presentable};
 
 use super::{
     archive,
@@ -20,16 +22,24 @@ use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 use std::sync::Arc;
 use windlass_core::{
+    api::request::Method,
     lifecycle::{record::Record, version::PluginVersion},
-    pass::{shadow::Shadow, write::Action},
+    pass::shadow::Shadow,
     spec::crd,
 };
 
 const DRY_RUNS_AT_ONCE: usize = 16;
 
 impl Diff {
-    /// Sends the server nothing but reads and dry runs.
-    pub async fn run(services: &Services, plugin: &str, version: Arc<Version>, bar: &ProgressBar) -> Result<Self> {
+    /// Sends the server nothing but reads and dry runs. Past `most` parents that lose something, and as many that do
+    /// not, writes are only counted.
+    pub async fn run(
+        services: &Services,
+        plugin: &str,
+        version: Arc<Version>,
+        bar: &ProgressBar,
+        most: usize,
+    ) -> Result<Self> {
         let record = record::load(services, plugin).await?;
         let candidate = resolved::survey(services, plugin, &version, &record).await?;
         let mut diff = Self::default();
@@ -49,22 +59,42 @@ impl Diff {
         diff.notes
             .extend(unserved.iter().map(|kind| format!("The cluster does not serve {kind} yet, so it was not run")));
 
-        let mut shadows = vec![];
+        let (mut shadows, mut kept, mut left_out) = (vec![], [0, 0], 0);
         let keep = |shadow: Option<Shadow>, total| {
             bar.set_length(total as u64);
             bar.inc(1);
             diff.summary.parents += usize::from(shadow.is_some());
             match shadow {
                 Some(shadow) if shadow.subject.parent.marks.paused => diff.summary.paused += 1,
-                shadow => shadows.extend(shadow),
+                Some(shadow) => {
+                    let (destroys, writes) = (shadow.deletes().next().is_some(), shadow.writes().next().is_some());
+                    let is_quiet = !writes && shadow.failure().is_none() && most < usize::MAX;
+                    if !is_quiet && kept[usize::from(destroys)] < most {
+                        kept[usize::from(destroys)] += 1;
+                        return shadows.push(shadow);
+                    }
+                    left_out += usize::from(!is_quiet);
+                    diff.summary.failures += usize::from(shadow.failure().is_some());
+                    for write in shadow.writes() {
+                        diff.summary.count(write.action, write.before.is_some(), write.method != Method::Delete);
+                    }
+                }
+                None => {}
             }
         };
         bar.set_message("Running the plugin");
         let assessment = gate.run(&System, keep).await?;
+        diff.notes.extend((left_out > 0).then(|| format!("{left_out} more parents are counted and not shown")));
         diff.holds = record.releases.objections(&id).to_vec();
         if diff.holds.is_empty() && record.releases.is_gated(&*version) {
             diff.holds = check_manifest(services, &gate, &candidate, baseline.as_ref()).await?;
             diff.holds.extend(assessment.objections);
+        }
+        if diff.holds.iter().all(|hold| record.releases.is_waived_by_document(&*version, &hold.reason)) {
+            let approved = diff.holds.drain(..);
+            diff.notes.extend(approved.map(|hold| format!("Its document approves it, although {}", hold.message)));
+        } else if most == usize::MAX {
+            diff.notes.push(format!("To approve it in its document, set `upgrade.approve: \"{id}\"`"));
         }
 
         bar.set_message("Asking the server");
@@ -112,13 +142,7 @@ impl Diff {
 
     fn add(&mut self, Preview { changes, failure, skipped, .. }: Preview) {
         for change in &changes {
-            *match change.action {
-                Action::Status => &mut self.summary.statuses,
-                Action::Recreate => &mut self.summary.recreates,
-                _ if change.after.is_null() => &mut self.summary.deletes,
-                _ if change.before.is_null() => &mut self.summary.creates,
-                _ => &mut self.summary.updates,
-            } += 1;
+            self.summary.count(change.action, !change.before.is_null(), !change.after.is_null());
         }
         self.summary.failures += usize::from(failure.is_some());
         self.changes.extend(changes);

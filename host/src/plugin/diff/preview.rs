@@ -11,7 +11,7 @@ use windlass_core::{
         rejection::NO_CREATE,
         request::Method,
     },
-    k8s::{json, marks::HASH},
+    k8s::{json, kind::KindName, marks::HASH},
     pass::{
         execute::Executor,
         plan::verdict,
@@ -82,7 +82,7 @@ impl Preview {
                 Some(stored) => [before, stored.value()],
                 None => estimate(write, &controller.identity, before),
             };
-            let [before, after] = presentable(write, sides, &redactor);
+            let [before, after] = presentable(&write.kind.name, write.subresource.is_some(), sides, &redactor);
             changes.push(Change::new(write, &parent, before, after));
         }
         let failure = shadow.failure().or_else(|| match verdict::of_failures(&refusals)? {
@@ -196,19 +196,19 @@ fn keep_comparable(live: &mut Value, wanted: &Value, ours: &Value) {
 }
 
 /// Without the server's bookkeeping and Secret values.
-fn presentable(write: &Write, mut sides: [Value; 2], redactor: &Redactor) -> [Value; 2] {
+pub fn presentable(kind: &KindName, with_status: bool, mut sides: [Value; 2], redactor: &Redactor) -> [Value; 2] {
     let data = |side: &Value, key: &str| [side["data"][key].clone(), side["stringData"][key].clone()];
-    let originals = if write.kind.name.is_secret() { sides.clone() } else { Default::default() };
+    let originals = if kind.is_secret() { sides.clone() } else { Default::default() };
     for (side, label) in sides.iter_mut().zip(["before", "after"]).filter(|(side, _)| !side.is_null()) {
         for field in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
             json::take(&mut side["metadata"], field);
         }
         side["metadata"].get_mut("annotations").and_then(|annotations| json::take(annotations, HASH));
-        if write.subresource.is_none() {
+        if !with_status {
             json::take(side, "status");
         }
         redactor.strings(side);
-        if write.kind.name.is_secret() {
+        if kind.is_secret() {
             let is_same = |key: &str| data(&originals[0], key) == data(&originals[1], key);
             mask_data(side, |key, _| if is_same(key) { "***".into() } else { format!("*** ({label})") });
         }

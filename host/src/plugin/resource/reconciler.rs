@@ -85,6 +85,7 @@ impl PluginReconciler {
         }
         context.plugins.withdraw(Origin::Resource, &self.key.name);
         context.fetched.lock().remove(&self.key.name);
+        context.plugins.services.shard_table.as_ref().map(|table| table.share_parents(&self.key.name, None));
         context.mark_started(&self.key.name);
     }
 
@@ -136,13 +137,14 @@ impl PluginReconciler {
         // A terminating one is offered too: after a restart, its guest should still have the last word.
         self.offer(&plugin).await;
         context.mark_started(&name);
+        let parents = self.census.take(plugins, &name);
         if !plugins.speaks_for(&name) {
             return Ok(());
         }
         if plugin.terminating {
             return self.uninstall(&plugin).await;
         }
-        let Some(mut report) = Report::of(plugins, &name, &mut self.census) else { return Ok(()) };
+        let Some(mut report) = Report::of(plugins, &name, parents) else { return Ok(()) };
         if let Some(error) = &self.attempt.error {
             // The plugin's own account adds what stays in force meanwhile.
             let fuller = report.problem.map(|problem| problem.message).filter(|message| message.starts_with(error));

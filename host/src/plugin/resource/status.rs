@@ -32,6 +32,30 @@ pub struct Parents {
 #[derive(Default)]
 pub struct Census(HashMap<Box<str>, (u64, bool)>);
 
+impl Census {
+    /// Every replica of a sharded plugin must call this, since each sees only its own shards.
+    pub fn take(&mut self, plugins: &Plugins, name: &str) -> Parents {
+        let controllers = plugins.slot(name).map(|slot| slot.controllers()).unwrap_or_default();
+        let (earlier, mut is_sharded) = (std::mem::take(&mut self.0), false);
+        for reconciler in controllers.iter().map(|controller| controller.reconciler()) {
+            let controller = &reconciler.controller;
+            is_sharded |= controller.buckets.is_some();
+            let is_ready = |parent: &Object| match earlier.get(&parent.uid) {
+                Some((version, ready)) if *version == parent.version => *ready,
+                _ => Health::of(&controller.parent.name, parent) == Health::Healthy,
+            };
+            let mut parents = reconciler.parents.all();
+            parents.retain(|parent| controller.selects(parent) && controller.is_in_shard(&parent.key));
+            self.0.extend(parents.iter().map(|parent| (parent.uid.clone(), (parent.version, is_ready(parent)))));
+        }
+        let own = [self.0.len(), self.0.values().filter(|(_, ready)| *ready).count()];
+        let all =
+            plugins.services.shard_table.as_ref().map(|table| table.share_parents(name, is_sharded.then_some(own)));
+        let [total, ready] = all.filter(|_| is_sharded).unwrap_or(own);
+        Parents { total, ready }
+    }
+}
+
 #[derive(Default, Serialize)]
 pub struct Report {
     version: Option<String>,
@@ -49,10 +73,9 @@ impl Report {
     }
 
     /// `None` while the plugin is starting: the stored status stands, so that a restart writes nothing.
-    pub fn of(plugins: &Plugins, name: &str, census: &mut Census) -> Option<Self> {
+    pub fn of(plugins: &Plugins, name: &str, parents: Parents) -> Option<Self> {
         let slot = plugins.slot(name)?;
-        let controllers = slot.controllers();
-        if controllers.iter().any(|controller| controller.is_loading()) {
+        if slot.controllers().iter().any(|controller| controller.is_loading()) {
             return None;
         }
         let status = slot.status();
@@ -78,22 +101,7 @@ impl Report {
             }),
             (PluginState::Failed, error) => Some(Problem::new("LoadFailed", error.unwrap_or_default())),
         };
-        let reconcilers: Vec<_> = controllers.iter().map(|controller| controller.reconciler()).collect();
-        let earlier = std::mem::take(&mut census.0);
-        // One replica of a sharded plugin does not see the others' parents.
-        let counted = status.state == PluginState::Running
-            && reconcilers.iter().all(|reconciler| reconciler.controller.buckets.is_none());
-        for reconciler in reconcilers.iter().filter(|_| counted) {
-            let controller = &reconciler.controller;
-            let is_ready = |parent: &Object| match earlier.get(&parent.uid) {
-                Some((version, ready)) if *version == parent.version => *ready,
-                _ => Health::of(&controller.parent.name, parent) == Health::Healthy,
-            };
-            let parents = reconciler.parents.all().into_iter().filter(|parent| controller.selects(parent));
-            census.0.extend(parents.map(|parent| (parent.uid.clone(), (parent.version, is_ready(&parent)))));
-        }
-        let ready = census.0.values().filter(|(_, ready)| *ready).count();
-        let parents = counted.then_some(Parents { total: census.0.len(), ready });
+        let parents = (status.state == PluginState::Running).then_some(parents);
         Some(Self { version: status.version, digest: status.digest, parents, artifact: None, problem })
     }
 

@@ -55,7 +55,7 @@ fn the_dashboard_and_the_alerts_are_valid_and_use_only_metrics_that_exist() {
     assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
     assert_eq!(monitor["metadata"]["labels"]["team"], "a");
     let mut rules = alerts["spec"]["groups"][0]["rules"].as_array().unwrap().clone();
-    assert!(rules.iter().all(|rule| rule["expr"].as_str().unwrap().contains(r#"{job="ops"}"#)));
+    assert!(rules.iter().all(|rule| rule["expr"].as_str().unwrap().contains(r#"job="ops"}"#)));
 
     let dashboard: Value =
         serde_json::from_slice(&std::fs::read(chart().join("files/dashboard.json")).unwrap()).unwrap();

@@ -140,6 +140,7 @@ fn replicas_report_a_plugin_that_none_can_load_and_uninstall_a_sharded_one() {
     let parents = ["a", "b", "c", "d", "e", "f"];
     parents.iter().for_each(|name| site.create_parent(name));
     parents.iter().for_each(|name| drop(site.wait_for_child(name, "1.0")));
+    cluster().wait_for("Plugin", site.name(), |plugin| plugin["status"]["parents"] == json!({"total": 6, "ready": 6}));
 
     cluster().delete("Plugin", site.name());
     cluster().wait_until_gone("Plugin", site.name());

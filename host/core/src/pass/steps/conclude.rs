@@ -35,6 +35,7 @@ impl Pass<'_> {
         self.log(outcome.verdict());
         let consequences = outcome.consequences(&self.failures);
         self.reconciler.part.get().inspect(|part| part.note(&self.parent, self.finding(&outcome, &consequences)));
+        self.note_standing(&consequences);
         let (mut trace, now) = (self.trace(consequences.verdict), self.now());
         let (next, result) = self.schedule(&consequences, slowdown, tried_everything);
         trace.next = next.timer.clone().map(|(at, cause)| (at - now, cause));

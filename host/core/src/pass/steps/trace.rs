@@ -1,16 +1,19 @@
-//! What a pass leaves for `windlass explain`, and for a roll-out that is watching.
+//! What a pass leaves for `windlass explain` and `status`, and for a roll-out that is watching.
 
 use super::{Pass, Record};
 use crate::{
     api::failure::Class,
+    k8s::{json, kind::KindName},
     pass::{
         outcome::{Consequences, PassOutcome},
         reconciler::Finding,
         redact::Redactor,
-        result::WriteResult,
+        result::{Effect, WriteResult},
+        standing::Condition,
         status::Verdict,
         trace::{Fate, Step, Trace},
     },
+    spec::{contract::Problem, limits::clean_reason},
 };
 use foldhash::HashSet;
 
@@ -28,6 +31,23 @@ impl Pass<'_> {
             }
             (None, None) => Finding::NeedsNothing,
         }
+    }
+
+    pub(super) fn note_standing(&self, consequences: &Consequences) {
+        let Some(condition) = Condition::after(consequences) else { return };
+        let controller = &self.reconciler.controller;
+        let unstored = self.state.unstored_status.as_ref().map(|why| why.problem(&controller.parent.name));
+        let (condition, why) = match (consequences.verdict, &unstored) {
+            (_, Some(why)) if condition > Condition::Failing => (Condition::Failing, Some(why)),
+            (Some(Verdict::Reconciling(why) | Verdict::Stalled(why)), _) => (condition, Some(why)),
+            _ => (condition, None),
+        };
+        let masked = why.map(|why| {
+            let call = self.record.call.as_ref().filter(|_| controller.kinds.keys().any(KindName::is_secret));
+            let why = call.map(|call| Redactor::of_call(&call.request, &call.called)).unwrap_or_default().problem(why);
+            Problem::new(clean_reason(&why.reason), json::clip(&why.message, 1024))
+        });
+        self.context.standings.set(&self.turn.key, condition, masked);
     }
 
     /// A lost race, or an API server that is away or overloaded, says nothing about a version.
@@ -56,14 +76,23 @@ impl Pass<'_> {
             None if done.changed() => Fate::Written,
             None => Fate::NoChange,
         };
+        let step = |done: &WriteResult| {
+            let sides = match &done.effect {
+                Effect::Stored(after) => [done.write.before.clone(), Some(after.clone())],
+                Effect::Deleted(last) => [Some(last.clone()), None],
+                _ => Default::default(),
+            };
+            Step { sides, ..Step::new(&done.write, fate(done)) }
+        };
         Trace {
+            parents: Some([self.shown.clone(), self.parent.clone()]),
             controller: self.reconciler.controller.clone(),
             parent: self.turn.key.clone(),
             cause: Some(self.turn.cause.clone()),
             at_ms: self.moment.now_ms,
             call,
             call_was_dropped: false,
-            steps: self.done.iter().map(|done| Step::new(&done.write, fate(done))).chain(planned).collect(),
+            steps: self.done.iter().map(step).chain(planned).collect(),
             blocked,
             verdict: verdict.cloned(),
             next: None,

@@ -2,6 +2,7 @@
 
 mod admission;
 mod call;
+mod console;
 mod converge;
 mod cost;
 mod density;
@@ -29,6 +30,8 @@ pub enum Measure {
     Neighbour,
     /// Memory, growth and a restart at 10,000
     Large,
+    /// `status` and the console at 10,000, and what an open console costs the passes
+    Console,
     /// Memory of 50 plugins, and of 50 controller processes
     Density,
     /// A call in a fresh sandbox, and the same logic run natively
@@ -52,6 +55,7 @@ impl Measure {
             Self::Latency => latency::run,
             Self::Neighbour => latency::run_beside_a_runaway,
             Self::Large => large::run,
+            Self::Console => console::run,
             Self::Density => density::run,
             Self::Call => call::run,
             Self::Admission => admission::run,
