@@ -2,7 +2,7 @@
 
 VENV := .venv/bin
 GO_MODULES := go examples/myapp-go examples/cron-go conformance/go
-PYTHON_PLUGINS := examples/myapp-python conformance/python templates/python
+PYTHON_PLUGINS := examples/myapp-python conformance/python templates/python importers/metacontroller/python
 export PYTHONDONTWRITEBYTECODE := 1
 
 .NOTPARALLEL:

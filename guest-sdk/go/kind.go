@@ -91,8 +91,14 @@ type access struct {
 	Optional     bool     `json:"optional,omitempty"`
 	Fields       []string `json:"fields,omitzero"`
 	Adopt        string   `json:"adopt,omitempty"`
+	Inherit      *inherit `json:"inherit,omitempty"`
 	Verbs        []string `json:"verbs,omitempty"`
 	Subresource  string   `json:"subresource,omitempty"`
+}
+
+type inherit struct {
+	LabelSelector      *LabelSelector `json:"labelSelector,omitempty"`
+	AnnotationSelector *LabelSelector `json:"annotationSelector,omitempty"`
 }
 
 // KindOf names a kind that is already in the cluster.
@@ -123,6 +129,12 @@ func (k Kind[T]) Fields(pointers ...string) Kind[T] {
 
 // Adopt takes children by the label selector at this JSON pointer in the parent. It needs a grant.
 func (k Kind[T]) Adopt(selectorPointer string) Kind[T] { k.access.Adopt = selectorPointer; return k }
+
+// Inherit takes over the matching objects that an earlier operator made for the parent. It needs a grant.
+func (k Kind[T]) Inherit(labels, annotations *LabelSelector) Kind[T] {
+	k.access.Inherit = &inherit{labels, annotations}
+	return k
+}
 
 // GetOnly reads only by name, so that a grant of get is enough.
 func (k Kind[T]) GetOnly() Kind[T] { k.access.Verbs = []string{"get"}; return k }

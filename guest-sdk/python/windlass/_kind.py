@@ -63,6 +63,8 @@ class Kind:
     """For children and reads: the plugin is given only these JSON pointers, and each object's identity and labels."""
     adopt: str | None = None
     """For children: adopt by the label selector at this JSON pointer in the parent. Needs a grant."""
+    inherit: Mapping[Literal["labelSelector", "annotationSelector"], LabelSelector] | None = None
+    """For children: take over the matching objects that an earlier operator made for the parent. Needs a grant."""
     verbs: Sequence[Verb | Literal["get", "list"]] | None = None
     """Required for writes. For reads, `["get"]` allows only reads by name."""
     subresource: str | None = None
@@ -94,6 +96,7 @@ def declare(kind: Kind) -> Document:
         optional=kind.optional,
         fields=kind.fields,
         adopt=kind.adopt,
+        inherit=kind.inherit,
         verbs=kind.verbs,
         subresource=kind.subresource,
     )

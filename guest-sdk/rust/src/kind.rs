@@ -1,6 +1,7 @@
 //! Kinds as the manifest declares them.
 
 use crate::Resource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Serialize;
 use std::borrow::Cow;
 use std::ops::Not;
@@ -20,6 +21,8 @@ pub struct Kind {
     fields: Option<&'static [&'static str]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     adopt: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inherit: Option<serde_json::Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     subresource: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,6 +44,7 @@ impl Kind {
             optional: false,
             fields: None,
             adopt: None,
+            inherit: None,
             subresource: None,
             verbs: None,
         }
@@ -64,6 +68,11 @@ impl Kind {
     /// For children: adopts by the label selector at this JSON pointer in the parent. Needs a grant.
     pub fn adopt(self, selector_pointer: &'static str) -> Self {
         Self { adopt: Some(selector_pointer), ..self }
+    }
+
+    /// For children: takes over the matching objects that an earlier operator made for the parent. Needs a grant.
+    pub fn inherit(self, labels: &LabelSelector, annotations: &LabelSelector) -> Self {
+        Self { inherit: Some(serde_json::json!({"labelSelector": labels, "annotationSelector": annotations})), ..self }
     }
 
     /// For reads: only by name, so that a grant of `get` is enough.

@@ -41,6 +41,8 @@ export interface KindOptions {
   fields?: string[];
   /** For children: adopt by the label selector at this JSON pointer in the parent. Needs a grant. */
   adopt?: string;
+  /** For children: take over the matching objects that an earlier operator made for the parent. Needs a grant. */
+  inherit?: { labelSelector?: LabelSelector; annotationSelector?: LabelSelector };
   /** Required for writes. For reads, `["get"]` allows only reads by name. */
   verbs?: Verb[] | ("get" | "list")[];
   /** For writes: such as `status`, `scale` or `binding`. */

@@ -7,7 +7,7 @@ mod discovery;
 mod faults;
 mod generate;
 mod harness;
-mod input;
+pub mod input;
 mod origin;
 mod populate;
 pub mod render;

@@ -112,7 +112,7 @@ fn write_controller(text: &mut String, controller: &ControllerSpec) -> std::fmt:
             "{}{}{}",
             child.kind_name(),
             anywhere(child.any_namespace),
-            if child.adopt.is_some() { ", adopting" } else { "" }
+            if child.takes_over() { ", adopting" } else { "" }
         )
     });
     let reads = controller.reads.iter().map(|read| format!("{}{}", read.kind_name(), anywhere(read.any_namespace)));

@@ -58,6 +58,14 @@ pub struct ResolvedController {
     field_selector: FieldSelector,
 }
 
+fn matches(object: &Object, labels: &Option<LabelSelector>, annotations: &Option<LabelSelector>) -> bool {
+    let by_annotation = |selector: &LabelSelector| {
+        let object = object.value();
+        selector.matches(|key| object["metadata"]["annotations"][key].as_str())
+    };
+    labels.as_ref().is_none_or(|selector| selector.selects(object)) && annotations.as_ref().is_none_or(by_annotation)
+}
+
 impl ResolvedController {
     /// `None` while the parent kind is not served.
     pub fn new(access: &PluginAccess, spec: &ControllerSpec, retired: &[ChildSpec], kinds: &Kinds) -> Option<Self> {
@@ -92,7 +100,13 @@ impl ResolvedController {
     }
 
     pub fn owns(&self, parent: &Object, child_kind: &ChildKind, object: &Object) -> bool {
-        self.owner(parent).owns(&child_kind.kind.name, object, child_kind.spec.adopt.is_some())
+        let adopts = child_kind.spec.inherit.as_ref().map_or(child_kind.spec.adopt.is_some(), |by| {
+            !child_kind.retired
+                && !self.owner(parent).has_marked(object)
+                && matches(object, &by.label_selector, &by.annotation_selector)
+                && self.selects(parent)
+        });
+        self.owner(parent).owns(&child_kind.kind.name, object, adopts)
             && self.scope(parent, &child_kind.kind, child_kind.spec.any_namespace).includes(&object.key.namespace)
     }
 
@@ -119,12 +133,7 @@ impl ResolvedController {
     }
 
     pub fn selects(&self, parent: &Object) -> bool {
-        let by_annotation = |selector: &LabelSelector| {
-            let parent = parent.value();
-            selector.matches(|key| parent["metadata"]["annotations"][key].as_str())
-        };
-        self.spec.parent.label_selector.as_ref().is_none_or(|selector| selector.selects(parent))
-            && self.spec.parent.annotation_selector.as_ref().is_none_or(by_annotation)
+        matches(parent, &self.spec.parent.label_selector, &self.spec.parent.annotation_selector)
             && self.field_selector.selects(parent)
     }
 
@@ -144,7 +153,7 @@ impl ResolvedController {
     pub fn child_watch_selector(&self, kind: &ChildKind) -> LabelSelector {
         match self.buckets.and_then(|ours| ours.requirement(buckets::PARENT_LABEL)) {
             // Candidates for adoption have no label of ours.
-            _ if kind.spec.adopt.is_some() => LabelSelector::default(),
+            _ if kind.spec.takes_over() => LabelSelector::default(),
             Some(requirement) => LabelSelector {
                 match_labels: [(PLUGIN_LABEL.into(), self.identity.plugin.clone())].into(),
                 match_expressions: vec![requirement],

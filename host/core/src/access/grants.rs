@@ -65,7 +65,7 @@ pub fn is_privileged(kind: &Kind) -> bool {
 
 fn child_rules(spec: &ChildSpec, kind: &Kind) -> Vec<Rule> {
     let managing = is_privileged(kind).then(|| rule(kind, None, &["create", "patch", "delete"]));
-    let adopting = spec.adopt.is_some().then(|| rule(kind, None, &["list", "patch", "delete"]));
+    let adopting = spec.takes_over().then(|| rule(kind, None, &["list", "patch", "delete"]));
     managing.into_iter().chain(adopting).collect()
 }
 

@@ -31,6 +31,9 @@ impl ResolvedController {
             if selected == Some(false) && !object.terminating {
                 return patch(Action::Release, owner.release_patch(object));
             }
+            if child_kind.spec.inherit.is_some() && !owner.has_marked(object) && !object.marks.retain {
+                return patch(Action::Mark, owner.take_back_patch(&kind.name, object, object.marks.wave, false));
+            }
             // An adopted kind is watched whole, so a child that never had marks can do without.
             let needs_marks = child_kind.spec.adopt.is_none() || self.identity.has_marked(object);
             let has_marks = owner.is_labelled(object) && self.identity.has_marked(object);

@@ -90,7 +90,7 @@ impl Listener for ChildListener {
     fn changed(&self, kind: &KindName, change: &Change, origin: Origin) {
         let Self(triggers, controller, index) = self;
         let (child_kind, Some(child)) = (&controller.children[*index], change.latest()) else { return };
-        let filtered = child_kind.spec.adopt.is_none();
+        let filtered = !child_kind.spec.takes_over();
         let ours = change
             .old
             .iter()

@@ -154,7 +154,7 @@ impl Stepper {
     /// No watch of children shows these. A live host learns of one when it loses its label, or a create is refused.
     fn unlabelled(&self, reconciler: &Reconciler) -> Vec<(Arc<Kind>, Arc<Object>)> {
         let cluster = self.environment.cluster();
-        let kinds = reconciler.controller.children.iter().filter(|child| child.spec.adopt.is_none());
+        let kinds = reconciler.controller.children.iter().filter(|child| !child.spec.takes_over());
         let objects = kinds.flat_map(|child| cluster.of_kind(&child.kind.name).map(|object| (&child.kind, object)));
         let unlabelled = objects.filter(|(_, object)| object.label(PLUGIN_LABEL).is_none());
         unlabelled.map(|(kind, object)| (kind.clone(), object.clone())).collect()

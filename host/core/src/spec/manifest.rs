@@ -121,6 +121,25 @@ pub struct ChildSpec {
     /// JSON pointer to the label selector in the parent by which objects are adopted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopt: Option<String>,
+    /// Objects that an earlier operator made for a selected parent are children, if they match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherit: Option<Inherit>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Inherit {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<LabelSelector>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub annotation_selector: Option<LabelSelector>,
+}
+
+impl ChildSpec {
+    /// Whether its children may have been made elsewhere, and so lack the host's label.
+    pub fn takes_over(&self) -> bool {
+        self.adopt.is_some() || self.inherit.is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

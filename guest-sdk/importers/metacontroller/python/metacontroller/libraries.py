@@ -1,0 +1,1 @@
+"""The import replaces this file when a hook needs modules beyond `standard_library`."""

@@ -1,0 +1,1 @@
+../../../../guest-sdk/importers/metacontroller/typescript/bundle-hook.mjs
