@@ -3,6 +3,7 @@
 VENV := .venv/bin
 GO_MODULES := go examples/myapp-go examples/cron-go conformance/go
 PYTHON_PLUGINS := examples/myapp-python conformance/python templates/python importers/metacontroller/python
+HOOKS := ../tests/e2e/tests/metacontroller/hooks
 export PYTHONDONTWRITEBYTECODE := 1
 
 .NOTPARALLEL:
@@ -49,10 +50,14 @@ lint: lint-typescript lint-python lint-go
 
 lint-typescript: node_modules/.installed
 	npm run lint
+	npx prettier --check --print-width 120 $(HOOKS)/*.js
 
 lint-python: .venv/.installed
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
+	$(VENV)/ruff format --check --config pyproject.toml $(HOOKS)
+	$(VENV)/ruff check --config pyproject.toml $(HOOKS)
+	$(VENV)/mypy $(HOOKS)
 	set -e; for plugin in $(PYTHON_PLUGINS); do $(VENV)/mypy python/windlass $$plugin/plugin.py; done
 
 lint-go:

@@ -44,6 +44,6 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let imported = metacontroller::import(&order).await?;
     imported.notes.iter().for_each(|note| eprintln!("note: {note}"));
     println!("Wrote {}, and {} with these grants:", order.output.display(), imported.document.display());
-    print!("{}", crate::yaml::print(&[imported.grants])?);
+    imported.grants.iter().for_each(|grant| println!("  {grant}"));
     Ok(ExitCode::SUCCESS)
 }

@@ -31,8 +31,7 @@ fn follows_the_protocol(hook: Hook) {
 
 fn updates_each_child_by_its_strategy(Zoo { ns, .. }: &Zoo, host: &Host) {
     let children = || ["ConfigMap", "Secret", "ServiceAccount"].map(|kind| ns.get(kind, "a"));
-    // The hook echoes the status that it is shown, so this takes a sync after the host's own write.
-    let flock = ns.wait_for("Flock", "a", |flock| flock["status"]["echo"] == "one");
+    let flock = ns.wait_for("Flock", "a", |flock| flock["status"]["text"] == "one");
     let [map, secret, account] = children();
     assert_eq!(map["data"], json!({"text": "one", "food": "", "zoo": "city"}));
     assert_eq!(map["metadata"]["labels"]["controller-uid"], uid_of(&flock));
@@ -41,7 +40,7 @@ fn updates_each_child_by_its_strategy(Zoo { ns, .. }: &Zoo, host: &Host) {
     ns.create(&stage::labelled(json!({"food": "yes"}), stage::object("Secret", "corn", json!({}))));
     ns.wait_for("ConfigMap", "a", |map| map["data"]["food"] == "corn");
     ns.patch("Flock", "a", &json!({"spec": {"text": "two"}}));
-    ns.wait_for("Flock", "a", |flock| flock["status"]["echo"] == "two");
+    ns.wait_for("Flock", "a", |flock| flock["status"]["text"] == "two");
     host.wait_until_at_rest();
     let [new_map, new_secret, new_account] = children();
     assert_eq!((uid_of(&new_map), &new_map["data"]["text"]), (uid_of(&map), &json!("two")));
@@ -74,6 +73,10 @@ fn rolls_one_pod_at_a_time(zoo: &Zoo, host: &mut Host) {
 }
 
 fn syncs_again_when_asked(Zoo { ns, .. }: &Zoo, host: &Host) {
+    // The hook echoes the status that it is shown. No child changes, so only the change of status calls for that.
+    host.wait_until_at_rest();
+    ns.patch("Flock", "a", &json!({"spec": {"song": "honk"}}));
+    ns.wait_for("Flock", "a", |flock| flock["status"]["echo"] == "honk");
     ns.patch("Flock", "a", &json!({"spec": {"resync": 0.05}}));
     let passes = host.passes();
     eventually("passes that nothing else calls for", || host.passes() > passes + 15);

@@ -32,5 +32,5 @@ def controller_of(imported: Imported, send: Send) -> Controller:
 
 
 def _declared(entry: Fields) -> Kind:
-    options = {name: entry.get(name) for name in ("optional", "adopt", "inherit", "verbs")}
+    options = {name: entry.get(name) for name in ("optional", "adopt", "inherit", "verbs", "subresource")}
     return Kind(entry["apiVersion"], entry["kind"], any_namespace=entry.get("anyNamespace"), **options)

@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 from datetime import timedelta
 
-from windlass import Child, Response, Stalled, Waiting, Write, keep
+from windlass import Child, Response, Stalled, Waiting, keep
 
-from .answer import LAST_APPLIED, Answer, Wanted, ask
-from .hooks import Pass, invalid
+from .answer import LAST_APPLIED, Wanted, ask
+from .hooks import Pass
 from .objects import (
     Group,
     annotations_of,
@@ -19,9 +19,9 @@ from .objects import (
     map_of,
     merge_patch,
     present,
-    same,
     with_marks,
 )
+from .parent import legacy_finalizer, metadata_writes, parent_changes
 from .plan import Fields, is_decorator
 from .rolling import roll
 
@@ -31,13 +31,13 @@ def run(this: Pass) -> Response:
     finalizers, is_deleted = parent["metadata"].get("finalizers", []), "deletionTimestamp" in parent["metadata"]
     suffix = f".{imported['spec']['name']}"
     is_held = any(name.startswith("windlass.dev/") and name.endswith(suffix) for name in finalizers)
-    is_owed = is_held or _legacy_finalizer(this) in finalizers
+    is_owed = is_held or legacy_finalizer(this) in finalizers
     is_active = context.phase == "active"
     # The host lets go of a detached parent's children, and the garbage collector would then miss them.
     at_end: list[Child] | None = [] if context.phase == "detached" and is_deleted else None
     hook = imported["hooks"].get("sync" if is_active else "finalize")
     if not hook or (context.phase == "detached" and not is_owed):
-        return Response(at_end, writes=_patches(this, {}, drops_legacy=True))
+        return Response(at_end, writes=metadata_writes(this, {}, drops_legacy=True))
 
     _check_selector(this)
     observed: list[Group] = [
@@ -59,16 +59,11 @@ def run(this: Pass) -> Response:
     absent = [wanted for key, wanted in answer.children.items() if manages and not may_create and key not in live]
     seconds = answer.resync_after_seconds
     return replace(
-        _parent_changes(this, answer, is_done),
+        parent_changes(this, answer, is_done=is_done, is_last=is_done and not is_active and is_owed),
         children=at_end if is_deleted and is_done else children if manages else None,
         outcome=None if is_done else _unfinished(absent),
         requeue_after=timedelta(seconds=seconds) if seconds < timedelta.max.total_seconds() else None,
     )
-
-
-def _legacy_finalizer(this: Pass) -> str:
-    controller = this.imported["object"]
-    return f"metacontroller.io/{controller['kind'].lower()}-{controller['metadata']['name']}"
 
 
 def _is_stand_in(item: Fields) -> bool:
@@ -113,36 +108,3 @@ def _parsed(text: str) -> Fields | None:
     except ValueError:
         return None
     return value if isinstance(value.get("metadata"), dict) else None
-
-
-def _parent_changes(this: Pass, answer: Answer, is_done: bool) -> Response:
-    imported, metadata = this.imported, this.parent["metadata"]
-    has_subresource, old_status = imported["spec"]["status"] == "guest", map_of(this.parent.get("status"))
-    # Without the subresource each change of status raises the generation, so that would never rest.
-    generation = {"observedGeneration": metadata.get("generation") if has_subresource else None}
-    status = answer.status if is_decorator(imported) else present((answer.status or {}) | generation)
-    changes_status = status is not None and not same(status, old_status)
-    labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
-    marks = merge_patch(
-        {"labels": labels, "annotations": annotations},
-        {"labels": labels | answer.labels, "annotations": annotations | answer.annotations},
-    )
-    # Metacontroller syncs again after its own write, and hooks count on that. The host does so for what was read.
-    if marks or (changes_status and not imported["ignoreStatusChanges"]):
-        this.context.get(kind_of(imported["spec"]["parent"]), metadata.get("namespace"), metadata["name"])
-    inline = {"status": merge_patch(old_status, status or {})} if changes_status and not has_subresource else {}
-    writes = _patches(this, inline | {"metadata": marks}, drops_legacy=is_done)
-    return Response(status=status if has_subresource else None, writes=writes)
-
-
-def _patches(this: Pass, patch: Fields, *, drops_legacy: bool) -> list[Write]:
-    """The write to the parent, if it would change anything."""
-    finalizers, metadata = this.parent["metadata"].get("finalizers", []), map_of(patch.get("metadata"))
-    kept = [name for name in finalizers if name != _legacy_finalizer(this)]
-    if drops_legacy and kept != finalizers:
-        metadata = metadata | {"finalizers": kept, "resourceVersion": this.parent["metadata"]["resourceVersion"]}
-    if not metadata and "status" not in patch:
-        return []
-    if not this.imported["spec"]["writes"]:
-        raise invalid(f"no plugin may change a {this.parent['kind']}")
-    return [Write("merge", patch | {"metadata": metadata})]

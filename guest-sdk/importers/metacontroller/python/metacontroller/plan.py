@@ -37,7 +37,8 @@ class Imported(TypedDict):
     children: list[ChildRule]
     related: list[Served]
     generateSelector: bool
-    ignoreStatusChanges: bool
+    status: Literal["returned", "subresource", "inline"]
+    """How the status is written."""
     fieldPaths: list[str]
 
 

@@ -28,6 +28,9 @@ def load(main: str, sources: Mapping[str, bytes]) -> Send:
     module, started = types.ModuleType("__main__"), list[Send]()
     module.__file__ = main
     sys.modules["__main__"], sys.argv = module, [main]
+    # The hook's own modules go before those of their name that are loaded already.
+    for path in sources.keys() - {main}:
+        sys.modules.pop(path.removesuffix(".py").removesuffix("/__init__").replace("/", "."), None)
     sys.meta_path.insert(0, _Finder(sources))
 
     def serve(send: Send) -> NoReturn:

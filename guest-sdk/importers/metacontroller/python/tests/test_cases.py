@@ -60,7 +60,12 @@ def test_case(case: Fields) -> None:
         return HttpResponse(call.get("status", 200), json.dumps(call["answer"]).encode(), call.get("headers", {}))
 
     imported, parent = (merged(TABLE[key], case.get(key, {})) for key in ("imported", "parent"))
-    fake = Fake(children=case.get("children", ()), objects=case.get("objects", ()), phase=case.get("phase", "active"))
+    fake = Fake(
+        children=case.get("children", ()),
+        objects=case.get("objects", ()),
+        phase=case.get("phase", "active"),
+        rejected=case.get("rejected", ()),
+    )
     output = fake.run(Plugin("p", "1", [controller_of(imported, send)]), "flock", parent)
     assert picked(summary(output), case["expect"]) == case["expect"], output.message
     for (path, request), call in zip(sent, case["calls"], strict=True):

@@ -6,11 +6,9 @@ import { run } from "./pass.js";
 import type { Imported } from "./plan.js";
 
 export function controllerOf(imported: Imported, connect: (context: Context) => Send): Controller {
-  const { labelSelector, annotationSelector, ...kind } = imported.spec.parent;
-  const reconcile: AsyncHandler<unknown, unknown> = (parent, context) => {
-    const spec = { ...imported.spec, parent: kind };
-    return run({ imported: { ...imported, spec }, parent, context, send: connect(context) });
-  };
+  const { labelSelector, annotationSelector } = imported.spec.parent;
+  const reconcile: AsyncHandler<unknown, unknown> = (parent, context) =>
+    run({ imported, parent, context, send: connect(context) });
   return controller({
     ...imported.spec,
     ...(labelSelector && { labelSelector }),

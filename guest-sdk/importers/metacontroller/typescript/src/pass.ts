@@ -1,15 +1,13 @@
 // One sync or finalize, as a response for the host.
 
-import { child, keep, Stalled, Waiting, type Child, type Resource, type Response, type Write } from "windlass-sdk";
-import { ask, lastApplied, type Answer, type Wanted } from "./answer.js";
-import { invalid, type Pass } from "./hooks.js";
-import { at, contentOf, idOf, isMap, listOf, mapOf, mergePatch, same, withMarks } from "./objects.js";
-import type { Fields, Group, Item } from "./objects.js";
+import { child, keep, Stalled, Waiting, type Child, type Resource, type Response } from "windlass-sdk";
+import { ask, lastApplied, type Wanted } from "./answer.js";
+import { type Pass } from "./hooks.js";
+import { at, contentOf, idOf, isMap, listOf, mapOf, mergePatch, withMarks } from "./objects.js";
+import type { Group, Item } from "./objects.js";
+import { legacyFinalizer, metadataWrites, parentChanges } from "./parent.js";
 import { isDecorator } from "./plan.js";
 import { roll } from "./rolling.js";
-
-const legacyFinalizer = ({ imported: { object } }: Pass) =>
-  `metacontroller.io/${object.kind.toLowerCase()}-${object.metadata.name}`;
 
 export async function run(pass: Pass): Promise<Response> {
   const { imported, parent, context } = pass;
@@ -20,7 +18,8 @@ export async function run(pass: Pass): Promise<Response> {
   // The host lets go of a detached parent's children, and the garbage collector would then miss them.
   const atEnd = context.phase === "detached" && deletionTimestamp ? [] : undefined;
   const hook = isActive ? imported.hooks.sync : imported.hooks.finalize;
-  if (!hook || (context.phase === "detached" && !isOwed)) return { children: atEnd, writes: patches(pass, {}, true) };
+  if (!hook || (context.phase === "detached" && !isOwed))
+    return { children: atEnd, writes: metadataWrites(pass, {}, true) };
 
   checkSelector(pass);
   const isStandIn = (item: Item) => item.metadata.annotations?.["windlass.dev/cleaned-up"] === "true";
@@ -40,7 +39,7 @@ export async function run(pass: Pass): Promise<Response> {
   if (isActive || !isDone) children.push(...record);
   const [, absent] = [...answer.children].find(([id]) => manages && !mayCreate && !live.has(id)) ?? [];
   return {
-    ...parentChanges(pass, answer, isDone),
+    ...parentChanges(pass, answer, isDone, isDone && !isActive && isOwed),
     children: deletionTimestamp && isDone ? atEnd : manages ? children : undefined,
     outcome: isDone ? undefined : unfinished(absent),
     requeueAfterMs: Number.isFinite(answer.resyncAfterSeconds) ? answer.resyncAfterSeconds * 1000 : undefined,
@@ -80,37 +79,4 @@ function parsed(text: string): Item | undefined {
   } catch {
     return undefined;
   }
-}
-
-function parentChanges(pass: Pass, answer: Answer, isDone: boolean): Response {
-  const { imported, parent, context } = pass;
-  const { name, namespace, generation, labels = {}, annotations = {} } = parent.metadata;
-  const hasSubresource = imported.spec.status === "guest";
-  // Without the subresource each change of status raises the generation, so that would never rest.
-  const observedGeneration = hasSubresource ? generation : undefined;
-  const status = isDecorator(imported) ? answer.status : { ...answer.status, observedGeneration };
-  const changesStatus = status !== undefined && !same(status, parent.status ?? {});
-  const marks = mergePatch(
-    { labels, annotations },
-    { labels: { ...labels, ...answer.labels }, annotations: { ...annotations, ...answer.annotations } },
-  );
-  const changesMarks = Object.keys(marks).length > 0;
-  // Metacontroller syncs again after its own write, and hooks count on that. The host does so for what was read.
-  if (changesMarks || (changesStatus && !imported.ignoreStatusChanges)) {
-    context.read(imported.spec.parent, { namespace, name });
-  }
-  const inline = changesStatus && !hasSubresource ? { status: mergePatch(mapOf(parent.status), status) } : {};
-  const writes = patches(pass, { ...inline, metadata: marks }, isDone);
-  return { status: hasSubresource ? status : undefined, writes };
-}
-
-/** The write to the parent, if it would change anything. */
-function patches(pass: Pass, patch: Fields, dropsLegacy: boolean): Write[] {
-  const { finalizers = [], resourceVersion } = pass.parent.metadata;
-  const metadata = { ...mapOf(patch.metadata) };
-  const kept = finalizers.filter((name) => name !== legacyFinalizer(pass));
-  if (dropsLegacy && kept.length < finalizers.length) Object.assign(metadata, { finalizers: kept, resourceVersion });
-  if (Object.keys(metadata).length === 0 && !patch.status) return [];
-  if (pass.imported.spec.writes.length === 0) throw invalid(`no plugin may change a ${pass.parent.kind}`);
-  return [{ verb: "merge", body: { ...patch, metadata } }];
 }

@@ -27,7 +27,8 @@ export interface Imported {
   children: ChildRule[];
   related: Served[];
   generateSelector: boolean;
-  ignoreStatusChanges: boolean;
+  /** How the status is written. */
+  status: "returned" | "subresource" | "inline";
   fieldPaths: string[];
 }
 

@@ -44,3 +44,18 @@ pub fn text(name: &str, spec: &PluginSpec) -> Result<String> {
         json!({"apiVersion": document::API_VERSION, "kind": "Plugin", "metadata": {"name": name}, "spec": fields}),
     ])
 }
+
+pub fn describe(grants: &Grants) -> Vec<String> {
+    let rules = grants.rules.iter().map(|rule| {
+        let group = rule.api_groups.concat();
+        let group = if group.is_empty() { group } else { format!(" ({group})") };
+        format!("{}{group}: {}", rule.resources.concat(), rule.verbs.join(", "))
+    });
+    let namespaces =
+        (!grants.namespaces.is_empty()).then(|| format!("in the namespaces: {}", grants.namespaces.join(", ")));
+    let http = grants.http.iter().map(|grant| match grant.header.as_ref().map(|header| &header.secret_key_ref) {
+        Some(secret) => format!("HTTP to {}, with the Secret {}/{}", grant.origin, secret.namespace, secret.name),
+        None => format!("HTTP to {}", grant.origin),
+    });
+    rules.chain(namespaces).chain(http).collect()
+}

@@ -1,9 +1,6 @@
 //! A hook's source files, and what can be read from them without running them.
 
-use super::{
-    controller::Controller,
-    kinds::{Catalogue, Resource},
-};
+use super::controller::Controller;
 use crate::project::Language;
 use anyhow::{Context, Result, bail, ensure};
 use regex_lite::Regex;
@@ -13,13 +10,12 @@ use std::{
     path::{Path, PathBuf},
     sync::LazyLock,
 };
-use windlass_core::k8s::kind::Kind;
 
 pub const DOES_NOT_START: &str =
     "the hook does not start in the sandbox (without --hook, the plugin calls its webhook)";
 const MAX_BYTES: u64 = 4 << 20;
 
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is a constant")
 }
 
@@ -27,8 +23,6 @@ static PYTHON_IMPORT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?m)^[ \t\x{feff}]*(?:try: *)?(?:from +([\w.]+) +import *(\([^)]*\)|[^\n#;]+)|import +([^\n#;]+))")
 });
 static SCRIPT_IMPORT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:require\(|from )\s*['"](\./[\w./-]+)['"]"#));
-static RESOURCE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\bresource['"]?\s*[:=]\s*['"`]([a-z0-9-]+)['"`]"#));
-static API_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"['"`]((?:[a-z0-9.-]+/)?v\d+[a-z0-9]*)['"`]"#));
 
 pub struct Source {
     pub language: Language,
@@ -130,29 +124,12 @@ impl Source {
         files
     }
 
-    /// Adds the kinds that the customize hook's rules name.
-    pub fn add_related(&self, catalogue: &Catalogue, related: &mut Vec<Kind>, notes: &mut Vec<String>) {
-        let text: String = self.files.values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
-        let mut plurals: BTreeSet<_> = captured(&RESOURCE, &text).collect();
-        let mut versions: BTreeSet<_> = captured(&API_VERSION, &text).collect();
-        if text.contains("namespaceSelector") {
-            plurals.insert("namespaces");
-            versions.insert("v1");
-        }
-        for plural in plurals {
-            for kind in versions.iter().filter_map(|version| catalogue.find(&Resource::new(version, plural))) {
-                if !related.iter().any(|known| known.name.same_objects(&kind.name)) {
-                    related.push(kind);
-                }
-            }
-            if !related.iter().any(|known| known.plural == plural) {
-                notes.push(format!("if the customize hook asks for {plural}, add --related APIVERSION/{plural}"));
-            }
-        }
+    pub fn text(&self) -> String {
+        self.files.values().map(|bytes| String::from_utf8_lossy(bytes) + "\n").collect()
     }
 }
 
-fn captured<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a str> {
+pub fn captured<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a str> {
     pattern.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))
 }
 

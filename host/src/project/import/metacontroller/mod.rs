@@ -5,6 +5,7 @@ mod document;
 mod guest;
 mod hook;
 mod kinds;
+mod needs;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,7 @@ use hook::Source;
 use kinds::Catalogue;
 use serde_json::Value;
 use std::path::PathBuf;
-use windlass_core::{access::controller::PluginAccess, spec::document::Grants};
+use windlass_core::access::controller::PluginAccess;
 
 pub struct Order {
     pub documents: Vec<Value>,
@@ -42,7 +43,8 @@ pub struct Order {
 
 pub struct Imported {
     pub document: PathBuf,
-    pub grants: Grants,
+    /// A line for each.
+    pub grants: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -58,8 +60,11 @@ pub async fn import(order: &Order) -> Result<Imported> {
     let mut catalogue = Catalogue::new(documents);
     let resources = controllers.iter().flat_map(Controller::resources).chain(order.related.clone());
     catalogue.complete(resources.collect(), &order.connection).await?;
-    let plan = plan::make(&name, &controllers, &catalogue, source.as_ref(), &order.related)?;
+    let mut plan = plan::make(&name, &controllers, &catalogue, source.as_ref(), &order.related)?;
     let spec = document::spec(earlier, &plan, &order.env)?;
+    if let Some(source) = &source {
+        plan.notes.extend(needs::check(source, spec.config.get("env"))?);
+    }
 
     let (component, mut files) = guest::build(source.as_ref())?;
     files.insert("plan.json".into(), serde_json::to_vec(&plan)?);
@@ -75,5 +80,5 @@ pub async fn import(order: &Order) -> Result<Imported> {
     let document = plugin::document::beside(output);
     publish(document::text(&name, &spec)?.as_bytes(), &document)?;
     publish(&wasm, output)?;
-    Ok(Imported { document, grants: spec.grants, notes: plan.notes })
+    Ok(Imported { document, grants: document::describe(&spec.grants), notes: plan.notes })
 }

@@ -4,6 +4,7 @@ use super::{
     controller::{Check, Child, Controller, Method, Parent},
     hook::Source,
     kinds::{Catalogue, Resource},
+    needs,
     webhook::Version,
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -55,8 +56,34 @@ struct Imported {
     children: Vec<ChildRule>,
     related: Vec<ServedKind>,
     generate_selector: bool,
-    ignore_status_changes: bool,
+    status: StatusWrite,
     field_paths: Vec<String>,
+}
+
+/// Metacontroller syncs again after it has changed a status, and hooks count on that. The host does so after a patch,
+/// and not after a status that was returned.
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum StatusWrite {
+    Returned,
+    Subresource,
+    Inline,
+}
+
+impl StatusWrite {
+    fn of(controller: &Controller, parent: &Parent, kind: &Kind) -> Self {
+        // Only one plugin may return a kind's status, and that is not a decorator's place.
+        let is_returned = parent.ignore_status_changes && !controller.is_decorator();
+        match (kind.has_status && !is_read_only(kind), is_returned) {
+            (true, true) => Self::Returned,
+            (true, false) => Self::Subresource,
+            (false, _) => Self::Inline,
+        }
+    }
+}
+
+fn is_read_only(kind: &Kind) -> bool {
+    matches!(kind.name.group(), "apiextensions.k8s.io" | "windlass.dev")
 }
 
 #[derive(Clone, Serialize)]
@@ -80,7 +107,7 @@ pub fn make(
     let customizes = controllers.iter().any(|controller| controller.spec.hooks.customize.is_some());
     ensure!(customizes || related.is_empty(), "--related is for a controller with a customize hook");
     if let Some(source) = source.filter(|_| customizes) {
-        source.add_related(catalogue, &mut related, &mut plan.notes);
+        needs::add_related(source, catalogue, &mut related, &mut plan.notes);
     }
     for controller in controllers {
         plan.add(controller, catalogue, source.is_some(), &related).with_context(|| controller.refusal())?;
@@ -115,13 +142,6 @@ impl Plan {
         related.iter().for_each(|kind| self.learn(kind));
         for parent in spec.parents() {
             let kind = catalogue.get(&parent.resource())?;
-            let is_taken =
-                |other: &Imported| KindName::of(&other.spec["parent"]).is_some_and(|k| k.same_objects(&kind.name));
-            ensure!(
-                !self.controllers.iter().any(is_taken),
-                "{} are the parents of another controller too; import each with --controller",
-                kind.plural
-            );
             self.learn(&kind);
             let paths = &parent.revision_history.field_paths;
             self.controllers.push(Imported {
@@ -131,7 +151,7 @@ impl Plan {
                 children: children.clone(),
                 related: related.iter().map(ServedKind::from).collect(),
                 generate_selector: spec.generate_selector,
-                ignore_status_changes: parent.ignore_status_changes,
+                status: StatusWrite::of(controller, parent, &kind),
                 field_paths: if paths.is_empty() { vec!["spec".into()] } else { paths.clone() },
             });
         }
@@ -249,9 +269,8 @@ fn entry(
     related: &[Kind],
 ) -> Result<Value> {
     let hooks = &controller.spec.hooks;
-    let is_read_only = matches!(kind.name.group(), "apiextensions.k8s.io" | "windlass.dev");
     ensure!(
-        !is_read_only || (controller.is_decorator() && hooks.finalize.is_none()),
+        !is_read_only(kind) || (controller.is_decorator() && hooks.finalize.is_none()),
         "no plugin may change a {}, so it can have only a decorator with no hooks.finalize",
         kind.name.kind
     );
@@ -260,23 +279,23 @@ fn entry(
     let any_namespace = hooks.customize.as_ref().is_some_and(|hook| hook.version == Version::V2);
     let read = json!({"anyNamespace": any_namespace, "verbs": ["get", "list"]});
     let mut reads: Vec<_> = related.iter().map(|related| with(&related.name, read.clone())).collect();
-    // The guest reads its parent in order to run again once that has changed.
-    if related.iter().all(|related| related.name != kind.name) {
-        reads.push(with(&kind.name, json!({"verbs": ["get"]})));
-    }
     if rules.iter().any(|rule| rule.rolling) {
         children.push(json!(revision_record()));
         reads.push(with(&legacy_revision(), json!({"optional": true, "verbs": ["list"]})));
     }
+    let status = StatusWrite::of(controller, parent, kind);
+    let places = [(!is_read_only(kind), None), (status == StatusWrite::Subresource, Some("status"))];
+    let write = |(_, subresource)| with(&kind.name, json!({"verbs": ["merge"], "subresource": subresource}));
+    let writes: Vec<_> = places.into_iter().filter(|(is_written, _)| *is_written).map(write).collect();
     let annotations = parent.annotation_selector.clone().map(LabelSelector::from);
     let mut entry = json!({
         "name": name_of(controller, kind),
         "parent": with(&kind.name, json!({"labelSelector": parent.label_selector, "annotationSelector": annotations})),
         "children": children,
         "reads": reads,
-        "writes": Vec::from_iter((!is_read_only).then(|| with(&kind.name, json!({"verbs": ["merge"]})))),
+        "writes": writes,
         "finalizer": hooks.finalize.is_some(),
-        "status": if kind.has_status && !is_read_only { "guest" } else { "none" },
+        "status": if status == StatusWrite::Returned { "guest" } else { "none" },
         "resyncSeconds": controller.spec.resync_period_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_RESYNC_SECONDS),
     });
     json::drop_nulls(&mut entry);

@@ -1,4 +1,4 @@
-use super::{Catalogue, Controller, Resource, Source, document, guest, plan};
+use super::{Catalogue, Controller, Resource, Source, document, guest, needs, plan};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::fs;
@@ -92,10 +92,10 @@ fn what_cannot_be_carried_over_is_refused_by_name() {
 }
 
 #[test]
-fn two_controllers_of_one_kind_are_imported_apart() {
+fn all_controllers_are_imported_unless_one_is_named() {
     let mut both = [composite(json!({})), composite(json!({}))];
     both[1]["metadata"]["name"] = "gaggle".into();
-    assert!(format!("{:#}", plan_of(&both, None, &[]).err().unwrap()).contains("--controller"));
+    assert_eq!(plan_of(&both, None, &[]).unwrap().manifest().unwrap().controllers.len(), 2);
     assert_eq!(Controller::find(&both, Some("gaggle")).unwrap().len(), 1);
     assert!(Controller::find(&both, Some("herd")).err().unwrap().to_string().contains("flock, gaggle"));
 }
@@ -125,8 +125,10 @@ fn a_parent_is_written_to_only_as_far_as_its_kind_allows() {
     let entry = |api_version, resource| first_of(decorator(api_version, resource, json!({})))["spec"].take();
     let geese = entry("zoo.test/v1", "geese");
     assert_eq!(geese["parent"]["annotationSelector"], json!({"matchLabels": {"a": "b"}}));
-    assert_eq!(json!([geese["name"], geese["status"]]), json!(["flock-geese", "guest"]));
-    assert_eq!(entry("zoo.test/v2", "geese")["status"], "none");
+    assert_eq!(json!([geese["name"], geese["writes"][1]["subresource"]]), json!(["flock-geese", "status"]));
+    assert_eq!(entry("zoo.test/v2", "geese")["writes"].as_array().unwrap().len(), 1);
+    let ignoring = first_of(composite(json!({"parentResource": {"ignoreStatusChanges": true}})));
+    assert_eq!(json!([ignoring["status"], ignoring["spec"]["status"]]), json!(["returned", "guest"]));
     let crds = entry("apiextensions.k8s.io/v1", "customresourcedefinitions");
     assert_eq!(json!([crds["status"], crds["writes"]]), json!(["none", []]));
     assert_eq!(crds["name"].as_str().unwrap().len(), 24);
@@ -203,4 +205,21 @@ fn a_hook_that_cannot_stand_in_for_the_server_is_refused() {
     assert!(error("sync.py", &" ".repeat(5 << 20), json!({})).contains("larger than 4 MiB"));
     let elsewhere = json!({"hooks": {"finalize": {"webhook": {"url": "http://other.zoo/f"}}}});
     assert!(error("sync.py", "", elsewhere).contains("http://hooks.zoo and http://other.zoo"));
+}
+
+#[test]
+fn a_hook_that_calls_out_is_refused_and_an_unset_variable_is_noted() {
+    let check =
+        |file, text| needs::check(&source_of(&[(file, text)], &composite(json!({})))?, Some(&json!({"SET": ""})));
+    for (file, text, name) in [
+        ("a.py", "def f():\n  import requests", "requests"),
+        ("a.py", "from urllib import request", "urllib.request"),
+        ("a.py", "from kubernetes import client, config", "kubernetes.config"),
+        ("a.js", "const a = await fetch(url)", "fetch"),
+    ] {
+        assert!(check(file, text).unwrap_err().to_string().contains(&format!("uses {name},")), "{text}");
+    }
+    let notes = check("a.py", "import urllib.parse\nos.getenv('IMAGE'), os.environ['SET']").unwrap();
+    assert!(notes.len() == 1 && notes[0].contains("IMAGE"), "{notes:?}");
+    assert!(check("a.js", "process.env.IMAGE").unwrap()[0].contains("IMAGE"));
 }

@@ -10,7 +10,13 @@ spec:
       served: true
       storage: true
       subresources: {status: {}}
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            # Finalize returns none, which the server refuses.
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true, required: [text]}
 ---
 apiVersion: metacontroller.k8s.io/v1alpha1
 kind: CompositeController

@@ -20,7 +20,7 @@ const hooks = {
         child("ServiceAccount", name, { imagePullSecrets: [{ name: spec.text }] }),
         ...Array.from({ length: spec.count }, (_, index) => child("Pod", `${name}-${index}`, { spec: pod })).reverse(),
       ],
-      status: { text: spec.text, echo: status?.text },
+      status: { text: spec.text, song: spec.song, echo: status?.song },
       resyncAfterSeconds: spec.resync,
     };
   },

@@ -26,7 +26,7 @@ def flock(request: Json) -> Json:
         child("ServiceAccount", name, imagePullSecrets=[{"name": spec["text"]}]),
         *(child("Pod", f"{name}-{index}", spec=pod) for index in reversed(range(spec["count"]))),
     ]
-    status = {"text": spec["text"], "echo": parent.get("status", {}).get("text")}
+    status = {"text": spec["text"], "song": spec.get("song"), "echo": parent.get("status", {}).get("song")}
     return {"children": children, "status": status, "resyncAfterSeconds": spec.get("resync", 0)}
 
 

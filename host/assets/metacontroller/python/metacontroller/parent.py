@@ -1,0 +1,1 @@
+../../../../../guest-sdk/importers/metacontroller/python/metacontroller/parent.py
