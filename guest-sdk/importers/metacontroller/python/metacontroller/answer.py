@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from .hooks import Pass, call, invalid
-from .objects import Group, at, id_of, map_of, object_map, present, unmarked, with_marks
+from .objects import UID_LABEL, Group, at, id_of, map_of, object_map, present, unmarked, with_marks
 from .plan import ChildRule, Fields, Hook, is_decorator
 from .related import related
 
@@ -87,7 +87,7 @@ def _complete(this: Pass, child: Fields) -> Wanted:
         item = with_marks(item, "annotations", {_DECORATED_BY: imported["object"]["metadata"]["name"]})
     if imported["generateSelector"]:
         uid = this.parent["metadata"]["uid"]
-        if at(item, "metadata.labels.controller-uid") not in (None, uid):
+        if at(item, f"metadata.labels.{UID_LABEL}") not in (None, uid):
             raise invalid(f"the label controller-uid of a {rule['kind']} is not the parent's UID")
-        item = with_marks(item, "labels", {"controller-uid": uid})
+        item = with_marks(item, "labels", {UID_LABEL: uid})
     return Wanted(rule, item)

@@ -11,6 +11,8 @@ from .plan import Fields, Served
 
 Group = tuple[Served, list[Fields]]
 
+# The parent's UID. It changes in a restore, which is no reason to replace a child.
+UID_LABEL = "controller-uid"
 _MARK = re.compile(r"([^/]*\.)?windlass\.dev/")
 
 
@@ -90,7 +92,8 @@ def unmarked(item: Fields) -> Fields:
 def content_of(item: Fields) -> Fields:
     """What a controller can set of an object."""
     metadata = unmarked(item)["metadata"]
-    settable = {field: metadata.get(field) for field in ("labels", "annotations", "finalizers")}
+    labels, annotations = metadata.get("labels", {}) | {UID_LABEL: None}, metadata.get("annotations", {})
+    settable = {"labels": labels, "annotations": annotations, "finalizers": metadata.get("finalizers")}
     return item | {"status": None, "metadata": settable}
 
 

@@ -9,6 +9,7 @@ from windlass import Child, Response, Stalled, Waiting, keep
 from .answer import LAST_APPLIED, Wanted, ask
 from .hooks import Pass
 from .objects import (
+    UID_LABEL,
     Group,
     annotations_of,
     at,
@@ -87,13 +88,14 @@ def _unfinished(absent: list[Wanted]) -> Waiting | Stalled:
 
 def _to_child(wanted: Wanted, existing: Fields | None, is_teardown: bool) -> Child:
     item, update = wanted.item, wanted.rule["update"]
+    child = Child(item, update=update, yielded=[f"/metadata/labels/{UID_LABEL}"] if update == "recreate" else [])
     if not existing:
-        return Child(item, update=update, during_teardown=is_teardown and bool(at(item, "metadata.name")))
+        return replace(child, during_teardown=is_teardown and bool(at(item, "metadata.name")))
     if wanted.is_held:
         return keep(existing)
     annotations = annotations_of(existing)
     if update != "apply" or LAST_APPLIED not in annotations or "windlass.dev/hash" not in annotations:
-        return Child(item, update=update)
+        return child
     # The host has taken over the fields that the hook returns. Those that only Metacontroller applied go now.
     patch = merge_patch(content_of(_parsed(annotations[LAST_APPLIED]) or item), content_of(item))
     name = present({field: item["metadata"].get(field) for field in ("name", "namespace")})

@@ -34,7 +34,7 @@ def picked(value: Any, wanted: Fields) -> Fields:
 
 def summary(output: Output) -> Fields:
     children = [
-        {"object": one.object, "update": one.update, "options": {"duringTeardown": True} if one.during_teardown else {}}
+        {**vars(one), "options": {"duringTeardown": True} if one.during_teardown else {}}
         for one in output.children or ()
     ]
     pods = [one.object for one in output.children or () if one.object["kind"] == "Pod"]

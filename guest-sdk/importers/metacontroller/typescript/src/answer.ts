@@ -1,7 +1,7 @@
 // What the sync or finalize hook wants for a parent.
 
 import { call, invalid, type Pass, type Shape } from "./hooks.js";
-import { idOf, isMap, listOf, mapOf, objectMap, unmarked, withMarks } from "./objects.js";
+import { idOf, isMap, listOf, mapOf, objectMap, uidLabel, unmarked, withMarks } from "./objects.js";
 import type { Fields, Group, Item } from "./objects.js";
 import { isDecorator, type ChildRule, type Hook } from "./plan.js";
 import { related } from "./related.js";
@@ -80,10 +80,10 @@ function complete({ imported, parent }: Pass, child: Fields): Wanted {
   if (isDecorator(imported)) item = withMarks(item, "annotations", { [decoratedBy]: imported.object.metadata.name });
   if (imported.generateSelector) {
     const { uid } = parent.metadata;
-    if ((item.metadata.labels?.["controller-uid"] ?? uid) !== uid) {
+    if ((item.metadata.labels?.[uidLabel] ?? uid) !== uid) {
       throw invalid(`the label controller-uid of a ${rule.kind} is not the parent's UID`);
     }
-    item = withMarks(item, "labels", { "controller-uid": uid });
+    item = withMarks(item, "labels", { [uidLabel]: uid });
   }
   return { rule, item };
 }

@@ -62,10 +62,17 @@ export function unmarked(item: Item): Item {
   return { ...item, metadata };
 }
 
+/** The parent's UID. It changes in a restore, which is no reason to replace a child. */
+export const uidLabel = "controller-uid";
+
 /** What a controller can set of an object. */
 export function contentOf(item: Item): Fields {
-  const { labels, annotations, finalizers } = unmarked(item).metadata;
-  return { ...item, status: undefined, metadata: { labels, annotations, finalizers } };
+  const { labels, annotations = {}, finalizers } = unmarked(item).metadata;
+  return {
+    ...item,
+    status: undefined,
+    metadata: { labels: { ...labels, [uidLabel]: undefined }, annotations, finalizers },
+  };
 }
 
 export type Group = [Served, Item[]];

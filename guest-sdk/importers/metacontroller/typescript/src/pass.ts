@@ -3,7 +3,7 @@
 import { child, keep, Stalled, Waiting, type Child, type Resource, type Response } from "windlass-sdk";
 import { ask, lastApplied, type Wanted } from "./answer.js";
 import { type Pass } from "./hooks.js";
-import { at, contentOf, idOf, isMap, listOf, mapOf, mergePatch, withMarks } from "./objects.js";
+import { at, contentOf, idOf, isMap, listOf, mapOf, mergePatch, uidLabel, withMarks } from "./objects.js";
 import type { Group, Item } from "./objects.js";
 import { legacyFinalizer, metadataWrites, parentChanges } from "./parent.js";
 import { isDecorator } from "./plan.js";
@@ -60,10 +60,11 @@ function unfinished(absent: Wanted | undefined): Waiting | Stalled {
 }
 
 function toChild({ rule, item, isHeld }: Wanted, existing: Item | undefined, isTeardown: boolean): Child {
-  if (!existing) return child(item, { update: rule.update, duringTeardown: isTeardown && !!item.metadata.name });
+  const options = { update: rule.update, yielded: rule.update === "recreate" ? [`/metadata/labels/${uidLabel}`] : [] };
+  if (!existing) return child(item, { ...options, duringTeardown: isTeardown && !!item.metadata.name });
   if (isHeld) return keep(existing as Resource);
   const { [lastApplied]: applied, "windlass.dev/hash": hash } = existing.metadata.annotations ?? {};
-  if (rule.update !== "apply" || applied === undefined || !hash) return child(item, { update: rule.update });
+  if (rule.update !== "apply" || applied === undefined || !hash) return child(item, options);
   // The host has taken over the fields that the hook returns. Those that only Metacontroller applied go now.
   const patch = mergePatch(contentOf(parsed(applied) ?? item), contentOf(item));
   const { name, namespace } = item.metadata;

@@ -41,7 +41,7 @@ function summary(output: Output): object {
   const record = objects.find(({ kind }) => kind !== "Pod")?.metadata.annotations;
   return {
     ...output,
-    children: output.children?.map(({ object, update, options = {} }) => ({ object, update, options })),
+    children: output.children?.map(({ options = {}, ...rest }) => ({ ...rest, options })),
     names: pods.map(({ metadata }) => metadata.name),
     images: pods.map((pod) => at(pod, "spec.image")),
     record: JSON.parse(record?.["metacontroller.windlass.dev/revisions"] ?? "null") as unknown,
