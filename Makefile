@@ -108,6 +108,7 @@ lint-rust:
 	cargo clippy --locked --all-targets $(GUESTS) -- -D warnings
 
 include deploy/deploy.mk
+include importers/helm.mk
 include tests/bench/bench.mk
 include tests/structure/structure.mk
 include tests/versions/versions.mk

@@ -9,6 +9,7 @@ mod control_plane;
 mod dev;
 mod diff;
 mod explain;
+mod import;
 mod inspect;
 mod new;
 mod pack;
@@ -52,6 +53,9 @@ enum Command {
     New(new::Args),
     /// Build a plugin project into a .wasm component
     Build(build::Args),
+    /// Make a plugin of what was written for another tool
+    #[command(subcommand)]
+    Import(import::Source),
     /// Pack a folder of read-only files into a component
     Pack(pack::Args),
     /// Publish a plugin to an OCI registry, and print its pinned reference
@@ -91,6 +95,7 @@ impl Command {
             Self::Uninstall(args) => uninstall::run(args).await,
             Self::New(args) => new::run(args),
             Self::Build(args) => build::run(args),
+            Self::Import(source) => import::run(source).await,
             Self::Pack(args) => pack::run(args),
             Self::Push(args) => push::run(args).await,
             Self::Render(args) => render::run(args).await,

@@ -28,7 +28,7 @@ fn folder_name(language: Language) -> &'static str {
     }
 }
 
-fn files_under(root: &'static Dir, folder: &str) -> Files {
+pub fn files_under(root: &'static Dir, folder: &str) -> Files {
     let mut files = Files::new();
     let mut pending: Vec<&DirEntry> = root.entries().iter().collect();
     while let Some(entry) = pending.pop() {
@@ -60,7 +60,7 @@ pub fn unpack_wit(scratch: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn sdk(language: Language) -> Files {
+pub fn sdk(language: Language) -> Files {
     files_under(&SDKS, folder_name(language))
 }
 
@@ -77,7 +77,7 @@ pub fn unpack_sdk(language: Language, project: &Path) -> Result<()> {
     unpack(&files, &folder)
 }
 
-fn unpack(files: &Files, folder: &Path) -> Result<()> {
+pub fn unpack(files: &Files, folder: &Path) -> Result<()> {
     files.iter().try_for_each(|(path, contents)| write(&folder.join(path), contents))
 }
 

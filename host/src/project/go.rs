@@ -31,7 +31,7 @@ pub fn build(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
         .context("the Go program is not a plugin: package main must call windlass.Register from an init function")
 }
 
-fn compiler(dir: &Path) -> Result<Command> {
+pub fn compiler(dir: &Path) -> Result<Command> {
     let mut go = find("go", "install Go 1.26 or later", dir)?;
     go.env_remove("GOOS").env_remove("GOARCH").env("CGO_ENABLED", "0");
     Ok(go)

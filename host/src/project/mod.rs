@@ -3,6 +3,7 @@
 mod assets;
 mod build;
 mod go;
+pub mod import;
 mod language;
 mod packed;
 mod python;

@@ -1,0 +1,3 @@
+//! Makes plugins of what was written for other tools.
+
+pub mod helm;

@@ -1,0 +1,73 @@
+package release
+
+import (
+	"slices"
+
+	"windlass.dev/helm/internal/object"
+	"windlass.dev/helm/internal/render"
+	"windlass.dev/windlass"
+)
+
+// tearDown lists the pre-delete hooks, which the host runs before it deletes anything, and then the post-delete ones.
+func (p *pass) tearDown() (*windlass.Response, error) {
+	if !p.settings.HasDeleteHooks || p.skipsHooks() {
+		return windlass.Children(), nil
+	}
+	s, err := p.lastState()
+	if problem, ok := err.(*windlass.Problem); ok && problem.Outcome == windlass.OutcomeStalled {
+		// Or a release that never rendered could not be deleted.
+		return windlass.Children().Event(windlass.Event{Warning: true, Reason: "HooksSkipped", Message: problem.Message}), nil
+	} else if err != nil {
+		return nil, err
+	} else if s.Awaited != nil {
+		// What the hooks would act on is still Helm's.
+		return windlass.Children(), nil
+	}
+
+	items := s.rendering.Items
+	before, count := waves(items, "pre-delete")
+	after, _ := waves(items, "post-delete")
+	children, err := p.allChildren()
+	if err != nil {
+		return nil, err
+	}
+	isRegular := func(child object.Object) bool {
+		return child.ID != p.stateID() && render.HookOf(child.Body) == nil && before[child.ID]+after[child.ID] == 0 &&
+			object.Annotation(child.Body, retainedMark) == "" && object.Annotation(child.Body, cleanedUpMark) == ""
+	}
+	areGone := !slices.ContainsFunc(children, isRegular)
+
+	response := windlass.Children(kept(p.stateID()))
+	for _, item := range items {
+		child := item.child()
+		child.DuringTeardown, child.Wave = true, before[item.ID]
+		if item.isRun() && (item.Hook.IsFor("install") || item.Hook.IsFor("upgrade")) {
+			child.Object = labelled(item.Body, "delete")
+		}
+		if before[item.ID] > 0 {
+			response.Child(child)
+		} else if after[item.ID] > 0 && areGone {
+			child.Wave = count + after[item.ID]
+			response.Child(child)
+		} else if item.Hook != nil && !item.isRun() && !item.IsAlsoRegular {
+			// A post-delete hook may use it.
+			response.Child(kept(item.ID))
+		}
+	}
+	return response, nil
+}
+
+// lastState has the hooks that were last rendered, as Helm's uninstall does, even if the values have gone bad since.
+func (p *pass) lastState() (*state, error) {
+	s, err := p.loadState()
+	if err != nil {
+		return nil, err
+	}
+	if p.parent.Status.Revision == 0 {
+		return nil, windlass.Stalled("NotInstalled", "the release was never installed")
+	}
+	if s.rendering != nil && s.isSealed {
+		return s, p.followTakeOver(s)
+	}
+	return s, p.bringUpToDate(s)
+}

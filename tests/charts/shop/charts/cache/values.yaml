@@ -1,0 +1,3 @@
+size: 16
+exports:
+  address: {cachePort: 6379}

@@ -1,0 +1,3 @@
+{{- define "vault.password" -}}
+{{ randAlphaNum 16 }}
+{{- end }}

@@ -1,0 +1,6 @@
+image: vault:1
+users: [ann, bob]
+host: db
+audit: false
+tls: false
+showPassword: false
