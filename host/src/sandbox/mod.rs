@@ -134,7 +134,11 @@ impl Sandbox {
             anyhow::Ok((if files.is_empty() { whole.clone() } else { digest(&code) }, code, whole, files))
         };
         let (code_digest, code, digest, files) = tokio::task::spawn_blocking(split).await??;
-        let plugin = Arc::new(self.link(code, &code_digest).await?);
+        let known = self.linked.lock().get(&code_digest).and_then(Weak::upgrade);
+        let plugin = match known {
+            Some(plugin) => plugin,
+            None => Arc::new(self.link(code, &code_digest).await?),
+        };
         let mut linked = self.linked.lock();
         linked.retain(|_, plugin| plugin.strong_count() > 0);
         Ok(Guest {

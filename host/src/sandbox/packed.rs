@@ -18,12 +18,15 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 pub fn split(wasm: &Bytes) -> Result<(Bytes, Files)> {
     let (mut code, mut files, mut copied) = (vec![], Files::new(), 0);
     for (section, path, contents) in sections(wasm).unwrap_or_default() {
-        code.extend_from_slice(&wasm[copied..section.start]);
+        code.push(wasm.slice(copied..section.start));
         copied = section.end;
         ensure!(files.insert(path.into(), contents.into()).is_none(), "the packed file {path:?} is there twice");
     }
     check(&files)?;
-    Ok((if files.is_empty() { wasm.clone() } else { [&code, &wasm[copied..]].concat().into() }, files))
+    code.push(wasm.slice(copied..));
+    code.retain(|part| !part.is_empty());
+    // With the files at the end, where `pack` puts them, the code is not copied.
+    Ok((if let [whole] = &code[..] { whole.clone() } else { code.concat().into() }, files))
 }
 
 /// The component with these files in place of any that it has.

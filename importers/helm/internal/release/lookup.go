@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	kubejson "k8s.io/apimachinery/pkg/util/json"
-
 	"windlass.dev/helm/internal/object"
 	"windlass.dev/windlass"
 )
@@ -50,7 +48,7 @@ func (p *pass) newLookups(last *rendering) *lookups {
 
 var configMap = object.Kind{APIVersion: "v1", Kind: "ConfigMap"}
 
-func (l *lookups) lookup(apiVersion, kind, namespace, name string) (answer object.Map, _ error) {
+func (l *lookups) lookup(apiVersion, kind, namespace, name string) (object.Map, error) {
 	query := object.ID{Kind: object.Kind{APIVersion: apiVersion, Kind: kind}, Namespace: namespace, Name: name}
 	found, isKnown := l.found[query]
 	if !isKnown {
@@ -77,13 +75,26 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (answer objec
 	default:
 		return object.Map{}, nil
 	}
-	// A copy that the template may change, with numbers as client-go gives them.
-	encoded, err := json.Marshal(result)
+	return copyOf(result)
+}
+
+// copyOf may be changed by a template, and has numbers as client-go gives them.
+func copyOf(value any) (object.Map, error) {
+	encoded, err := json.Marshal(value)
 	if err != nil {
 		return nil, err
 	}
-	err = kubejson.Unmarshal(encoded, &answer)
-	return answer, err
+	copied, err := object.Decode(encoded)
+	for _, leaf := range object.Leaves(object.Fields(copied)) {
+		if number, isNumber := leaf.Value.(json.Number); !isNumber {
+			continue
+		} else if whole, err := number.Int64(); err == nil {
+			leaf.Set(whole)
+		} else if fraction, err := number.Float64(); err == nil {
+			leaf.Set(fraction)
+		}
+	}
+	return object.Fields(copied), err
 }
 
 // find is a watched read.

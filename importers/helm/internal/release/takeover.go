@@ -22,7 +22,7 @@ func (r *renderer) inherit() ([]object.Object, error) {
 	if helmRevision == 0 && !s.Chance.WasUsed() && len(r.lookups.answered) == 0 || err != nil {
 		return objects, err
 	}
-	live, err := r.existing(objects)
+	live, err := r.existing(objects, helmRevision > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (p *pass) helmRevision() (revision int, _ error) {
 
 // existing reads the objects that may hold a random value. Each read starts a watch, so those that seldom do are read
 // only if another is found.
-func (r *renderer) existing(objects []object.Object) (map[object.ID]object.Map, error) {
+func (r *renderer) existing(objects []object.Object, areExpected bool) (map[object.ID]object.Map, error) {
 	live, holders := map[object.ID]object.Map{}, r.state.Chance.Holders(objects)
 	isLikely := func(o object.Object) bool {
 		return holders[o.ID] || o.ID.Kind == object.Secret || object.At(o.Body, "spec", "template") != nil
@@ -85,7 +85,7 @@ func (r *renderer) existing(objects []object.Object) (map[object.ID]object.Map, 
 				live[o.ID] = found
 			}
 		}
-		if len(live) == 0 && hasLikely {
+		if len(live) == 0 && hasLikely && !areExpected {
 			break
 		}
 	}

@@ -5,10 +5,9 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"text/template/parse"
-
-	"k8s.io/apimachinery/pkg/version"
 
 	"windlass.dev/helm/internal/object"
 )
@@ -20,6 +19,7 @@ var (
 	field          = regexp.MustCompile(`^(\s*)(- +)?["']?([\w./-]+)["']?:(?:\s+(.*?))?(?:\s+#.*)?\s*$`)
 	testHook       = regexp.MustCompile(`(?m)helm\.sh/hook["']?:\s*["']?test(-success|-failure)?["']?\s*$`)
 	apiVersionText = regexp.MustCompile(`\b[a-z][a-z0-9-]*(\.[a-z0-9-]+)+/v\d\w*`)
+	versionText    = regexp.MustCompile(`v(\d+)(alpha|beta)?(\d*)$`)
 	kindText       = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`)
 	reference      = regexp.MustCompile(`(?:include|template)\s+"([^"]+)"|\.Values((?:\.\w+)+)|(\$\w+)`)
 )
@@ -167,9 +167,18 @@ func (f finder) resolve(name string, apiVersions []string, isOpen bool) (best ob
 	return best, best.Kind != ""
 }
 
+// isNewer puts a stable version above any beta, and a beta above any alpha.
 func isNewer(kind, than object.Kind) bool {
-	versionOf := func(kind object.Kind) string { return kind.APIVersion[strings.LastIndex(kind.APIVersion, "/")+1:] }
-	return than.Kind == "" || version.CompareKubeAwareVersionStrings(versionOf(kind), versionOf(than)) > 0
+	rank := func(kind object.Kind) []int {
+		parts := versionText.FindStringSubmatch(kind.APIVersion)
+		if parts == nil {
+			return nil
+		}
+		major, _ := strconv.Atoi(parts[1])
+		minor, _ := strconv.Atoi(parts[3])
+		return []int{slices.Index([]string{"alpha", "beta", ""}, parts[2]), major, minor}
+	}
+	return than.Kind == "" || slices.Compare(rank(kind), rank(than)) > 0
 }
 
 func (f finder) findChildren() {
