@@ -19,6 +19,7 @@ ifndef WINDLASS_BIN
 	cargo build --locked --profile shipped $(HOST)
 endif
 	$(MAKE) sdk-guests WINDLASS_BIN=$(BENCH_HOST)
+	go build -C $(GO_PEER) -o $(BENCH)/helm-operator ./helm
 	cargo build --release $(BENCH_CARGO)
 
 # An end-to-end test takes over from it too.
@@ -36,7 +37,7 @@ lint-bench: $(BENCH)/venv/installed
 	cargo fmt --manifest-path tests/bench/Cargo.toml --all --check
 	cargo clippy --all-targets $(BENCH_CARGO) -- -D warnings
 	test -z "$$(gofmt -l $(GO_PEER) | tee -a /dev/stderr)"
-	go vet -C $(GO_PEER) .
+	go vet -C $(GO_PEER) ./...
 	$(BENCH)/venv/bin/ruff format --check $(KOPF_PEER)
 	$(BENCH)/venv/bin/ruff check $(KOPF_PEER)
 	$(BENCH)/venv/bin/mypy --strict $(KOPF_PEER)

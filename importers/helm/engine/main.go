@@ -9,9 +9,9 @@ import (
 )
 
 func init() {
-	// An instance lasts for one call, and most calls end before they have this much garbage.
-	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(release.SoftMemoryLimit)
+	// An instance lasts for one call, so garbage is cheap until it nears the 512 MiB that an import allows.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(320 << 20)
 	windlass.Register(windlass.Configured(release.Plugin))
 }
 

@@ -87,6 +87,16 @@ func TestDeleteHooksRunAroundTheRestThoughTheValuesHaveGoneBad(t *testing.T) {
 	equal(t, "the outcome", c.last.Outcome, windlass.OutcomeDone)
 }
 
+func TestADeleteHookRunsOnceThoughTheMemoryHasGone(t *testing.T) {
+	c := installedLedger(t)
+	delete(c.objects, state)
+	c.fake.Phase = windlass.Deleting
+	c.pass()
+	equal(t, "first", c.plan(), "back-up*")
+	c.pass()
+	equal(t, "how it is updated", c.listed("Job/back-up").Update, windlass.UpdateCreateOnly)
+}
+
 func TestAReleaseThatNeverRenderedCanBeDeleted(t *testing.T) {
 	c := newCluster(t, chartWith(t, "ledger", nil))
 	c.stalls(`{"currency": "a: b: c"}`, "RenderFailed")

@@ -60,7 +60,7 @@ pub use command::{Finished, Run, tool, windlass};
 pub use host::{Host, HostBuilder};
 pub use metrics::Metrics;
 pub use object::{condition, has_condition, name_of, uid_of};
-pub use paths::{guest, guest_in, old_operator, repository, windlass_bin};
+pub use paths::{debian_tool, guest, guest_in, old_operator, repository, windlass_bin};
 pub use process::Process;
 pub use proxy::{Fault, ProxiedRequest, Proxy, Rule};
 pub use rustix::process::Signal;

@@ -2,6 +2,7 @@
 
 use crate::Run;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The root of the checkout.
 pub fn repository() -> PathBuf {
@@ -51,6 +52,12 @@ pub fn old_operator() -> PathBuf {
     let path = target_dir().join("bench/controller-runtime");
     assert!(path.is_file(), "{} is missing: run `make old-operator`", path.display());
     path
+}
+
+/// A program that `make deploy-tools` unpacked, or else one from `PATH`.
+pub fn debian_tool(name: &str) -> Command {
+    let unpacked = target_dir().join("debian/usr/bin").join(name);
+    Command::new(if unpacked.is_file() { unpacked } else { name.into() })
 }
 
 /// The Plugin document that goes with [`guest`], if it has one.

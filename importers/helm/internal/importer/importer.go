@@ -48,6 +48,7 @@ type Report struct {
 	ClusterScoped []object.Kind `json:"clusterScoped,omitempty"`
 	Namespaces    []string      `json:"namespaces,omitempty"`
 	MakesKeys     bool          `json:"makesKeys"`
+	MakesTokens   bool          `json:"makesTokens"`
 	Warnings      []string      `json:"warnings,omitempty"`
 }
 
@@ -107,7 +108,10 @@ func Import(request Request) (*Report, error) {
 }
 
 func report(survey *scan.Survey, warnings []string) (*Report, error) {
-	r := &Report{ClusterScoped: survey.ClusterScoped(), Namespaces: survey.Namespaces, MakesKeys: survey.MakesKeys, Warnings: warnings}
+	r := &Report{
+		ClusterScoped: survey.ClusterScoped(), Namespaces: survey.Namespaces,
+		MakesKeys: survey.MakesKeys, MakesTokens: survey.MakesTokens, Warnings: warnings,
+	}
 	var documents []string
 	for _, crd := range survey.CRDs {
 		text, err := yaml.Marshal(crd)

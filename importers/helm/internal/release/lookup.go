@@ -67,7 +67,7 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (object.Map, 
 		return object.Map{}, nil
 	case len(found) > 0:
 		result = found[0]
-		if strings.HasSuffix(object.Annotation(found[0], ownerMark), "/"+l.parent.UID) {
+		if l.isReleases(found[0]) {
 			l.foundChildren[id] = true
 		}
 	case l.remembered[id] != nil:
@@ -76,6 +76,12 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (object.Map, 
 		return object.Map{}, nil
 	}
 	return copyOf(result)
+}
+
+// isReleases says whether an object is this release's child, or is to become one.
+func (l *lookups) isReleases(live object.Map) bool {
+	helmRelease := object.Annotation(live, "meta.helm.sh/release-namespace") + "/" + object.Annotation(live, "meta.helm.sh/release-name")
+	return strings.HasSuffix(object.Annotation(live, ownerMark), "/"+l.parent.UID) || helmRelease == l.parent.Namespace+"/"+l.parent.Name
 }
 
 // copyOf may be changed by a template, and has numbers as client-go gives them.

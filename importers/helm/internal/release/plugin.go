@@ -16,9 +16,6 @@ import (
 // Controller is stored on children, so it never changes.
 const Controller = "release"
 
-// SoftMemoryLimit is well within the memory that an import gives a call.
-const SoftMemoryLimit = 96 << 20
-
 // Parent is a release. Its spec is the values.
 type Parent = windlass.Object[json.RawMessage, Status]
 

@@ -123,7 +123,11 @@ func (p *pass) followTakeOver(s *state) error {
 	if isManaged(live) {
 		s.Awaited = nil
 	} else if p.ctx.Phase == windlass.Active && (live == nil || s.Source != p.source()) {
-		*s = *p.newState()
+		fresh := p.newState()
+		if s.AdoptedRevision == 0 {
+			fresh.Revision = s.Revision
+		}
+		*s = *fresh
 	}
 	return nil
 }

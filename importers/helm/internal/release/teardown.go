@@ -24,7 +24,8 @@ func (p *pass) tearDown() (*windlass.Response, error) {
 		return windlass.Children(), nil
 	}
 
-	items := s.rendering.Items
+	// The rendering may be that of an earlier version, with kinds that this one has dropped.
+	items := slices.DeleteFunc(s.rendering.Items, func(i item) bool { return p.settings.Children.Find(i.ID.Kind) == nil })
 	before, count := waves(items, "pre-delete")
 	after, _ := waves(items, "post-delete")
 	children, err := p.allChildren()
@@ -41,8 +42,14 @@ func (p *pass) tearDown() (*windlass.Response, error) {
 	for _, item := range items {
 		child := item.child()
 		child.DuringTeardown, child.Wave = true, before[item.ID]
+		run := ""
 		if item.isRun() && (item.Hook.IsFor("install") || item.Hook.IsFor("upgrade")) {
-			child.Object = labelled(item.Body, "delete")
+			run = "delete"
+			child.Object = labelled(item.Body, run)
+		}
+		// A foreground delete takes the memory first, and then each pass draws anew.
+		if live := p.observed[item.ID.Kind][item.ID]; s.isNew && live != nil && object.Text(live, "metadata", "labels", runLabel) == run {
+			child.Update = windlass.UpdateCreateOnly
 		}
 		if before[item.ID] > 0 {
 			response.Child(child)

@@ -23,6 +23,7 @@ const maxKinds = 64
 
 var (
 	deleteHook  = regexp.MustCompile(`\b(pre|post)-delete\b`)
+	tokenSecret = regexp.MustCompile(`type:\s*["']?kubernetes\.io/service-account-token`)
 	runningHook = regexp.MustCompile(`\b(pre|post)-(install|upgrade|delete)\b`)
 )
 
@@ -35,6 +36,8 @@ type Survey struct {
 	Namespaces []string
 	// MakesKeys says that a render may generate RSA keys, which takes seconds each.
 	MakesKeys bool
+	// MakesTokens says that it may render a ServiceAccount's token, which needs a grant of its own.
+	MakesTokens bool
 
 	definitions map[string]string
 	defined     []object.Kind
@@ -134,6 +137,7 @@ func (m member) includes(file *common.File) bool {
 func (s *Survey) note(text []byte) {
 	s.Settings.ListsAPIs = s.Settings.ListsAPIs || render.ListsAPIs(text)
 	s.Settings.HasDeleteHooks = s.Settings.HasDeleteHooks || deleteHook.Match(text)
+	s.MakesTokens = s.MakesTokens || tokenSecret.Match(text)
 	for _, function := range []string{"genCA", "genPrivateKey", "genSignedCert", "genSelfSignedCert"} {
 		s.MakesKeys = s.MakesKeys || bytes.Contains(text, []byte(function))
 	}

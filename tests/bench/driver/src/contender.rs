@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use windlass_e2e::{Host, Metrics, Namespace, Process, repository};
 
@@ -57,6 +57,13 @@ pub fn controller_runtime(ns: &Namespace, group: &str, metrics: Option<SocketAdd
     let mut command = Command::new(sibling("../controller-runtime"));
     command.args(["--namespace", &ns.name, "--group", group, "--metrics-addr", &address]);
     peer(ns, &mut command, metrics)
+}
+
+/// It keeps its cache of discovery beside the chart.
+pub fn helm_operator(ns: &Namespace, api_version: &str, kind: &str, chart: &Path) -> Running {
+    let mut command = Command::new(sibling("../helm-operator"));
+    command.args(["--namespace", &ns.name, "--api-version", api_version, "--kind", kind, "--chart"]).arg(chart);
+    peer(ns, command.current_dir(chart.join("..")), None)
 }
 
 fn peer(ns: &Namespace, command: &mut Command, metrics: Option<SocketAddr>) -> Running {

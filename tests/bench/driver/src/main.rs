@@ -35,6 +35,9 @@ pub struct Options {
     /// A MyApp plugin for `call` to time, as LANGUAGE=PATH
     #[arg(long)]
     guest: Vec<String>,
+    /// Another chart whose render `charts` is to time
+    #[arg(long)]
+    chart: Vec<PathBuf>,
     /// Measure nothing, and draw the report again
     #[arg(long, conflicts_with = "measures")]
     report: bool,

@@ -17,6 +17,7 @@ const TARGETS: &[(&str, &str, Option<&str>, f64)] = &[
     ("admission-p99", "windlass", Some("controller-runtime"), 1.0),
     ("large-memory", "windlass", Some("controller-runtime"), 0.5),
     ("density-memory", "windlass", Some("controller-runtime"), 0.1),
+    ("charts-memory", "windlass", Some("controller-runtime"), 0.25),
     ("large-restart-writes", "windlass", None, 0.0),
     ("large-shadow-requests", "windlass", None, 0.0),
     ("large-restart-time", "windlass", Some("controller-runtime"), 1.0),

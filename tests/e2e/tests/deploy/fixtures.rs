@@ -30,13 +30,6 @@ pub fn helm(cluster: &Cluster, action: &str, release: &str) -> Command {
     helm
 }
 
-/// A program that `make deploy-tools` unpacked, or else one from `PATH`.
-pub fn debian_tool(name: &str) -> Command {
-    let target = repository().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()));
-    let unpacked = target.join("debian/usr/bin").join(name);
-    Command::new(if unpacked.is_file() { unpacked } else { name.into() })
-}
-
 /// One test's Plugin. It, its class and the namespace of its parents and state all have one name.
 pub struct Site {
     pub ns: Namespace,

@@ -1,6 +1,6 @@
 //! What a kubelet and a container runtime would do for one Pod, with bubblewrap. The Pod shares this machine's network.
 
-use crate::fixtures::{WrappedHost, debian_tool};
+use crate::fixtures::WrappedHost;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

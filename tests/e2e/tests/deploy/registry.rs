@@ -1,6 +1,6 @@
 //! A real registry on loopback.
 
-use crate::fixtures::{Site, debian_tool};
+use crate::fixtures::Site;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;

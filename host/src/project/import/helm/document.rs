@@ -16,7 +16,7 @@ use windlass_core::{
     access::controller::PluginAccess,
     k8s::json,
     spec::{
-        document::{Grants, PluginSpec},
+        document::{Grants, PluginSpec, Rule},
         limits::Limits,
     },
 };
@@ -59,6 +59,10 @@ impl Document {
         }
         let mut access = PluginAccess { plugin: name.into(), grants, own_kinds: version.defined_kinds() };
         version.missing_grants(&access, &kinds).rules.into_iter().for_each(|rule| access.grants.add(rule));
+        if report.makes_tokens {
+            let (api_groups, resources) = (vec![String::new()], vec!["secrets".into()]);
+            access.grants.add(Rule { api_groups, resources, verbs: vec!["get".into(), "create".into()] });
+        }
         version.check(&access, &kinds)?;
 
         let mut wanted = earlier.clone();

@@ -54,6 +54,7 @@ struct Report {
     cluster_scoped: Vec<KindName>,
     namespaces: Vec<String>,
     makes_keys: bool,
+    makes_tokens: bool,
     warnings: Vec<String>,
 }
 

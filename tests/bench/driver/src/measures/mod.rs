@@ -2,6 +2,7 @@
 
 mod admission;
 mod call;
+mod charts;
 mod converge;
 mod cost;
 mod density;
@@ -31,6 +32,8 @@ pub enum Measure {
     Large,
     /// Memory of 50 plugins, and of 50 controller processes
     Density,
+    /// Memory of 20 imported charts, and of 20 Helm operators; the time to render
+    Charts,
     /// A call in a fresh sandbox, and the same logic run natively
     Call,
     /// From an AdmissionReview of a Task to its answer
@@ -53,6 +56,7 @@ impl Measure {
             Self::Neighbour => latency::run_beside_a_runaway,
             Self::Large => large::run,
             Self::Density => density::run,
+            Self::Charts => charts::run,
             Self::Call => call::run,
             Self::Admission => admission::run,
             Self::Rollout => rollout::run,
