@@ -1,3 +1,4 @@
 //! Makes plugins of what was written for other tools.
 
+pub mod helm;
 pub mod metacontroller;

@@ -81,13 +81,7 @@ fn it_goes_from_empty_to_trouble_to_a_parents_passes_by_keyboard_alone() {
     );
 
     browser.activate(&format!("{}/orders", stage.name));
-    browser.wait_for_text(&[
-        "WaitingForChildren: ",
-        "Wave 0",
-        "Wave 2",
-        "orders-migration",
-        "it is not made yet",
-    ]);
+    browser.wait_for_text(&["WaitingForChildren: ", "Wave 0", "Wave 2", "orders-migration", "it is not made yet"]);
     stage.kubectl(&["set", "image", "deployment/orders", "main=postgres:latest"]);
     browser.wait_for_text(&["last edited by kubectl-set", "- image: postgres:latest"]);
     stage.try_apply("argocd", &parent("orders", database("postgres:17.2"))).unwrap();

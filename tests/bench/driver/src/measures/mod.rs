@@ -2,6 +2,7 @@
 
 mod admission;
 mod call;
+mod charts;
 mod console;
 mod converge;
 mod cost;
@@ -34,6 +35,8 @@ pub enum Measure {
     Console,
     /// Memory of 50 plugins, and of 50 controller processes
     Density,
+    /// Memory of 20 imported charts, and of 20 Helm operators; the time to render
+    Charts,
     /// A call in a fresh sandbox, and the same logic run natively
     Call,
     /// From an AdmissionReview of a Task to its answer
@@ -57,6 +60,7 @@ impl Measure {
             Self::Large => large::run,
             Self::Console => console::run,
             Self::Density => density::run,
+            Self::Charts => charts::run,
             Self::Call => call::run,
             Self::Admission => admission::run,
             Self::Rollout => rollout::run,
