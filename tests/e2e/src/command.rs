@@ -49,6 +49,11 @@ pub struct Finished {
 }
 
 impl Finished {
+    /// Its standard error, without the lines of progress that a slow machine adds.
+    pub fn complaints(&self) -> String {
+        self.stderr.split_inclusive('\n').filter(|line| !line.ends_with("...\n") && !line.ends_with("%\n")).collect()
+    }
+
     /// Its output, having checked that it succeeded.
     #[track_caller]
     pub fn success(self) -> String {

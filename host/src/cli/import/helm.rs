@@ -14,7 +14,9 @@ pub struct Args {
 }
 
 pub async fn run(Args { options, output }: Args) -> anyhow::Result<ExitCode> {
+    let activity = crate::progress::Activity::start("Importing the chart");
     let imported = helm::import(&options, &output).await?;
+    drop(activity);
     imported.warnings.iter().for_each(|warning| eprintln!("warning: {}", line(warning)));
     let controller = &imported.manifest.controllers[0];
     let kinds = |optional: bool| {

@@ -41,7 +41,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         documents.extend(input::read(path, false)?.into_iter().map(|document| document.value));
     }
     let order = Order { documents, hook, controller, related, env, output, connection };
+    let activity = crate::progress::Activity::start("Importing the controller");
     let imported = metacontroller::import(&order).await?;
+    drop(activity);
     imported.notes.iter().for_each(|note| eprintln!("note: {note}"));
     println!("Wrote {}, and {} with these grants:", order.output.display(), imported.document.display());
     imported.grants.iter().for_each(|grant| println!("  {grant}"));

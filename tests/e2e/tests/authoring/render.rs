@@ -106,7 +106,7 @@ fn each_update_mode_shows_the_child_as_it_would_be() {
 
     let finished = render("puppet", &stream(&input));
 
-    assert_eq!(finished.stderr, "Show default/a: would delete ConfigMap default/unlisted\n");
+    assert_eq!(finished.complaints(), "Show default/a: would delete ConfigMap default/unlisted\n");
     let data: Vec<_> = items(finished).iter().map(|child| child["data"].clone()).collect();
     assert_eq!(data, [json!({"new": "1"}), json!({"old": "1"}), json!({"old": "1"}), json!({"old": "1", "new": "1"})]);
 }

@@ -70,7 +70,7 @@ fn defaults_are_not_changes_with_or_without_leave_to_dry_run() {
         assert_mentions(&finished.stdout, &[heading]);
         let child = finished.stdout.split("status Site").next().unwrap();
         assert_eq!(changed_lines(child), ["- - image: one", "+ - image: two"], "{}", finished.stdout);
-        assert_eq!(finished.stderr, "");
+        assert_eq!(finished.complaints(), "");
     }
 
     let coloured = sites.diff(&running("two", "apply")).env_remove("NO_COLOR").env("CLICOLOR_FORCE", "1").run();
