@@ -12,13 +12,13 @@ export function fleetView() {
   return { trail: [], element: page.element, refresh: async () => page.show(await ask("/status")) };
 }
 
-function draw({ plugins, replicas }) {
-  if (plugins.length === 0) return [w.silentReplicas(replicas), firstSteps()];
+function draw({ plugins, replicas, doubts }) {
+  const blindSpots = w.blindSpots({ replicas, doubts });
+  if (plugins.length === 0) return [blindSpots, firstSteps()];
   const troubled = plugins.filter((plugin) => !plugin.healthy).length;
-  const isWhole = replicas.every((replica) => !replica.error);
-  const calm = isWhole ? "Everything is healthy" : "Part of the fleet is out of sight";
+  const calm = blindSpots.length === 0 ? "Everything is healthy" : "Part of the fleet is out of sight";
   const title = troubled ? `${w.counted(troubled, "plugin")} ${troubled === 1 ? "needs" : "need"} attention` : calm;
-  return [h("h1", {}, title), w.silentReplicas(replicas), totals(plugins, replicas), plugins.map(card)];
+  return [h("h1", {}, title), blindSpots, totals(plugins, replicas), plugins.map(card)];
 }
 
 function totals(plugins, replicas) {
@@ -57,7 +57,7 @@ function card(plugin) {
       h("div", {}, w.parentCounts(plugin)),
       w.rateChart(plugin.rates),
     ),
-    problem && h("p", { class: "problem" }, problem),
+    problem && h("p", { class: "problem lines" }, problem),
     w.causeList(plugin, CAUSES_SHOWN),
   );
 }

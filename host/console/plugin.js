@@ -51,7 +51,7 @@ export function pluginView(name, query, refreshNow) {
     const [fleet, found] = await Promise.all([ask("/status", { plugin: name }), ask("/parents", { ...wanted, limit })]);
     const [plugin] = fleet.plugins;
     if (!plugin) throw new Refusal(`The host has no plugin named ${name}.`);
-    head.show({ plugin, replicas: fleet.replicas });
+    head.show({ plugin, replicas: fleet.replicas, doubts: fleet.doubts });
     progress.show({ name, upgrade: plugin.upgrade, migration: plugin.migration });
     controllers.show(Object.keys(plugin.controllers));
     rows.show({ ...found, kinds: Object.values(plugin.controllers), isFiltered: Object.values(filters).some(Boolean) });
@@ -64,13 +64,13 @@ export function pluginView(name, query, refreshNow) {
   return { trail: [[name]], element: h("div", { class: "region" }, parts), refresh };
 }
 
-function drawHead({ plugin, replicas }) {
+function drawHead({ plugin, replicas, doubts }) {
   const { name, version, digest, error, hold } = plugin;
   return [
     h("h1", {}, name, h("small", {}, version), w.pluginBadges(plugin)),
     digest && h("p", { class: "muted digest" }, digest),
-    w.silentReplicas(replicas),
-    error && !hold && w.notice("bad", error),
+    w.blindSpots({ replicas, doubts }),
+    error && !hold && w.notice("bad", h("p", { class: "lines" }, error)),
     h(
       "section",
       { class: "panel" },

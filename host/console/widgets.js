@@ -120,8 +120,9 @@ export function rateChart(rates) {
   );
 }
 
-export function silentReplicas(replicas) {
+export function blindSpots({ replicas, doubts }) {
   const silence = ({ name, error }) =>
     notice("warn", h("strong", {}, `The replica ${name} does not answer. `), `Its parents are not counted: ${error}`);
-  return replicas.filter((replica) => replica.error).map(silence);
+  const doubt = (text) => notice("bad", h("strong", {}, "This may be out of date. "), `${text}.`);
+  return [...doubts.map(doubt), ...replicas.filter((replica) => replica.error).map(silence)];
 }

@@ -10,7 +10,7 @@ use windlass_core::{
     k8s::{
         key::{Key, is_dns_label, is_object_name},
         kind::Kind,
-        marks::{PAUSED, RERUN},
+        marks::{PAUSED, PLUGIN_LABEL, RERUN},
         selector::LabelSelector,
     },
 };
@@ -60,7 +60,8 @@ impl Scope<'_> {
             Ok(host) => host,
             Err(_) => address.find().await?,
         };
-        host.fleet(plugin).await?;
+        let runs = host.fleet(plugin).await?.plugins.iter().any(|report| !report.controllers.is_empty());
+        ensure!(runs, "no controller of {plugin} is running, so its parents are not known; name their kind");
         let found =
             host.parents(&Search { plugin: plugin.into(), labels: self.labels.clone(), ..Search::default() }).await?;
         ensure!(
@@ -109,6 +110,11 @@ impl Verb {
             let is_idle = patch["metadata"]["annotations"][RERUN].is_string()
                 && stored["metadata"]["annotations"][PAUSED] == "true";
             ensure!(!is_idle, "it is paused, so it runs only when it is resumed");
+            if patch["metadata"]["annotations"][PAUSED].is_string()
+                && stored["metadata"]["labels"][PLUGIN_LABEL].is_string()
+            {
+                eprintln!("warning: {} is a child, and is repaired until its own parent is paused", target.key);
+            }
             Ok(())
         };
         let results = stream::iter(targets).map(move |target| {

@@ -66,7 +66,9 @@ struct Relay {
 pub async fn relay(listener: TcpListener, address: Address, link: Link) -> Result<()> {
     let questions = ["/status", "/parents", "/explain", "/record", "/plugins/{name}/diff"];
     let routes = questions.into_iter().fold(Router::new(), |routes, path| routes.route(path, post(pass_on)));
-    let routes = routes.with_state(Arc::new(Relay { address, link: Some(link.into()).into() })).merge(pages());
+    let routes = routes
+        .with_state(Arc::new(Relay { address: link.pin(address), link: Some(link.into()).into() }))
+        .merge(pages());
     let routes = routes.route("/", get(async || Redirect::to("/ui")));
     Ok(axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await?)
 }

@@ -111,7 +111,8 @@ impl Address {
                 let usual = [&*home].into_iter().chain(USUAL_NAMESPACES).filter(|_| self.state_namespace.is_none());
                 let lists = futures::future::join_all(usual.map(|namespace| replicas::members(api, namespace))).await;
                 let found = lists.into_iter().flatten().find(|hosts| !hosts.is_empty());
-                found.context("you may not look for the host; ask for its viewer role, or pass --state-namespace")?
+                let or_else = if self.state_namespace.is_none() { ", or pass --state-namespace" } else { "" };
+                found.with_context(|| format!("you may not look for the host; ask for its viewer role{or_else}"))?
             }
             hosts => hosts.context("cannot look for the host")?,
         };
@@ -120,7 +121,10 @@ impl Address {
         }
         let namespaces = Vec::from_iter(hosts.keys().cloned()).join(", ");
         ensure!(hosts.len() < 2, "there are hosts in the namespaces {namespaces}; choose one with --state-namespace");
-        hosts.pop_first().context("the cluster has no host that runs with --leader-elect; pass --admin-addr")
+        let place = self.state_namespace.as_ref().map_or("the cluster".into(), |name| format!("the namespace {name}"));
+        hosts
+            .pop_first()
+            .with_context(|| format!("{place} has no host that runs with --leader-elect; pass --admin-addr"))
     }
 }
 
@@ -148,7 +152,16 @@ impl Tokens {
 
 impl Link {
     fn direct(addr: &str) -> Self {
-        Self { route: Route::Direct(addr.into()), tokens: None }
+        Self { route: Route::Direct(addr.trim_start_matches("http://").trim_end_matches('/').into()), tokens: None }
+    }
+
+    /// An address that finds this host again, and no other.
+    pub fn pin(&self, address: Address) -> Address {
+        match (&self.tokens, &self.route) {
+            (Some(Tokens { namespace, .. }), _) => Address { state_namespace: Some(namespace.clone()), ..address },
+            (None, Route::Direct(addr)) => Address { admin_addr: Some(addr.clone()), ..address },
+            (None, Route::Proxy(..)) => address,
+        }
     }
 
     async fn answers(&self) -> Result<()> {

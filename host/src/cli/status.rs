@@ -15,11 +15,12 @@ pub struct Args {
 }
 
 pub async fn run(Args { plugin, unhealthy, output, host }: Args) -> anyhow::Result<ExitCode> {
-    let mut fleet = host.find().await?.fleet(&plugin.unwrap_or_default()).await?;
+    let mut fleet = host.find().await?.fleet(plugin.as_deref().unwrap_or_default()).await?;
     let when_empty = match fleet.is_healthy() {
         true if fleet.plugins.is_empty() => "The host has no plugins.",
+        true if plugin.is_some() => "The plugin and its parents are healthy.",
         true => "All plugins and parents are healthy.",
-        false => "The replicas that answer have nothing to report.",
+        false => "No plugin is known to be in trouble.",
     };
     fleet.plugins.retain(|plugin| !unhealthy || !plugin.healthy);
     output.print(&fleet, |fleet| fleet.to_text(when_empty))?;

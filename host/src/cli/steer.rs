@@ -41,9 +41,19 @@ pub async fn run(args: Args, verb: Verb) -> Result<ExitCode> {
     let is_everywhere = args.all_namespaces || args.plugin.is_some();
     let namespace = args.namespace.or_else(|| (!is_everywhere).then(|| api.default_namespace()));
     let (scope, mut targets) = (Scope { api: &api, namespace, labels: labels.unwrap_or_default() }, vec![]);
-    for parent in &args.parents {
-        let (kind, name) = parent.split_once('/').map_or((&**parent, None), |(kind, name)| (kind, Some(name)));
-        ensure!(name.is_some() != is_many, "give either KIND/NAME, or a kind with --selector or --all");
+    let wanted: Vec<_> = match &args.parents[..] {
+        [] => vec![],
+        [kinds] if is_many && !kinds.contains('/') => kinds.split(',').map(|kind| (kind, None)).collect(),
+        [kind, names @ ..] if !kind.contains('/') => names.iter().map(|name| (&**kind, Some(&**name))).collect(),
+        all => all
+            .iter()
+            .map(|one| one.split_once('/').map_or((&**one, None), |(kind, name)| (kind, Some(name))))
+            .collect(),
+    };
+    let is_consistent =
+        wanted.is_empty() == args.parents.is_empty() && wanted.iter().all(|(_, name)| name.is_some() != is_many);
+    ensure!(is_consistent, "give either KIND/NAME, or a kind with --selector or --all");
+    for (kind, name) in wanted {
         ensure!(is_many || !is_everywhere, "a name needs one namespace, and not --all-namespaces");
         targets.extend(scope.of_kind(kind, name).await?);
     }

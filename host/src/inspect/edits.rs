@@ -4,7 +4,7 @@ use super::report::Numbered;
 use crate::{plugin::diff::presentable, show::difference_lines};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 use windlass_core::{
     k8s::{
         drift::Comparison, field_ownership::FieldOwnership, json, kind::KindName, marks::is_record, object::Object,
@@ -30,15 +30,11 @@ pub struct Edit {
 pub struct Edits(Redactor);
 
 impl Edits {
-    pub fn new(passes: &[Numbered]) -> Self {
-        let mut redactor = Redactor::default();
-        for (_, trace) in passes {
-            if let Some(call) = &trace.call {
-                redactor.learn_given(&[&call.request.parent], &call.called.transcript);
-                redactor.learn_returned(&call.called.result);
-            }
-            let secrets = trace.steps.iter().filter(|step| step.kind.name.is_secret());
-            secrets.flat_map(|step| step.sides.iter().flatten()).for_each(|secret| redactor.learn(&secret.value()));
+    pub fn new(passes: &[Numbered], secrets: &[Arc<Object>]) -> Self {
+        let mut redactor = Redactor::default().knowing(secrets);
+        for call in passes.iter().filter_map(|(_, trace)| trace.call.as_ref()) {
+            redactor.learn_given(&[&call.request.parent], &call.called.transcript);
+            redactor.learn_returned(&call.called.result);
         }
         Self(redactor)
     }

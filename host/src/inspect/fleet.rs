@@ -6,7 +6,10 @@ use crate::{
     runtime::now_ms,
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 use windlass_core::{
     k8s::{key::Key, kind::KindName},
     lifecycle::{
@@ -31,6 +34,8 @@ pub struct Fleet {
     pub plugins: Vec<PluginReport>,
     /// Empty for a host that runs alone.
     pub replicas: Vec<ReplicaReport>,
+    /// Why the rest may be out of date.
+    pub doubts: BTreeSet<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,10 +100,11 @@ impl Fleet {
             report
         };
         let statuses = plugins.statuses().into_iter().filter(|status| only.is_empty() || status.name == only);
-        Self { plugins: statuses.map(report).collect(), replicas: vec![] }.ranked()
+        Self { plugins: statuses.map(report).collect(), replicas: vec![], doubts: doubts(plugins) }.ranked()
     }
 
     pub fn plus(mut self, part: Self) -> Self {
+        self.doubts.extend(part.doubts);
         for report in part.plugins {
             match self.plugins.iter_mut().find(|known| known.status.name == report.status.name) {
                 Some(known) => known.add(report),
@@ -119,8 +125,19 @@ impl Fleet {
 
     /// A replica that does not answer may hide anything.
     pub fn is_healthy(&self) -> bool {
-        self.plugins.iter().all(|plugin| plugin.healthy) && self.replicas.iter().all(|replica| replica.error.is_none())
+        self.doubts.is_empty()
+            && self.plugins.iter().all(|plugin| plugin.healthy)
+            && self.replicas.iter().all(|replica| replica.error.is_none())
     }
+}
+
+fn doubts(plugins: &Plugins) -> BTreeSet<String> {
+    let services = &plugins.services;
+    let who = services.shard_table.as_ref().map_or("The host".into(), |table| format!("The replica {}", table.id()));
+    let (_, failing, _) = services.cache.size();
+    let cut_off = (failing > 0).then(|| format!("has watches that keep failing ({failing}); see its log"));
+    let fenced = (!services.api.fence().is_open()).then(|| "cannot renew its Lease".into());
+    cut_off.into_iter().chain(fenced).map(|what: String| format!("{who} {what}")).collect()
 }
 
 impl PluginReport {

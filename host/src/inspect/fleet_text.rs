@@ -33,6 +33,9 @@ impl Fleet {
             let silence = format!("The replica {name} does not answer, so its parents are not counted: {error}");
             writeln!(text, "\n{}", style(line(&silence)).red())?;
         }
+        for doubt in &self.doubts {
+            writeln!(text, "\n{}", style(line(&format!("{doubt}. So this may be out of date."))).red())?;
+        }
         Ok(text)
     }
 }
@@ -72,8 +75,8 @@ impl PluginReport {
 
     fn write_trouble(&self, text: &mut String) -> Result<()> {
         writeln!(text, "\n{}", style(line(&self.status.name)).bold())?;
-        if let Some(error) = &self.status.error {
-            writeln!(text, "  {}", line(error))?;
+        for part in self.status.error.iter().flat_map(|error| error.lines()) {
+            writeln!(text, "  {}", line(part))?;
         }
         for Cause { state, reason, count, message, parents } in &self.causes {
             let mut names = Vec::from_iter(parents.iter().map(|one| format!("{} {}", one.kind.kind, one.key)));

@@ -171,7 +171,8 @@ impl Question {
             0 => "no pass over it called a guest".into(),
             number => format!("pass {number} is forgotten, is not this parent's, or did not call the guest"),
         })?;
-        Ok(Recording::new(&trace.controller, call, self.secrets).await)
+        let masked = (!self.secrets).then(|| Vec::from_iter(findings.iter().flat_map(Findings::secrets)));
+        Ok(Recording::new(&trace.controller, call, masked.as_deref()).await)
     }
 }
 

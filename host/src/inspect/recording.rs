@@ -5,9 +5,10 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::{io::Write, path::Path};
+use std::{io::Write, path::Path, sync::Arc};
 use windlass_core::{
     access::controller::ResolvedController,
+    k8s::object::Object,
     pass::{redact::Redactor, trace::CallRecord},
     spec::{
         contract::{Problem, Request, Response},
@@ -42,7 +43,8 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub async fn new(controller: &ResolvedController, call: &CallRecord, with_secrets: bool) -> Self {
+    /// `masked` are Secrets to mask besides those of the call. With `None`, nothing is masked.
+    pub async fn new(controller: &ResolvedController, call: &CallRecord, masked: Option<&[Arc<Object>]>) -> Self {
         let mut recording = Self {
             format: FORMAT,
             plugin: controller.identity.plugin.clone(),
@@ -56,8 +58,14 @@ impl Recording {
             result: call.called.result.clone(),
             component: archive::fetch(&call.digest).await.ok().map(|wasm| STANDARD.encode(wasm)),
         };
-        if !with_secrets {
-            recording.withhold(&Redactor::of_call(&call.request, &call.called));
+        if let Some(secrets) = masked {
+            let whole = serde_json::json!([recording.request, recording.transcript, recording.result]);
+            recording.withhold(&Redactor::of_call(&call.request, &call.called).knowing(secrets));
+            if recording.withheld.is_empty()
+                && whole != serde_json::json!([recording.request, recording.transcript, recording.result])
+            {
+                recording.withheld.push("values that were copied from the parent's Secrets".into());
+            }
         }
         recording
     }

@@ -31,6 +31,15 @@ pub struct Findings {
     pub passes: Vec<Numbered>,
 }
 
+impl Findings {
+    /// Those that the parent has, and those that its passes wrote.
+    pub fn secrets(&self) -> Vec<Arc<Object>> {
+        let steps = self.passes.iter().flat_map(|(_, trace)| &trace.steps).filter(|step| step.kind.name.is_secret());
+        let live = self.reconciler.parents.get(&self.key).map(|parent| self.reconciler.secrets_of(&parent));
+        live.into_iter().flatten().chain(steps.flat_map(|step| step.sides.clone().into_iter().flatten())).collect()
+    }
+}
+
 const MAX_DEPTH: usize = 5;
 const MAX_DIFFS: usize = 20;
 const MAX_NAMES: usize = 10;
@@ -96,8 +105,9 @@ pub struct Entry {
 }
 
 impl Explanation {
-    pub(super) fn new(Findings { reconciler, key, passes }: &Findings, all: &[Arc<Reconciler>], diffs: bool) -> Self {
-        let edits = diffs.then(|| Edits::new(passes));
+    pub(super) fn new(findings: &Findings, all: &[Arc<Reconciler>], diffs: bool) -> Self {
+        let (Findings { reconciler, key, passes }, secrets) = (findings, findings.secrets());
+        let edits = diffs.then(|| Edits::new(passes, &secrets));
         let unmade = passes.last().into_iter().flat_map(|(_, trace)| &trace.steps);
         let missing =
             unmade.filter(|step| step.action == Action::Create && step.fate != Fate::Written).map(|step| Node {
@@ -112,7 +122,7 @@ impl Explanation {
         let earlier = [None].into_iter().chain(passes.iter().map(Some));
         let report = |((number, trace), earlier): (&Numbered, Option<&Numbered>)| PassReport {
             edit: edits.as_ref().zip(earlier).and_then(|(edits, (_, earlier))| edits.between(earlier, trace)),
-            ..PassReport::new(*number, trace, edits.as_ref())
+            ..PassReport::new(*number, trace, edits.as_ref(), &secrets)
         };
         let passes: Vec<_> = passes.iter().zip(earlier).map(report).collect();
         let (controller, parent) = (&reconciler.controller, reconciler.parents.get(key));
@@ -155,7 +165,7 @@ fn tree(reconciler: &Reconciler, parent: &Object, all: &[Arc<Reconciler>], ances
 }
 
 impl PassReport {
-    fn new(number: u64, trace: &Trace, edits: Option<&Edits>) -> Self {
+    fn new(number: u64, trace: &Trace, edits: Option<&Edits>, secrets: &[Arc<Object>]) -> Self {
         let (result, problem) = match trace.verdict.clone() {
             Some(Verdict::Ready) => ("Ready", None),
             Some(Verdict::Reconciling(why)) => ("Reconciling", Some(why)),
@@ -188,7 +198,7 @@ impl PassReport {
             report.read.push("(too large to remember)".into());
         }
         if let Some(call) = &trace.call {
-            report.add_call(call, trace);
+            report.add_call(call, trace, secrets);
         }
         report
     }
@@ -225,7 +235,7 @@ impl PassReport {
         }
     }
 
-    fn add_call(&mut self, call: &CallRecord, trace: &Trace) {
+    fn add_call(&mut self, call: &CallRecord, trace: &Trace, secrets: &[Arc<Object>]) {
         let transcript = &call.called.transcript;
         (self.phase, self.digest) = (Some(call.request.phase), Some(call.digest.to_string()));
         self.guest_seconds = Some(call.called.elapsed.as_secs_f64());
@@ -247,7 +257,7 @@ impl PassReport {
             self.skip("pruning", "a read failed, so the list of children may be incomplete");
         }
 
-        let redactor = Redactor::of_call(&call.request, &call.called);
+        let redactor = Redactor::of_call(&call.request, &call.called).knowing(secrets);
         let whys = self.written.iter_mut().chain(&mut self.skipped).map(|entry| &mut entry.why);
         let logs = self.logs.iter_mut().map(|line| &mut line.message);
         whys.chain(logs).chain(&mut self.read).for_each(|text| *text = redactor.text(text));

@@ -32,6 +32,8 @@ use windlass_core::{
 
 /// A member that has not renewed for this long, by the observer's clock, is evicted.
 pub const DURATION: Duration = Duration::from_secs(15);
+/// Until then its host may only be restarting, and a command that was meant for it must not go to another.
+const LONG_GONE_SECONDS: i64 = 600;
 const ROLE: &str = "windlass.dev/lease";
 const WANTS: &str = "windlass.dev/plugins";
 const DUTIES: &str = "windlass.dev/duties";
@@ -94,6 +96,12 @@ pub async fn members(api: &Api, namespace: &str) -> Result<BTreeMap<String, Vec<
     let (mut leases, mut hosts) = (vec![], BTreeMap::<String, Vec<_>>::new());
     api.scan(&Selection::new(&kind(), namespace, LabelSelector::exists(ROLE)), |lease| leases.push(lease)).await?;
     leases.sort_by_key(|lease| std::cmp::Reverse(lease.version));
+    let renewed = |lease: &Object| json::text(&lease.value()["spec"]["renewTime"]).parse::<jiff::Timestamp>().ok();
+    let latest = leases.iter().filter_map(|lease| renewed(lease)).max();
+    // The last replica of a host that was killed leaves its Lease behind.
+    leases.retain(|lease| {
+        renewed(lease).zip(latest).is_some_and(|(at, latest)| latest.as_second() - at.as_second() < LONG_GONE_SECONDS)
+    });
     for lease in leases {
         if let Some(Lease::Member { duties, .. }) = Lease::read(&lease) {
             hosts.entry(lease.key.namespace.to_string()).or_default().extend(duties.contact);

@@ -310,7 +310,10 @@ impl<V: PluginVersion> Lifecycle<V> {
         };
         let meanwhile = unserved.map(|why| format!(". Meanwhile {why:#}")).unwrap_or_default();
         let message = hold.message.replace(char::is_control, " ");
-        let or_else = format!("The Plugin can approve it too, with `upgrade: {}`", hold.as_document);
+        let or_else = match version.spec().upgrade.approve {
+            Some(_) => format!("The Plugin's approval does not cover this; `upgrade: {}` would", hold.as_document),
+            None => format!("The Plugin can approve it too, with `upgrade: {}`", hold.as_document),
+        };
         let error =
             format!("{release} is held until `windlass approve {name}`: {reason}: {message}{meanwhile}. {or_else}");
         self.state.shift(|running| State::Held { hold, error, meanwhile: running.into_resolved() });

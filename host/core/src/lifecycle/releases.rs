@@ -105,10 +105,10 @@ impl Releases {
         let is_new_code = self.last_good.as_ref().is_some_and(|good| good.digest != version.digest());
         let names_it = |digest: &str| digest == version.release_id() || (is_new_code && digest == version.digest());
         approve.as_deref().is_some_and(|digest| names_it(digest.trim()))
-            && match waive.is_empty() {
+            && match waive {
                 // These come to light only after a review.
-                true => ![reason::ROLLOUT_FAILED, reason::ROLLED_BACK].contains(&reason),
-                false => waive.iter().any(|waived| waived == reason),
+                None => ![reason::ROLLOUT_FAILED, reason::ROLLED_BACK].contains(&reason),
+                Some(waive) => waive.iter().any(|waived| waived == reason),
             }
     }
 

@@ -159,6 +159,12 @@ impl Reconciler {
         std::iter::once(&self.parents).chain(children.map(|(view, _)| view))
     }
 
+    /// The parent's own Secrets. A guest need not read one for its values to turn up elsewhere.
+    pub fn secrets_of(&self, parent: &Object) -> Vec<Arc<Object>> {
+        let kinds = self.children.iter().zip(&self.controller.children).filter(|(_, kind)| kind.kind.name.is_secret());
+        kinds.flat_map(|(view, _)| view.claiming(parent)).collect()
+    }
+
     /// `probed` adds children that lost the label by which they are watched.
     pub fn observed(&self, parent: &Object, probed: &Probed) -> ObservedChildren {
         let of_kind = |(view, kind): (&View, &ChildKind)| {

@@ -2,7 +2,7 @@
 
 use crate::api::request::escape;
 use crate::{
-    k8s::{json, kind::KindName},
+    k8s::{json, kind::KindName, object::Object},
     spec::{
         call::Called,
         contract::{Ask, ObjectWrite, Problem, Request, Response},
@@ -11,7 +11,7 @@ use crate::{
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 const STAND_IN: &str = "<withheld>";
 /// A shorter value is masked only inside its Secret, since it would match ordinary words.
@@ -54,6 +54,11 @@ impl Redactor {
         redactor.learn_given(&[&request.parent], &called.transcript);
         redactor.learn_returned(&called.result);
         redactor
+    }
+
+    pub fn knowing(mut self, secrets: &[Arc<Object>]) -> Self {
+        secrets.iter().for_each(|secret| self.learn(&secret.value()));
+        self
     }
 
     /// From the objects that a guest was called with, and those that it read.

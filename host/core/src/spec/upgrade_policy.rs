@@ -28,9 +28,9 @@ pub struct UpgradePolicy {
     /// Approves one held version: by the digest of its code and config that its hold gives, or by that of its component.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approve: Option<String>,
-    /// The reasons that `approve` waives. If there are none: all but RolloutFailed and RolledBack.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub waive: Vec<String>,
+    /// The reasons that `approve` waives. By default, all but RolloutFailed and RolledBack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waive: Option<Vec<String>>,
 }
 
 impl Default for UpgradePolicy {
@@ -44,7 +44,7 @@ impl Default for UpgradePolicy {
             pause: Duration::from_secs(2),
             batch_timeout: Duration::from_secs(600),
             approve: None,
-            waive: vec![],
+            waive: None,
         }
     }
 }

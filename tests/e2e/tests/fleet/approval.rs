@@ -27,6 +27,9 @@ fn an_approval_in_the_document_covers_that_version_only_and_does_not_undo_a_roll
     stage.settle("a", json!({}));
     stage.host.put_document("puppet", &with_pages(6));
     let first = wait_for_hold(&stage, "TooManyDeletes", &Value::Null);
+    stage.host.put_document("puppet", &approving(with_pages(6), merged(settings(&first), json!({"waive": []}))));
+    stage.host.wait_for_plugin("puppet", |plugin| plugin["error"].to_string().contains("approval does not cover this"));
+    assert_pages(&stage, 9);
     stage.host.put_document("puppet", &approving(with_pages(6), settings(&first)));
     assert_pages(&stage, 6);
 

@@ -168,3 +168,25 @@ fn markup_stays_text_and_the_page_outlives_its_host() {
     browser.wait_for_text(&["Everything is healthy", "Live"]);
     assert_eq!(browser.evaluate("document.getElementById('outage').hidden"), true);
 }
+
+#[test]
+fn a_copy_of_a_secret_that_the_guest_never_reads_is_masked_too() {
+    let mut stage = start("copied", &managing(&["Secret", "ConfigMap"]));
+    stage.settle("a", json!({"children": [object("Secret", "s", json!({"stringData": {"password": PASSWORD}}))]}));
+    let kept = json!({"object": object("Secret", "s", json!({})), "update": "keep"});
+    let script =
+        |text: &str| merged(ending("stalled", "Refused", text), json!({"children": [kept, config_map("c", text)]}));
+    stage.settle("a", script("nothing yet"));
+    stage.host.restart();
+    stage.host.wait_until_at_rest();
+    stage.settle("a", script(&format!("pg://app:{PASSWORD}@db")));
+    let browser = console(&stage.host, &format!("#/parent/puppet/Show/{}/a", stage.name));
+    browser.wait_for_text(&["pg://app:<withheld>@db"]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    stage.host.command(&["explain", "show/a", "--record"]).arg(file.path()).run().success();
+    for text in
+        [browser.text(), std::fs::read_to_string(file).unwrap(), stage.host.command(&["status"]).run().success()]
+    {
+        assert!(text.contains("<withheld>") && !text.contains(PASSWORD));
+    }
+}

@@ -59,3 +59,17 @@ fn a_long_command_prints_plain_lines_where_there_is_no_terminal() {
     stage.host.thaw();
     assert!(uninstall.wait().success() && !uninstall.output().contains(['\r', '\u{1b}']));
 }
+
+#[test]
+fn a_host_that_has_lost_the_api_server_is_not_called_healthy() {
+    let proxy = plane().proxy();
+    let stage = Stage::custom(plane().namespace("cut-off"), &managing(&[]), |host| host.proxy(&proxy));
+    stage.settle("a", json!({}));
+    let status = || stage.host.command(&["status", "--unhealthy"]).run();
+    status().success();
+    drop(proxy);
+    assert_has(
+        &eventually("the doubt", || Some(status()).filter(|ended| ended.code == Some(1))).stdout,
+        &["may be out of date"],
+    );
+}

@@ -22,7 +22,7 @@ fn parents_are_paused_and_resumed_by_name_by_selector_and_by_plugin() {
     assert_has(&run(&["rerun", "show/a"]).failure(2), &["it is paused"]);
     run(&["pause", "shows.v1.puppet.example.com", "-l", "team in (blue, green)"]).success();
     assert_eq!(paused(), ["a", "c"]);
-    assert_has(&run(&["resume", "show/missing", "show/a"]).failure(2), &["missing", "1 could not be resumed"]);
+    assert_has(&run(&["resume", "show", "missing", "a"]).failure(2), &["missing", "1 could not be resumed"]);
     stage.wait_for_reason("a", "Reconciled");
 
     let by_plugin = ["--plugin", "puppet", "--admin-addr", stage.host.admin_addr()];

@@ -44,7 +44,8 @@ impl Pass<'_> {
         };
         let masked = why.map(|why| {
             let call = self.record.call.as_ref().filter(|_| controller.kinds.keys().any(KindName::is_secret));
-            let why = call.map(|call| Redactor::of_call(&call.request, &call.called)).unwrap_or_default().problem(why);
+            let redactor = call.map(|call| Redactor::of_call(&call.request, &call.called)).unwrap_or_default();
+            let why = redactor.knowing(&self.reconciler.secrets_of(&self.parent)).problem(why);
             Problem::new(clean_reason(&why.reason), json::clip(&why.message, 1024))
         });
         self.context.standings.set(&self.turn.key, condition, masked);
