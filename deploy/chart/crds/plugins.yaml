@@ -158,7 +158,9 @@ spec:
                 description: Where the code of a Plugin resource is. A document beside a `.wasm` needs none.
                 properties:
                   configMap:
-                    description: A ConfigMap in the host's state namespace, with the component in `binaryData`, gzipped or not.
+                    description: >-
+                      A ConfigMap in the host's state namespace, with the component in `binaryData`,
+                      gzipped or not.
                     properties:
                       key:
                         type: string
@@ -173,7 +175,9 @@ spec:
                     description: "`REGISTRY/REPOSITORY[:TAG][@sha256:DIGEST]`. A tag is resolved once."
                     type: string
                   pullSecret:
-                    description: A Secret with a `.dockerconfigjson` or `.dockercfg`, in the host's state namespace.
+                    description: >-
+                      A Secret with a `.dockerconfigjson` or `.dockercfg`, in the host's state
+                      namespace.
                     type: string
                 type: object
                 x-kubernetes-validations:
@@ -181,6 +185,9 @@ spec:
                   rule: has(self.oci) != has(self.configMap)
               upgrade:
                 properties:
+                  approve:
+                    description: "Approves one held version: by the digest of its code and config that its hold gives, or by that of its component."
+                    type: string
                   batchTimeout:
                     description: >-
                       How long a batch may go without progress before its unsettled parents count as
@@ -212,6 +219,13 @@ spec:
                   pause:
                     description: How long a batch is watched after it has settled.
                     type: string
+                  waive:
+                    description: >-
+                      The reasons that `approve` waives. By default, all but RolloutFailed and
+                      RolledBack.
+                    items:
+                      type: string
+                    type: array
                 type: object
             required:
             - source
