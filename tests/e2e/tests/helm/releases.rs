@@ -11,7 +11,7 @@ fn a_release_has_what_helm_renders_and_goes_cleanly() {
     finish_rollout(&site, "a-shop");
     wait_for_reason(&site, "Shop", "a", "Reconciled");
 
-    let mut template = site.helm(&["template", "a", "--skip-tests", "--dry-run=server", "-f", "-"]);
+    let mut template = site.helm(&["template", "a", "--skip-tests", "--dry-run=server", "--take-ownership", "-f", "-"]);
     let rendered = template.arg(chart("shop")).run_with_input(&values.to_string()).success();
     let mut rendered: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
     rendered.retain(Value::is_object);
@@ -30,7 +30,7 @@ fn a_release_has_what_helm_renders_and_goes_cleanly() {
     assert!(site.set(json!({"title": null}), "ChartRefused").starts_with("a shop needs a title"));
     assert!(site.set(json!({"coupons": ["ten", "ten"]}), "InvalidValues").contains("/coupons"));
     let endless = r#"{{ define "a" }}{{ range 2 }}{{ template "a" }}{{ end }}{{ end }}{{ template "a" }}"#;
-    site.set(json!({"motto": endless}), "RenderFailed");
+    assert!(site.set(json!({"motto": endless}), "GuestTrapped").contains("call stack exhausted"));
     assert!(site.host.take_writes().iter().all(|write| ["shops", "events"].contains(&&*write.resource)));
 
     assert!(site.set(json!({"coupons": ["ten"]}), "KindNotServed").contains("shop.example.com/v1/Coupon"));

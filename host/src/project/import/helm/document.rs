@@ -27,9 +27,9 @@ pub struct Document {
     earlier: Option<(Value, PluginSpec)>,
 }
 
-/// A large chart takes seconds to render, and so does each RSA key. The engine stops endless templates by itself.
+/// A large chart takes seconds to render, and an RSA key of 4096 bits up to a minute. The engine stops endless templates by itself.
 pub fn limits(report: &Report) -> Limits {
-    Limits { memory: 512 << 20, timeout: Duration::from_secs(if report.makes_keys { 180 } else { 60 }) }
+    Limits { memory: 512 << 20, timeout: Duration::from_secs(if report.makes_keys { 300 } else { 60 }) }
 }
 
 impl Document {
