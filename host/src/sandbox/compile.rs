@@ -10,7 +10,6 @@ use std::{
     io::{self, BufRead, BufReader, Read},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 use tempfile::NamedTempFile;
@@ -25,7 +24,6 @@ const CHECKSUM_BYTES: u64 = 32;
 
 pub struct CompileCache {
     dir: PathBuf,
-    engine: Engine,
     compatibility: u64,
     compiler: Compiler,
 }
@@ -35,33 +33,28 @@ impl CompileCache {
         create_folder(dir).with_context(|| format!("cannot create {}; set WINDLASS_CACHE_DIR", dir.display()))?;
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        Ok(Self {
-            dir: dir.to_owned(),
-            engine: engine.clone(),
-            compatibility: hasher.finish(),
-            compiler: Compiler::new(),
-        })
+        Ok(Self { dir: dir.to_owned(), compatibility: hasher.finish(), compiler: Compiler::new() })
     }
 
     /// The machine code of `wasm`, which has this digest, mapped from the cache. A failure that is the machine's and not
     /// the file's has an [`io::Error`] among its causes.
-    pub async fn load(self: &Arc<Self>, wasm: Bytes, digest: &str) -> Result<Component> {
+    pub async fn load(&self, engine: &Engine, wasm: Bytes, digest: &str) -> Result<Component> {
         let path = self.dir.join(format!("{}-{:016x}.cwasm", digest.replace(':', "-"), self.compatibility));
-        if let Some(component) = self.map(&path).await? {
+        if let Some(component) = Self::map(engine, &path).await? {
             return Ok(component);
         }
         let cannot_write = || format!("cannot write to {}", self.dir.display());
         create_folder(&self.dir).with_context(cannot_write)?;
         let _only = EntryLock::take(&path).await.with_context(cannot_write)?;
         // The compile that this one waited for was of the same file.
-        if let Some(component) = self.map(&path).await? {
+        if let Some(component) = Self::map(engine, &path).await? {
             return Ok(component);
         }
         tracing::info!(digest, "compiling");
         let entry = self.compiler.compile(wasm, || NamedTempFile::new_in(&self.dir).with_context(cannot_write)).await?;
         entry.persist(&path).with_context(cannot_write)?;
         let damaged = || io::Error::other("the compiled guest did not reach the cache intact");
-        let component = self.map(&path).await?.ok_or_else(damaged)?;
+        let component = Self::map(engine, &path).await?.ok_or_else(damaged)?;
         if let Err(error) = evict(&self.dir, MAX_CACHE_BYTES) {
             tracing::warn!("cannot trim {}: {error}", self.dir.display());
         }
@@ -69,8 +62,8 @@ impl CompileCache {
     }
 
     /// `None` when the entry is absent or damaged.
-    async fn map(self: &Arc<Self>, path: &Path) -> Result<Option<Component>> {
-        let (cache, path) = (self.clone(), path.to_owned());
+    async fn map(engine: &Engine, path: &Path) -> Result<Option<Component>> {
+        let (engine, path) = (engine.clone(), path.to_owned());
         spawn_blocking(move || {
             if !is_intact(&path).unwrap_or(false) {
                 return Ok(None);
@@ -78,7 +71,7 @@ impl CompileCache {
             // SAFETY: the checksum shows that this is what `compile_stdin` wrote. The folder is this user's alone,
             // and entries are only ever replaced by a rename, so the mapped file does not change.
             #[expect(unsafe_code, reason = "Wasmtime cannot check machine code")]
-            let component = unsafe { Component::deserialize_file(&cache.engine, &path) };
+            let component = unsafe { Component::deserialize_file(&engine, &path) };
             component.map(Some).map_err(anyhow::Error::from).context("the component does not fit the sandbox")
         })
         .await?
@@ -194,19 +187,19 @@ mod tests {
         use std::os::unix::fs::MetadataExt;
 
         let dir = tempfile::tempdir().unwrap();
-        let cache =
-            Arc::new(CompileCache::open(dir.path(), &crate::sandbox::engine::for_compiling().unwrap()).unwrap());
-        cache.load(EMPTY_COMPONENT, "a").await.unwrap();
+        let engine = crate::sandbox::engine::for_compiling().unwrap();
+        let cache = CompileCache::open(dir.path(), &engine).unwrap();
+        cache.load(&engine, EMPTY_COMPONENT, "a").await.unwrap();
         let entry = fs::read_dir(dir.path()).unwrap().next().unwrap().unwrap().path();
         let (good, inode) = (fs::read(&entry).unwrap(), fs::metadata(&entry).unwrap().ino());
-        cache.load(EMPTY_COMPONENT, "a").await.unwrap();
+        cache.load(&engine, EMPTY_COMPONENT, "a").await.unwrap();
         assert_eq!(fs::metadata(&entry).unwrap().ino(), inode);
 
         let mut flipped = good.clone();
         flipped[good.len() / 2] ^= 1;
         for damaged in [&flipped[..], &good[..good.len() / 2], &[]] {
             fs::write(&entry, damaged).unwrap();
-            cache.load(EMPTY_COMPONENT, "a").await.unwrap();
+            cache.load(&engine, EMPTY_COMPONENT, "a").await.unwrap();
             assert!(fs::read(&entry).unwrap() == good);
         }
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);

@@ -7,6 +7,10 @@ const MEMORIES_PER_CALL: u32 = 2;
 const TABLES_PER_CALL: u32 = 8;
 const CORE_INSTANCES_PER_CALL: u32 = 128;
 
+/// From this size, a component's instances give all their pages back after a call. Each slot that it had ever used would
+/// otherwise keep some 14 MiB, to save a small part of a call that is long anyway.
+pub const LARGE_BYTES: usize = 20 << 20;
+
 /// Everything that shapes compiled code, which the compiling process and the host must agree on.
 fn config() -> Config {
     let mut config = Config::new();
@@ -22,12 +26,16 @@ pub fn for_compiling() -> Result<Engine> {
     Ok(Engine::new(&config())?)
 }
 
-pub fn for_running(calls: u32) -> Result<Engine> {
-    Engine::new(config().allocation_strategy(pool(calls))).or_else(|error| {
-        // The pool reserves 2.5 TiB of address space, which `ulimit -v` and some ARM kernels refuse.
+/// The engine for most components, and the one for [large ones](LARGE_BYTES). They run the same machine code.
+pub fn for_running(calls: u32) -> Result<[Engine; 2]> {
+    let pooled = |pool| Engine::new(config().allocation_strategy(pool));
+    let usual = pooled(keeping_pages(pool(calls))).or_else(|error| {
+        // A pool reserves 2.5 TiB of address space, which `ulimit -v` and some ARM kernels refuse.
         tracing::warn!("cannot reserve the instance pool, so calls will be slower: {error:#}");
         for_compiling()
-    })
+    })?;
+    let large = pooled(pool(calls)).unwrap_or_else(|_| usual.clone());
+    Ok([usual, large])
 }
 
 fn pool(calls: u32) -> PoolingAllocationConfig {
@@ -46,6 +54,10 @@ fn pool(calls: u32) -> PoolingAllocationConfig {
         .max_component_instance_size(16 << 20)
         .max_core_instance_size(16 << 20)
         .max_unused_warm_slots(16);
+    pool
+}
+
+fn keeping_pages(mut pool: PoolingAllocationConfig) -> PoolingAllocationConfig {
     // Resetting pages in place beats faulting them in again, but only if the kernel can say which are dirty.
     if PoolingAllocationConfig::is_pagemap_scan_available() {
         pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(4 << 20).table_keep_resident(64 << 10);

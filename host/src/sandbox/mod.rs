@@ -54,25 +54,24 @@ const DESCRIBE_NOW_MS: u64 = 1_000_000_000_000;
 
 pub struct Sandbox {
     linker: Linker<State>,
-    cache: Arc<CompileCache>,
+    large_linker: Linker<State>,
+    cache: CompileCache,
     /// By the digest of the code alone, so that plugins that differ in their packed files share it.
     linked: Mutex<HashMap<String, Weak<v1::Linked>>>,
-    engine: Engine,
     passes: Arc<Lane>,
     webhooks: Arc<Lane>,
 }
 
 /// The instances and threads for one sort of call.
 struct Lane {
-    engine: Engine,
     scheduler: Scheduler,
     slots: Arc<Semaphore>,
 }
 
 impl Lane {
-    fn open(engine: &Engine, calls: u32, niceness: i32) -> Result<Arc<Self>> {
-        let scheduler = Scheduler::start(engine, niceness).context("cannot start the sandbox's threads")?;
-        Ok(Arc::new(Self { engine: engine.clone(), scheduler, slots: Semaphore::new(calls as usize).into() }))
+    fn open(engines: &[Engine], calls: u32, niceness: i32) -> Result<Arc<Self>> {
+        let scheduler = Scheduler::start(engines, niceness).context("cannot start the sandbox's threads")?;
+        Ok(Arc::new(Self { scheduler, slots: Semaphore::new(calls as usize).into() }))
     }
 
     fn share(self: &Arc<Self>, calls: usize) -> Arc<Share> {
@@ -110,19 +109,21 @@ pub struct Guest {
 impl Sandbox {
     /// Compiled guests are kept in `compiled` under `cache_dir`.
     pub fn new(cache_dir: &Path) -> Result<Arc<Self>> {
-        let engine = engine::for_running(MAX_CALLS + MAX_WEBHOOK_CALLS)?;
-        let mut linker = Linker::new(&engine);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        v1::add_to_linker(&mut linker)?;
-        let cache = Arc::new(CompileCache::open(&cache_dir.join("compiled"), &engine)?);
+        let engines = engine::for_running(MAX_CALLS + MAX_WEBHOOK_CALLS)?;
+        let [linker, large_linker] = engines.each_ref().map(|engine| {
+            let mut linker = Linker::new(engine);
+            wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+            wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+            v1::add_to_linker(&mut linker)?;
+            anyhow::Ok(linker)
+        });
         Ok(Arc::new(Self {
-            linker,
-            cache,
+            linker: linker?,
+            large_linker: large_linker?,
+            cache: CompileCache::open(&cache_dir.join("compiled"), &engines[0])?,
             linked: Mutex::default(),
-            passes: Lane::open(&engine, MAX_CALLS, scheduler::NICENESS)?,
-            webhooks: Lane::open(&engine, MAX_WEBHOOK_CALLS, 0)?,
-            engine,
+            passes: Lane::open(&engines, MAX_CALLS, scheduler::NICENESS)?,
+            webhooks: Lane::open(&engines, MAX_WEBHOOK_CALLS, 0)?,
         }))
     }
 
@@ -151,9 +152,10 @@ impl Sandbox {
     }
 
     async fn link(&self, code: Bytes, digest: &str) -> Result<v1::Linked> {
-        let component = self.cache.load(code, digest).await?;
+        let linker = if code.len() < engine::LARGE_BYTES { &self.linker } else { &self.large_linker };
+        let component = self.cache.load(linker.engine(), code, digest).await?;
         let kind = component.component_type();
-        let exports: Vec<_> = kind.exports(&self.engine).map(|(name, _)| name).collect();
+        let exports: Vec<_> = kind.exports(linker.engine()).map(|(name, _)| name).collect();
         if !exports.iter().any(|name| name.starts_with(v1::EXPORT_PREFIX)) {
             let found = if exports.is_empty() { "nothing".to_owned() } else { exports.join(", ") };
             let found = journal::clip(&found, 512);
@@ -162,7 +164,7 @@ impl Sandbox {
                 v1::FIRST_VERSION
             );
         }
-        v1::Linked::new(&self.linker, &component).map_err(anyhow::Error::from).with_context(|| {
+        v1::Linked::new(linker, &component).map_err(anyhow::Error::from).with_context(|| {
             format!(
                 "the component does not fit the windlass:plugin@{} world, the newest that this host has",
                 v1::VERSION
@@ -236,7 +238,7 @@ impl Guest {
         let started = Instant::now();
         let timeout = inputs.limits.timeout;
         let journal = Journal::default();
-        let call = call(State::store(&lane.engine, inputs, self.files.clone(), journal.clone()));
+        let call = call(State::store(self.plugin.engine(), inputs, self.files.clone(), journal.clone()));
         // A timed-out call may be dropped on another thread a moment later. Its slot must outlive its instance.
         let call = async move {
             let _slot = slot;

@@ -44,11 +44,11 @@ struct Shared {
 }
 
 impl Scheduler {
-    pub fn start(engine: &Engine, niceness: i32) -> std::io::Result<Self> {
+    pub fn start(engines: &[Engine], niceness: i32) -> std::io::Result<Self> {
         let shared = Arc::new(Shared::default());
         let ticker = thread::Builder::new().name("guest-ticker".into()).spawn({
-            let (shared, engine) = (shared.clone(), engine.clone());
-            move || shared.tick(&engine)
+            let (shared, engines) = (shared.clone(), engines.to_vec());
+            move || shared.tick(&engines)
         })?;
         let scheduler = Self { shared, ticker: ticker.thread().clone() };
         // One processor stays free of long calls.
@@ -115,7 +115,7 @@ impl Shared {
         output
     }
 
-    fn tick(&self, engine: &Engine) {
+    fn tick(&self, engines: &[Engine]) {
         loop {
             if self.running.load(Ordering::SeqCst) == 0 {
                 if self.stopped.load(Ordering::SeqCst) {
@@ -124,7 +124,7 @@ impl Shared {
                 thread::park();
             }
             thread::sleep(TICK);
-            engine.increment_epoch();
+            engines.iter().for_each(Engine::increment_epoch);
         }
     }
 
@@ -210,7 +210,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_guest_that_runs_long_starts_on_a_slow_thread_until_it_is_quick_again() {
-        let (scheduler, habit) = (Scheduler::start(&Engine::default(), NICENESS).unwrap(), Habit::default());
+        let (scheduler, habit) = (Scheduler::start(&[Engine::default()], NICENESS).unwrap(), Habit::default());
         let is_slow = || thread::current().name() == Some("guest-slow");
         let long = async move {
             let at_first = is_slow();

@@ -56,6 +56,10 @@ impl Linked {
         Ok(Self { plugin, webhooks, contract: if needs_new { VERSION } else { FIRST_VERSION } })
     }
 
+    pub fn engine(&self) -> &wasmtime::Engine {
+        self.plugin.engine()
+    }
+
     pub fn exports_webhooks(&self) -> bool {
         self.webhooks.is_some()
     }
