@@ -1,4 +1,5 @@
 use crate::{
+    dev::tools,
     project::import::helm::{self, Options},
     show::line,
 };
@@ -14,7 +15,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { options, output }: Args) -> anyhow::Result<ExitCode> {
-    let imported = helm::import(&options, &output).await?;
+    let imported = helm::import(&options, &output, tools::locate("helm")).await?;
     imported.warnings.iter().for_each(|warning| eprintln!("warning: {}", line(warning)));
     let controller = &imported.manifest.controllers[0];
     let kinds = |optional: bool| {

@@ -62,6 +62,21 @@ async fn each_failure_names_its_cause() {
 }
 
 #[tokio::test]
+async fn a_large_component_runs_and_is_stopped_in_its_own_pool() {
+    use wasm_encoder::{ComponentSection, CustomSection};
+    let mut padded = wasm("puppet").to_vec();
+    CustomSection { name: "padding".into(), data: vec![0; engine::LARGE_BYTES].into() }
+        .append_to_component(&mut padded);
+    let large = SANDBOX.load(padded.into()).await.unwrap();
+    assert!(!Engine::same(large.plugin.engine(), guest("puppet").await.plugin.engine()));
+
+    let mut endless = steps(json!([{"loop": true}]));
+    endless.limits.timeout = Duration::from_millis(200);
+    assert_eq!(large.reconcile(endless).await.result.unwrap_err().reason, "GuestTimeout");
+    assert!(large.reconcile(steps(json!([]))).await.result.is_ok());
+}
+
+#[tokio::test]
 async fn describe_is_held_to_the_same_limits() {
     let puppet = guest("puppet").await;
     let (usual, short) = (steps(json!([])).limits, Limits { timeout: Duration::from_millis(100), ..Limits::default() });

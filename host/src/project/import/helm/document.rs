@@ -1,6 +1,6 @@
 //! The Plugin document of an imported chart.
 
-use super::Report;
+use super::survey::Report;
 use crate::{
     plugin::{document, version::Version},
     project, yaml,

@@ -1,7 +1,7 @@
 //! Finds a chart. Helm itself pulls one, so the user's repositories and logins work as they do there.
 
-use super::Options;
-use crate::{dev::tools, loopback::is_loopback, project::toolchain};
+use super::options::Options;
+use crate::{loopback::is_loopback, project::toolchain};
 use anyhow::{Context, Result, bail, ensure};
 use std::{
     fs,
@@ -11,7 +11,11 @@ use std::{
 use url::Url;
 
 /// The path of the chart's folder or archive. One that is pulled goes into the new folder `into`.
-pub async fn locate(options: &Options, into: &Path) -> Result<PathBuf> {
+pub async fn locate(
+    options: &Options,
+    into: &Path,
+    pinned_helm: impl Future<Output = Result<PathBuf>>,
+) -> Result<PathBuf> {
     let chart = &options.chart;
     if options.repo.is_none() && Path::new(chart).exists() {
         ensure!(options.version.is_none(), "--version is for a chart that is pulled, and this one is here");
@@ -22,7 +26,7 @@ pub async fn locate(options: &Options, into: &Path) -> Result<PathBuf> {
 
     let helm = match which::which("helm") {
         Ok(helm) => helm,
-        Err(_) => tools::locate("helm").await?,
+        Err(_) => pinned_helm.await?,
     };
     fs::create_dir(into)?;
     let pull = |plain_http: bool| {
