@@ -14,7 +14,8 @@ use windlass_core::{
     spec::document::PluginSpec,
 };
 
-const MAX_BYTES: u64 = 1 << 30;
+/// Two versions of each of fifty imported charts.
+const MAX_BYTES: u64 = 3 << 30;
 
 fn folder() -> Result<PathBuf> {
     Ok(paths::cache_dir()?.join("versions"))

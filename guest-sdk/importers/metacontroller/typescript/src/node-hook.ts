@@ -9,6 +9,7 @@ import url from "node:url";
 import type { Reply, Send } from "./hooks.js";
 import { httpModule, replyOf, type Server } from "./node-http.js";
 import { mapOf } from "./objects.js";
+import { timers } from "./timers.js";
 
 type Callback = (status: number, body: unknown, headers?: object) => void;
 type Handler = (context: object, callback: Callback) => unknown;
@@ -39,7 +40,7 @@ function evaluate(script: string, modules: Record<string, unknown>): Bundle {
   };
   const module = { exports: {} as Bundle };
   // Naming a global here makes the SDK bring its polyfill.
-  const globals = { URL, URLSearchParams, TextEncoder, TextDecoder, structuredClone, Buffer, global, setTimeout };
+  const globals = { URL, URLSearchParams, TextEncoder, TextDecoder, structuredClone, Buffer, global, ...timers() };
   const scope = { ...globals, module, require, process: Object.assign(Object.create(process) as object, signals) };
   // eslint-disable-next-line @typescript-eslint/no-implied-eval -- the hook is data, so that imports share a component
   const start = new Function(...Object.keys(scope), `{${script}\n}`) as (...values: unknown[]) => void;

@@ -27,6 +27,10 @@ const hooks = {
   "an async function":
     "module.exports = async (c) => { sloppy = await c.request.body; return { status: 200, body: sloppy }; }",
   "a callback": "module.exports = (c, done) => done(200, JSON.stringify(c.request.body))",
+  "one that waits": `module.exports = (c) => new Promise((resolve, reject) => {
+      const limit = setTimeout(reject, 9e6, new Error("too late"));
+      setTimeout(() => { clearTimeout(limit); resolve({ status: 200, body: c.request.body }); }, 6e6);
+    });`,
   "a default export": "export default (c) => ({ status: 200, body: c.request.body })",
   "a server with events": `const { URL } = require("url"); process.on("SIGTERM", () => {});
     const server = require("http").createServer((request, response) => {
