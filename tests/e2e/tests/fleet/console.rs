@@ -183,7 +183,7 @@ fn a_copy_of_a_secret_that_the_guest_never_reads_is_masked_too() {
     let browser = console(&stage.host, &format!("#/parent/puppet/Show/{}/a", stage.name));
     browser.wait_for_text(&["pg://app:<withheld>@db"]);
     let file = tempfile::NamedTempFile::new().unwrap();
-    stage.host.command(&["explain", "show/a", "--record"]).arg(file.path()).run().success();
+    stage.host.command(&["explain", "show/a"]).arg("--record").arg(file.path()).run().success();
     for text in
         [browser.text(), std::fs::read_to_string(file).unwrap(), stage.host.command(&["status"]).run().success()]
     {

@@ -8,12 +8,18 @@ pub const NAME: &str = "doorman";
 pub struct Shop {
     pub ns: Namespace,
     pub group: String,
+    pub plugin: &'static str,
 }
 
 impl Shop {
     pub fn new(prefix: &str) -> Self {
         let ns = Cluster::shared().namespace(prefix);
-        Self { group: format!("{}.example.com", ns.name), ns }
+        Self { group: format!("{}.example.com", ns.name), ns, plugin: NAME }
+    }
+
+    /// Under a plugin name of its own, since an uninstall concerns every CRD of its plugin in the cluster.
+    pub fn alone(name: &'static str) -> Self {
+        Self { plugin: name, ..Self::new(name) }
     }
 
     pub fn kind(&self, version: &str) -> String {
@@ -59,7 +65,7 @@ impl Shop {
     }
 
     pub fn host(&self, spec: &Value) -> HostBuilder {
-        self.ns.cluster.host().plugin(NAME).document(NAME, spec)
+        self.ns.cluster.host().plugin_file(self.plugin, &guest(NAME)).document(self.plugin, spec)
     }
 
     #[track_caller]
@@ -72,7 +78,7 @@ impl Shop {
     /// The API server follows its webhook configurations by a watch.
     #[track_caller]
     pub fn wait_until_hooked(&self, host: &Host) {
-        host.wait_for_plugin(NAME, |plugin| plugin["state"] == "running" && plugin["error"].is_null());
+        host.wait_for_plugin(self.plugin, |plugin| plugin["state"] == "running" && plugin["error"].is_null());
         let probe = |labels: Value| {
             self.dry_run(&merged(self.object("v1", "probe", 1), json!({"metadata": {"labels": labels}})))
         };
@@ -93,7 +99,8 @@ impl Shop {
     }
 
     pub fn configuration(&self, host: &Host) -> Option<Value> {
-        self.ns.find("ValidatingWebhookConfiguration", &format!("{NAME}.{}.windlass.dev", host.state_namespace()))
+        self.ns
+            .find("ValidatingWebhookConfiguration", &format!("{}.{}.windlass.dev", self.plugin, host.state_namespace()))
     }
 }
 

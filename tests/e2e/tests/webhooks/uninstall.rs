@@ -3,15 +3,15 @@ use windlass_e2e::stage::{merged, rule};
 
 #[test]
 fn an_uninstall_says_what_would_become_unreadable_and_leaves_nothing_that_needs_the_host() {
-    let shop = Shop::new("leave");
+    let shop = Shop::alone("leave");
     let (host, kind) = (shop.start(&shop.both_versions(json!({"finalizer": true}))), shop.kind("v1"));
     shop.ns.create(&shop.object("v2", "a", 3));
     shop.ns.wait_for(&kind, "a", |one| one["metadata"]["finalizers"].is_array());
-    let refusal = host.command(&["uninstall", NAME]).run().failure(2);
+    let refusal = host.command(&["uninstall", shop.plugin]).run().failure(2);
     assert_has(&refusal, &[&shop.crd_name(), "unreadable as v2", "--drop-versions"]);
     shop.ns.patch(&shop.kind("v2"), "a", &json!({"spec": {"count": 4}}));
 
-    host.command(&["uninstall", NAME, "--drop-versions"]).run().success();
+    host.command(&["uninstall", shop.plugin, "--drop-versions"]).run().success();
     host.kill();
     assert_eq!(shop.configuration(&host), None);
     let spec = &shop.crd()["spec"];
@@ -26,7 +26,7 @@ fn an_uninstall_says_what_would_become_unreadable_and_leaves_nothing_that_needs_
 
 #[test]
 fn a_version_with_no_webhooks_removes_the_configurations_and_an_edited_one_is_repaired() {
-    let shop = Shop::new("drop");
+    let shop = Shop::alone("drop");
     let mut spec = shop.spec(&["v1"], "v1", json!({}));
     let host = shop.start(&spec);
     let before = shop.configuration(&host).unwrap();
@@ -34,32 +34,32 @@ fn a_version_with_no_webhooks_removes_the_configurations_and_an_edited_one_is_re
     eventually("the repair", || shop.configuration(&host).is_some_and(|now| now["webhooks"] == before["webhooks"]));
 
     spec["config"]["manifest"]["webhooks"] = json!([]);
-    host.put_document(NAME, &spec);
+    host.put_document(shop.plugin, &spec);
     eventually("the configuration to go", || shop.configuration(&host).is_none());
     eventually("a write", || shop.ns.try_create(&shop.object("v1", "big", 99)));
 }
 
 #[test]
 fn one_that_is_cut_short_says_so_after_a_restart() {
-    let shop = Shop::new("cut");
+    let shop = Shop::alone("cut");
     let mut host = shop.host(&shop.spec(&["v1"], "v1", json!({"finalizer": true}))).webhooks().start();
     shop.wait_until_hooked(&host);
     // A pass over it never ends, so neither does the uninstall.
     shop.ns.create(&merged(shop.object("v1", "a", 1), json!({"spec": {"spin": true}})));
     shop.ns.wait_for(&shop.kind("v1"), "a", |one| one["metadata"]["finalizers"].is_array());
-    let command = Process::spawn(&mut host.command(&["uninstall", NAME]));
+    let command = Process::spawn(&mut host.command(&["uninstall", shop.plugin]));
     eventually("the uninstall to begin", || shop.configuration(&host).is_none());
     host.restart();
     command.wait_for_line("run this again");
-    assert_has(text(&host.plugin(NAME)["error"]), &["cut short"]);
-    host.command(&["uninstall", NAME]).run().success();
-    assert!(host.plugin(NAME)["error"].is_null());
+    assert_has(text(&host.plugin(shop.plugin)["error"]), &["cut short"]);
+    host.command(&["uninstall", shop.plugin]).run().success();
+    assert!(host.plugin(shop.plugin)["error"].is_null());
     assert!(shop.ns.get(&shop.kind("v1"), "a")["metadata"]["finalizers"].is_null());
 }
 
 #[test]
 fn the_conversion_is_guarded_though_the_file_is_gone_and_crds_may_not_be_listed() {
-    let shop = Shop::new("gone");
+    let shop = Shop::alone("gone");
     let rules = [
         json!({"apiGroups": ["", "admissionregistration.k8s.io", shop.group], "resources": ["*"], "verbs": ["*"]}),
         rule("apiextensions.k8s.io", "customresourcedefinitions", &["get", "create", "patch"]),
@@ -76,8 +76,8 @@ fn the_conversion_is_guarded_though_the_file_is_gone_and_crds_may_not_be_listed(
     shop.ns.create(&shop.object("v1", "a", 1));
 
     host.kill();
-    ["doorman.wasm", "doorman.yaml"].into_iter().for_each(|file| host.remove_file(file));
+    ["gone.wasm", "gone.yaml"].into_iter().for_each(|file| host.remove_file(file));
     host.respawn();
-    assert_has(&host.command(&["uninstall", NAME]).run().failure(2), &["unreadable as v2"]);
+    assert_has(&host.command(&["uninstall", shop.plugin]).run().failure(2), &["unreadable as v2"]);
     assert!(shop.configuration(&host).is_some());
 }

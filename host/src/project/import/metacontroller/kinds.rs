@@ -110,5 +110,7 @@ impl Catalogue {
 }
 
 fn unknown(resource: &Resource) -> String {
-    format!("the kind of {resource} is not known; check that this is its plural, or give its CRD with -f too, or a cluster that has it with --kubeconfig")
+    format!(
+        "the kind of {resource} is not known; check that this is its plural, or give its CRD with -f too, or a cluster that has it with --kubeconfig"
+    )
 }
