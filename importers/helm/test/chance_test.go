@@ -41,7 +41,8 @@ func TestRandomValuesOutliveChangesOfValuesAndTime(t *testing.T) {
 	before := c.contents()
 	c.fake.Now = c.fake.Now.Add(48 * time.Hour)
 	c.settle(`{"tls": true, "image": "vault:2"}`)
-	equal(t, "changed", c.changedSince(before), []string{"image", "revision"})
+	// As under Helm, the install's checksum of a Secret that is looked up is of another draw than the Secret's.
+	equal(t, "changed", c.changedSince(before), []string{"image", "revision", "session"})
 	equal(t, "the number of fields", len(c.contents()), len(before))
 	c.checkCertificate("db")
 }

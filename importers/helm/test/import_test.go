@@ -144,7 +144,9 @@ func TestTheSchemaAsACRDCanSayIt(t *testing.T) {
 	const open = `"nullable": true, "x-kubernetes-preserve-unknown-fields": true`
 	for given, want := range map[string]string{
 		`{"type": "integer", "exclusiveMinimum": 0, "default": 1}`:        `{"type": "integer", "nullable": true, "minimum": 0, "exclusiveMinimum": true}`,
-		`{"type": ["string", "null"], "enum": ["x"], "pattern": "(?=x)"}`: `{"type": "string", "nullable": true, "enum": ["x", null]}`,
+		`{"type": ["string", "null"], "enum": ["x"], "pattern": "(?=x)"}`: `{"type": "string", "nullable": true, "pattern": "^(x)$"}`,
+		`{"enum": [1, "a", null]}`:                                        `{` + open + `}`,
+		`{"type": "array", "items": {"enum": [1]}}`:                       `{"type": "array", "nullable": true, "items": {"enum": [1], ` + open + `}}`,
 		`{"type": ["string", "integer"]}`:                                 `{"nullable": true, "x-kubernetes-int-or-string": true}`,
 		`{"oneOf": [{"type": "string"}, {"type": "object"}]}`:             `{` + open + `}`,
 		`{"type": "array", "items": {"$ref": "#/properties/a"}}`:          `{"type": "array", "nullable": true, "items": {"type": "array", "nullable": true, "items": {` + open + `}}}`,

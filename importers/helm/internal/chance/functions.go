@@ -2,6 +2,7 @@ package chance
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"strconv"
 	"strings"
@@ -105,6 +106,7 @@ func (r *round) funcs() template.FuncMap {
 			return now().Sub(then).Round(time.Second).String()
 		},
 	}
+	maps.Copy(funcs, r.tracing(originals))
 	r.counts = map[string]int{}
 	for name := range functions {
 		original := reflect.ValueOf(originals[name])
@@ -157,6 +159,8 @@ func (r *round) call(function string, original reflect.Value, arguments []reflec
 			return results
 		}
 	}
+	r.trace(textsOf(arguments...), draw.Parts[:1])
+	draw.startTraces()
 	r.used = append(r.used, draw)
 	results := []reflect.Value{resultOf(original.Type().Out(0), draw.Parts)}
 	if original.Type().NumOut() == 2 {

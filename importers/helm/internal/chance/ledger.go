@@ -1,7 +1,7 @@
 // Package chance makes a chart's random values and its clock the same at every render.
 //
 // Each value is drawn by Sprig's own function, once, and is then remembered. It is recognised later by the field
-// that it ends up in, and failing that by the line that drew it.
+// that it ends up in, hashed or not, and failing that by the line that drew it.
 package chance
 
 import (
@@ -34,10 +34,16 @@ type Draw struct {
 	Nth int `json:"nth,omitempty"`
 	// Parts are the result: one, or a certificate and its key.
 	Parts []string `json:"parts"`
-	// Places are digests of where the result was seen in the output.
+	// These are digests of where the result was seen in the output. Places are those of no other draw, and Paths leave
+	// out the object's name. Words come before it in its fields, and Labels are the nearest that no other draw has.
 	Places []string `json:"places,omitempty"`
+	Paths  []string `json:"paths,omitempty"`
+	Words  []string `json:"words,omitempty"`
+	Labels []string `json:"labels,omitempty"`
 	// IsDormant says that the last render did not use it.
 	IsDormant bool `json:"isDormant,omitempty"`
+
+	traces []trace
 }
 
 func (d *Draw) position() string {
@@ -46,9 +52,13 @@ func (d *Draw) position() string {
 
 func (d *Draw) key() string { return d.position() + " " + d.Arguments }
 
-func (d *Draw) sharesPlace(other *Draw) bool {
-	return slices.ContainsFunc(d.Places, func(place string) bool { return slices.Contains(other.Places, place) })
+func overlap(some, others []string) bool {
+	return slices.ContainsFunc(some, func(one string) bool { return slices.Contains(others, one) })
 }
+
+func (d *Draw) sharesPlace(other *Draw) bool { return overlap(d.Places, other.Places) }
+
+func (d *Draw) isUnseen() bool { return len(d.Places)+len(d.Paths) == 0 }
 
 // Ledger is all that chance has given one release.
 type Ledger struct {
@@ -120,11 +130,7 @@ func (l *Ledger) Render(lines []string, run Run) ([]object.Object, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		for _, sighting := range sightings(round.used, objects) {
-			if draw := sighting.draw; len(draw.Places) < maxPlaces {
-				draw.Places = append(draw.Places, sighting.place())
-			}
-		}
+		locate(round.used, objects)
 		earlier := recognise(round.used, stored, lines)
 		if forced != nil || !offerAgain(round.used, earlier, stored, offered) {
 			l.remember(round, earlier, stored)
@@ -137,22 +143,36 @@ func (l *Ledger) Render(lines []string, run Run) ([]object.Object, error) {
 
 // recognise finds the stored draw that each used one is, the surest signs first.
 func recognise(used []*Draw, stored []Draw, lines []string) map[*Draw]*Draw {
+	earlier, isTaken := map[*Draw]*Draw{}, make([]bool, len(stored))
+	// hasStayed says that another turn of the same loop is where it was, and so that this one is a new item.
+	hasStayed := func(now *Draw) bool {
+		return slices.ContainsFunc(used, func(other *Draw) bool {
+			then := earlier[other]
+			return then != nil && other.Template == now.Template && other.Line == now.Line && overlap(other.Paths, now.Paths) &&
+				(other.sharesPlace(then) || overlap(other.Labels, then.Labels))
+		})
+	}
 	signs := []func(now, then *Draw) bool{
+		func(now, then *Draw) bool {
+			return !then.IsDormant && now.sharesPlace(then) && overlap(now.Labels, then.Labels)
+		},
+		func(now, then *Draw) bool { return overlap(now.Labels, then.Words) && overlap(then.Labels, now.Words) },
 		func(now, then *Draw) bool { return now.sharesPlace(then) && now.position() == then.position() },
 		func(now, then *Draw) bool { return now.sharesPlace(then) },
-		// An object was renamed. But a loop's new item must not get the password of one that left earlier.
+		// An object was renamed. But a loop's new item must not get the password of one that has left.
 		func(now, then *Draw) bool {
-			return now.position() == then.position() && (!then.IsDormant || len(then.Places) == 0)
+			isUntold := len(now.Places)+len(now.Labels)+len(then.Places)+len(then.Labels) == 0
+			isAlike := now.isUnseen() || len(then.Paths) == 0 || overlap(now.Paths, then.Paths) && (isUntold || !hasStayed(now))
+			return now.position() == then.position() && (then.isUnseen() || !then.IsDormant && isAlike)
 		},
 		// A new version of the chart has edited the line, or moved it to another file.
 		func(now, then *Draw) bool {
 			return !then.IsDormant && now.Template == then.Template && !slices.Contains(lines, then.Line)
 		},
 		func(now, then *Draw) bool {
-			return !then.IsDormant && now.Line == then.Line && now.Nth == then.Nth && len(now.Places)+len(then.Places) == 0
+			return !then.IsDormant && now.Line == then.Line && now.Nth == then.Nth && then.isUnseen()
 		},
 	}
-	earlier, isTaken := map[*Draw]*Draw{}, make([]bool, len(stored))
 	for _, sign := range signs {
 		for _, now := range used {
 			for i := 0; i < len(stored) && earlier[now] == nil; i++ {

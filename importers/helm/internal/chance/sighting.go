@@ -2,9 +2,10 @@ package chance
 
 import (
 	"cmp"
-	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"windlass.dev/helm/internal/object"
 )
@@ -12,50 +13,54 @@ import (
 const (
 	// minTraced is the length below which a value would be seen where it is not.
 	minTraced = 4
+	maxTraces = 128
 	maxPlaces = 8
+	// maxWords before a value are enough to reach the name of whoever it is for.
+	maxWords = 6
+	namePath = "/metadata/name"
 )
+
+// Field is one leaf of an object.
+type Field struct {
+	ID   object.ID
+	Path string
+}
 
 // sighting is a part of a draw, seen in a field of the output.
 type sighting struct {
-	draw *Draw
-	part int
-	id   object.ID
-	path string
+	Field
+	draw      *Draw
+	part      int
+	isDerived bool
 	// text is the field after layer rounds of base64 decoding, and has the part from start to end.
 	layer      int
 	text       string
 	start, end int
 }
 
+func (s sighting) seen() string { return s.text[s.start:s.end] }
+
 // before is the text on the part's line that comes before it.
 func (s sighting) before() string {
 	return s.text[strings.LastIndex(s.text[:s.start], "\n")+1 : s.start]
 }
 
-func (s sighting) place() string { return object.Digest(s.id.String(), s.path, s.before())[:16] }
-
 // sightings come field by field, and from left to right.
 func sightings(draws []*Draw, objects []object.Object) (all []sighting) {
-	var wanted []sighting
-	for _, draw := range draws {
-		for i, part := range draw.Parts {
-			if part = strings.TrimSpace(part); len(part) >= minTraced {
-				for _, spelling := range slices.Compact([]string{part, strings.ToLower(part), strings.ToUpper(part)}) {
-					wanted = append(wanted, sighting{draw: draw, part: i, text: spelling})
-				}
-			}
-		}
-	}
-	if len(wanted) == 0 {
+	if len(draws) == 0 {
 		return nil
 	}
 	for _, o := range objects {
 		for _, leaf := range object.Leaves(o.Body) {
-			first := len(all)
-			for layer, text := range object.Layers(leaf.Value) {
-				for _, w := range wanted {
-					if start := strings.Index(text, w.text); start >= 0 {
-						all = append(all, sighting{w.draw, w.part, o.ID, leaf.Path, layer, text, start, start + len(w.text)})
+			first, layers := len(all), object.Layers(leaf.Value)
+			for _, draw := range draws {
+				var parts []int
+				for _, t := range draw.traces {
+					for layer, text := range layers {
+						if start := strings.Index(text, t.text); start >= 0 && !slices.Contains(parts, t.part) && (!t.isDerived || parts == nil) {
+							parts = append(parts, t.part)
+							all = append(all, sighting{Field{o.ID, leaf.Path}, draw, t.part, t.isDerived, layer, text, start, start + len(t.text)})
+						}
 					}
 				}
 			}
@@ -65,11 +70,98 @@ func sightings(draws []*Draw, objects []object.Object) (all []sighting) {
 	return all
 }
 
+// namePatterns has an expression for each name with a random part.
+func namePatterns(all []sighting) map[object.ID]string {
+	patterns, ends := map[object.ID]string{}, map[object.ID]int{}
+	for _, s := range all {
+		if s.Path == namePath && s.layer == 0 && s.start >= ends[s.ID] {
+			patterns[s.ID] += regexp.QuoteMeta(s.text[ends[s.ID]:s.start]) + strings.Repeat(".", s.end-s.start)
+			ends[s.ID] = s.end
+		}
+	}
+	for id := range patterns {
+		patterns[id] = "^" + patterns[id] + regexp.QuoteMeta(id.Name[ends[id]:]) + "$"
+	}
+	return patterns
+}
+
+// RandomNames tells, for each object with a random part in its name, which names it might have had.
+func (l *Ledger) RandomNames(objects []object.Object) map[object.ID]*regexp.Regexp {
+	names := map[object.ID]*regexp.Regexp{}
+	for id, pattern := range namePatterns(sightings(l.inUse(), objects)) {
+		if compiled, err := regexp.Compile(pattern); err == nil {
+			names[id] = compiled
+		}
+	}
+	return names
+}
+
+// locate notes in each draw where it is seen, in terms that do not depend on any draw's result.
+func locate(draws []*Draw, objects []object.Object) {
+	all := sightings(draws, objects)
+	patterns := namePatterns(all)
+	places, words := make([]string, len(all)), make([][]string, len(all))
+	// count is of the draws that have a place or a word. One that several have tells none of them from the others.
+	count, from := map[string]int{}, 0
+	for i, s := range all {
+		id := s.ID
+		id.Name = cmp.Or(patterns[id], id.Name)
+		if i == 0 || all[i-1].Field != s.Field || all[i-1].layer != s.layer {
+			from = 0
+		} else if all[i-1].end <= s.start {
+			from = all[i-1].end
+		}
+		isApart := func(c rune) bool {
+			return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("._-", c)
+		}
+		for _, word := range slices.Backward(strings.FieldsFunc(s.text[min(from, s.start):s.start], isApart)) {
+			if word = object.Digest(id.String(), s.Path, "word", word)[:12]; len(words[i]) < maxWords && !slices.Contains(words[i], word) {
+				words[i] = append(words[i], word)
+			}
+		}
+		places[i] = object.Digest(id.String(), s.Path, s.before())[:16]
+		// Draws that end up as one text differ only in their order.
+		if i == 0 || all[i-1].Field != s.Field || all[i-1].seen() != s.seen() || s.draw.Line != all[i-1].draw.Line {
+			for _, sign := range append([]string{places[i]}, words[i]...) {
+				count[sign]++
+			}
+		}
+	}
+	for i, s := range all {
+		if draw := s.draw; len(draw.Paths) < maxPlaces {
+			draw.Paths, draw.Words = append(draw.Paths, object.Digest(s.ID.Kind.Kind, s.Path)[:12]), append(draw.Words, words[i]...)
+			if s.isDerived && slices.ContainsFunc(all, func(other sighting) bool {
+				return other.draw == draw && other.Field != s.Field && (!other.isDerived || sharers(all, other) < sharers(all, s))
+			}) {
+				// A checksum of several values.
+				draw.Words = draw.Words[:len(draw.Words)-len(words[i])]
+				continue
+			}
+			if count[places[i]] == 1 || sharers(all, s) > 1 {
+				draw.Places = append(draw.Places, places[i])
+			}
+			if at := slices.IndexFunc(words[i], func(word string) bool { return count[word] == 1 }); at >= 0 {
+				draw.Labels = append(draw.Labels, words[i][at])
+			}
+		}
+	}
+}
+
+// sharers counts the draws that are seen as this very text.
+func sharers(all []sighting, s sighting) (count int) {
+	for _, other := range all {
+		if other.start == s.start && other.end == s.end && other.Field == s.Field {
+			count++
+		}
+	}
+	return count
+}
+
 // Holders lists the objects in which a draw is seen.
 func (l *Ledger) Holders(objects []object.Object) map[object.ID]bool {
 	holders := map[object.ID]bool{}
 	for _, sighting := range sightings(l.inUse(), objects) {
-		holders[sighting.id] = true
+		holders[sighting.ID] = true
 	}
 	return holders
 }
@@ -81,63 +173,4 @@ func (l *Ledger) inUse() (draws []*Draw) {
 		}
 	}
 	return draws
-}
-
-// Learn reads from live objects what was drawn when they were made, for the next render to use.
-// objects are the last render's. It says whether it found anything.
-func (l *Ledger) Learn(objects []object.Object, live map[object.ID]object.Map) bool {
-	all := sightings(l.inUse(), objects)
-	// A password that was changed by hand was changed in its Secret; and a value in another case has lost something.
-	rank := func(s sighting) (rank int) {
-		if s.text[s.start:s.end] != strings.TrimSpace(s.draw.Parts[s.part]) {
-			rank += 2
-		}
-		if s.id.Kind != object.Secret {
-			rank++
-		}
-		return rank
-	}
-	slices.SortStableFunc(all, func(a, b sighting) int { return cmp.Compare(rank(a), rank(b)) })
-
-	l.forced = map[string][]string{}
-	var learnt []string
-	for _, s := range all {
-		parts := l.forced[s.draw.position()]
-		layers := object.Layers(object.ByPath(live[s.id])[s.path])
-		if parts != nil && parts[s.part] != "" || len(layers) <= s.layer {
-			continue
-		}
-		found := s.counterpart(layers[s.layer], strings.NewReplacer(learnt...).Replace(s.before()))
-		if found == "" || !functions[s.draw.Function].admits(found) {
-			continue
-		}
-		if parts == nil {
-			parts = make([]string, len(s.draw.Parts))
-		}
-		parts[s.part], l.forced[s.draw.position()] = found, parts
-		learnt = append(learnt, s.draw.Parts[s.part], found)
-	}
-	maps.DeleteFunc(l.forced, func(_ string, parts []string) bool { return parts[0] == "" })
-	if len(l.forced) == 0 {
-		l.forced = nil
-	}
-	return l.forced != nil
-}
-
-// counterpart finds what stands in the part's place in another render of the same field, or "".
-func (s sighting) counterpart(theirs, before string) string {
-	lines := strings.SplitAfterN(theirs, "\n", strings.Count(s.text[:s.start], "\n")+1)
-	rest, ok := strings.CutPrefix(lines[len(lines)-1], before)
-	after, length := s.text[s.end:], s.end-s.start
-	switch {
-	case !ok:
-		return ""
-	case functions[s.draw.Function] == pemBlock:
-		return firstPEM(rest)
-	case after == "":
-		return rest
-	case len(rest) > length && rest[length] == after[0]:
-		return rest[:length]
-	}
-	return ""
 }

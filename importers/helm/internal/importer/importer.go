@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -87,6 +88,11 @@ func Import(request Request) (*Report, error) {
 	additions := scan.Additions{Children: request.Children, Lookups: request.Lookups, Namespaces: request.Namespaces, Yielded: request.Yielded}
 	if err := survey.Complete(additions); err != nil {
 		return nil, err
+	}
+	for _, kind := range slices.Concat(request.Children, request.Lookups) {
+		if doubt := scan.Doubt(kind); doubt != "" {
+			warnings = append(warnings, doubt)
+		}
 	}
 	for _, kind := range survey.Unresolved() {
 		warnings = append(warnings, fmt.Sprintf("the apiVersion of %s is not plain from the templates; if a release needs it, add --child APIVERSION/%[1]s", kind))

@@ -26,9 +26,14 @@ func (p *pass) discover() error {
 	for _, kind := range kinds {
 		p.served[object.Kind{APIVersion: kind.APIVersion, Kind: kind.Kind}] = kind
 	}
+	apis := slices.Collect(maps.Keys(p.served))
+	// Every real cluster lists this. `windlass render` and `test` list only the plugin's own kinds.
+	if _, isReal := p.served[object.Kind{APIVersion: "v1", Kind: "Binding"}]; !isReal {
+		apis = append(apis, object.AlwaysServed()...)
+	}
 	p.cluster = render.Cluster{
 		KubeVersion: common.KubeVersion{Version: version.GitVersion, Major: fmt.Sprint(version.Major), Minor: fmt.Sprint(version.Minor)},
-		APIVersions: render.APIsOf(slices.Collect(maps.Keys(p.served))),
+		APIVersions: render.APIsOf(apis),
 	}
 	return nil
 }
@@ -50,8 +55,7 @@ func (p *pass) childrenOf(kind object.Kind) (map[object.ID]object.Map, error) {
 		}
 		p.observed[kind] = map[object.ID]object.Map{}
 		for _, child := range children {
-			namespace := cmp.Or(object.Text(*child, "metadata", "namespace"), p.parent.Namespace)
-			p.observed[kind][object.ID{Kind: kind, Namespace: namespace, Name: object.Text(*child, "metadata", "name")}] = *child
+			p.observed[kind][p.idOf(kind, *child)] = *child
 		}
 	}
 	return p.observed[kind], nil

@@ -17,6 +17,8 @@ type heldField struct {
 	// Rendered is a digest of what the chart gives.
 	Rendered string          `json:"rendered"`
 	Value    json.RawMessage `json:"value"`
+	// IsTraced says that the random parts of it are known, and so can be carried over.
+	IsTraced bool `json:"isTraced,omitempty"`
 }
 
 // toHold finds the fields that differ from the live ones only by chance. others are objects as chance might have had them.
@@ -32,7 +34,7 @@ func toHold(objects, others []object.Object, live map[object.ID]object.Map) (hel
 			if alternative != nil && their != nil && ours != alternative && ours != their && differsByChance(ours, alternative, their) {
 				// It has just been read from JSON.
 				value, _ := json.Marshal(their)
-				held = append(held, heldField{other.ID, leaf.Path, object.Digest(ours), value})
+				held = append(held, heldField{ID: other.ID, Path: leaf.Path, Rendered: object.Digest(ours), Value: value})
 			}
 		}
 	}
@@ -76,20 +78,4 @@ func hasCommonEnds(ours, alternative, theirs string) bool {
 	isInWord := func(c rune) bool { return !unicode.IsSpace(c) && !strings.ContainsRune(`:@"',`, c) }
 	return strings.HasPrefix(theirs, strings.TrimRightFunc(ours[:start], isInWord)) &&
 		strings.HasSuffix(theirs, strings.TrimLeftFunc(ours[len(ours)-end:], isInWord))
-}
-
-func (s *state) hold(objects []object.Object) {
-	for _, o := range objects {
-		if !slices.ContainsFunc(s.Held, func(field heldField) bool { return field.ID == o.ID }) {
-			continue
-		}
-		for _, leaf := range object.Leaves(o.Body) {
-			for _, field := range s.Held {
-				if field.ID == o.ID && field.Path == leaf.Path && field.Rendered == object.Digest(leaf.Value) {
-					value, _ := object.Decode(field.Value)
-					leaf.Set(value)
-				}
-			}
-		}
-	}
 }

@@ -57,8 +57,8 @@ func hasSucceeded(run object.Map) bool {
 	return object.Text(run, "status", "phase") == "Succeeded" || slices.ContainsFunc(object.Items(run, "status", "conditions"), isComplete)
 }
 
-func (p *pass) hooksHaveRun(s *state) (bool, error) {
-	for _, item := range s.rendering.Items {
+func (p *pass) hooksHaveRun(s *state, items []item) (bool, error) {
+	for _, item := range items {
 		if item.isRun() {
 			if hasRun, _, err := p.hasRun(s, item); !hasRun || err != nil {
 				return false, err
@@ -85,12 +85,16 @@ func waves(items []item, event string) (wave map[object.ID]int32, last int32) {
 }
 
 // children are those of an active release: hooks in waves below and above 0, and the regular objects in it.
-func (p *pass) children(s *state) (children []any, _ error) {
+func (p *pass) children(s *state) (children []listed, _ error) {
 	items := s.rendering.Items
 	action, run := s.action()
 	before, count := waves(items, "pre-"+action)
 	after, _ := waves(items, "post-"+action)
-	haveRun, err := p.hooksHaveRun(s)
+	haveRun, err := p.hooksHaveRun(s, s.rendering.Items)
+	if err != nil {
+		return nil, err
+	}
+	isPrepared, err := p.hooksHaveRun(s, slices.DeleteFunc(slices.Clone(items), func(i item) bool { return before[i.ID] == 0 }))
 	if err != nil {
 		return nil, err
 	}
@@ -105,6 +109,8 @@ func (p *pass) children(s *state) (children []any, _ error) {
 			child.Wave = after[item.ID]
 		}
 		switch {
+		case item.HookBody != nil && before[item.ID] > 0 && !isPrepared && !isRun(item.ID.Kind):
+			child.Object = item.HookBody
 		case item.Hook == nil || item.IsAlsoRegular:
 		case item.isRun():
 			hasRun, live, err := p.hasRun(s, item)
@@ -131,7 +137,7 @@ func (p *pass) children(s *state) (children []any, _ error) {
 		default:
 			child = kept(item.ID)
 		}
-		children = append(children, child)
+		children = append(children, listed{item.ID, child})
 	}
 	return children, nil
 }

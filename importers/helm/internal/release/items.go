@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"windlass.dev/helm/internal/object"
 	"windlass.dev/helm/internal/render"
@@ -19,10 +18,12 @@ type item struct {
 	Body json.RawMessage `json:"body,omitempty"`
 	Hook *render.Hook    `json:"hook,omitempty"`
 	// IsAlsoRegular is for a hook that the chart renders as a regular object too.
-	IsAlsoRegular bool     `json:"isAlsoRegular,omitempty"`
-	IsSeed        bool     `json:"isSeed,omitempty"`
-	Retain        bool     `json:"retain,omitempty"`
-	Yielded       []string `json:"yielded,omitempty"`
+	IsAlsoRegular bool `json:"isAlsoRegular,omitempty"`
+	// HookBody is the hook's content then, if it is another. It holds until the hooks that come first have run.
+	HookBody json.RawMessage `json:"hookBody,omitempty"`
+	IsSeed   bool            `json:"isSeed,omitempty"`
+	Retain   bool            `json:"retain,omitempty"`
+	Yielded  []string        `json:"yielded,omitempty"`
 }
 
 func (p *pass) itemise(into *rendering, objects, seeds []object.Object) error {
@@ -66,10 +67,8 @@ func (p *pass) itemOf(o object.Object, all []object.Object) (item, error) {
 	}
 	body, err := json.Marshal(o.Body)
 	next := item{ID: o.ID, Body: body, Hook: render.HookOf(o.Body), Yielded: slices.Concat(access.Yielded, leftToOthers(o, all))}
-	policy := strings.ToLower(strings.TrimSpace(object.Annotation(o.Body, "helm.sh/resource-policy")))
 	// Helm does not delete a hook with its release, and charts count on that for their data.
-	holdsData := slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume", "Namespace"}, o.ID.Kind.Kind)
-	next.Retain = policy == "keep" && !(next.Hook != nil && isRun(o.ID.Kind)) || holdsData && next.Hook != nil && !next.Hook.IsTransient
+	next.Retain = isKept(o) || holdsData(o.ID.Kind) && next.Hook != nil && !next.Hook.IsTransient
 	return next, err
 }
 
@@ -82,7 +81,9 @@ func join(earlier, later item) item {
 	}
 	hook := *earlier.Hook
 	if later.Hook == nil {
-		later.IsAlsoRegular = true
+		if later.IsAlsoRegular = true; contentOf(earlier) != contentOf(later) {
+			later.HookBody = earlier.Body
+		}
 	} else {
 		hook.Events, hook.Weight = slices.Concat(hook.Events, later.Hook.Events), min(hook.Weight, later.Hook.Weight)
 		hook.IsTransient = hook.IsTransient && later.Hook.IsTransient
@@ -92,6 +93,13 @@ func join(earlier, later item) item {
 	}
 	later.Hook = &hook
 	return later
+}
+
+// contentOf is a digest of all but the metadata.
+func contentOf(i item) string {
+	body, _ := object.Decode(i.Body)
+	delete(object.Fields(body), "metadata")
+	return object.Digest(body)
 }
 
 // leftToOthers are fields that charts set and other controllers change. Helm writes too seldom to fight over them.

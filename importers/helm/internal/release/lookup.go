@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"windlass.dev/helm/internal/object"
@@ -16,14 +15,15 @@ import (
 type answered struct {
 	Query  object.ID `json:"query"`
 	Digest string    `json:"digest"`
+	// Own are the release's objects in the answer.
+	Own []object.Map `json:"own,omitempty"`
 }
 
 // lookups serves `lookup` for one pass.
 type lookups struct {
 	*pass
-	// remembered are the Secrets and ConfigMaps of the last rendering. One that has been deleted is looked up as it
-	// was, so that a password which the chart reads back from it is not lost.
-	remembered map[object.ID]json.RawMessage
+	state      *state
+	heedsEdits bool
 	// hidden are not found.
 	hidden map[object.ID]bool
 
@@ -33,17 +33,8 @@ type lookups struct {
 	failure       error
 }
 
-func (p *pass) newLookups(last *rendering) *lookups {
-	l := &lookups{
-		pass: p, remembered: map[object.ID]json.RawMessage{},
-		found: map[object.ID][]object.Map{}, foundChildren: map[object.ID]bool{},
-	}
-	for _, item := range cmp.Or(last, &rendering{}).Items {
-		if kind := item.ID.Kind; item.Body != nil && item.Hook == nil && !p.isElsewhere(item.ID) && (kind == object.Secret || kind == configMap) {
-			l.remembered[item.ID] = item.Body
-		}
-	}
-	return l
+func (p *pass) newLookups(s *state, heedsEdits bool) *lookups {
+	return &lookups{pass: p, state: s, heedsEdits: heedsEdits, found: map[object.ID][]object.Map{}, foundChildren: map[object.ID]bool{}}
 }
 
 var configMap = object.Kind{APIVersion: "v1", Kind: "ConfigMap"}
@@ -52,10 +43,10 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (object.Map, 
 	query := object.ID{Kind: object.Kind{APIVersion: apiVersion, Kind: kind}, Namespace: namespace, Name: name}
 	found, isKnown := l.found[query]
 	if !isKnown {
-		if found, l.failure = l.find(query); l.failure != nil {
+		if found, l.failure = l.answer(l.state, query, l.heedsEdits); l.failure != nil {
 			return nil, l.failure
 		}
-		l.found[query], l.answered = found, append(l.answered, answered{query, digestOf(found)})
+		l.found[query], l.answered = found, append(l.answered, answered{Query: query, Digest: digestOf(found)})
 	}
 	id := query
 	id.Namespace = cmp.Or(l.namespaceOf(query), l.parent.Namespace)
@@ -70,8 +61,6 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (object.Map, 
 		if l.isReleases(found[0]) {
 			l.foundChildren[id] = true
 		}
-	case l.remembered[id] != nil:
-		result, l.foundChildren[id] = l.remembered[id], true
 	default:
 		return object.Map{}, nil
 	}
@@ -79,9 +68,9 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (object.Map, 
 }
 
 // isReleases says whether an object is this release's child, or is to become one.
-func (l *lookups) isReleases(live object.Map) bool {
-	helmRelease := object.Annotation(live, "meta.helm.sh/release-namespace") + "/" + object.Annotation(live, "meta.helm.sh/release-name")
-	return strings.HasSuffix(object.Annotation(live, ownerMark), "/"+l.parent.UID) || helmRelease == l.parent.Namespace+"/"+l.parent.Name
+func (p *pass) isReleases(live object.Map) bool {
+	helmRelease := object.Annotation(live, "meta.helm.sh/release-namespace") + "/" + object.Annotation(live, helmReleaseMark)
+	return strings.HasSuffix(object.Annotation(live, ownerMark), "/"+p.parent.UID) || helmRelease == p.parent.Namespace+"/"+p.parent.Name
 }
 
 // copyOf may be changed by a template, and has numbers as client-go gives them.
@@ -129,7 +118,7 @@ func otherNamespace(verb string, id object.ID) error {
 }
 
 func digestOf(found []object.Map) string {
-	found = slices.Clone(found)
+	found = append([]object.Map{}, found...)
 	for i, one := range found {
 		metadata := maps.Clone(object.Fields(one, "metadata"))
 		delete(metadata, "resourceVersion")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"windlass.dev/helm/internal/bundle"
 	"windlass.dev/helm/internal/object"
@@ -24,6 +25,7 @@ type Status struct {
 	Chart           string   `json:"chart,omitempty" description:"The chart's name and version."`
 	Revision        int      `json:"revision,omitempty" description:"It rises when the values or the chart change."`
 	AdoptedRevision int      `json:"adoptedRevision,omitempty" description:"The revision that was taken over from Helm."`
+	InstalledAt     string   `json:"installedAt,omitempty" description:"The time that the templates take for now."`
 	Notes           string   `json:"notes,omitempty" description:"The chart's NOTES.txt."`
 	Skipped         []string `json:"skipped,omitempty" description:"Kinds that the chart renders and the cluster lacks."`
 	Seal            string   `json:"seal,omitempty" description:"Shows that the release's own Secret has not been edited."`
@@ -86,7 +88,7 @@ func declare(access *bundle.Access) windlass.Kind[object.Map] {
 
 // childFields are all that a pass needs to see of its children.
 func childFields(kind object.Kind) (pointers []string) {
-	for _, name := range []string{"helm.sh/hook", "helm.sh/hook-delete-policy", retainedMark, cleanedUpMark} {
+	for _, name := range []string{"helm.sh/hook", "helm.sh/hook-delete-policy", resourcePolicy, helmReleaseMark, retainedMark, cleanedUpMark} {
 		pointers = append(pointers, "/metadata/annotations/"+strings.ReplaceAll(name, "/", "~1"))
 	}
 	if kind == object.Secret {
@@ -137,9 +139,18 @@ func (p *pass) reconcile() (*windlass.Response, error) {
 	}
 	status := Status{
 		Chart: p.settings.Name + "-" + p.settings.Version, Revision: state.Revision, AdoptedRevision: state.AdoptedRevision,
-		Notes: state.rendering.Notes, Seal: state.seal(),
+		Notes: state.rendering.Notes, Seal: state.seal(), InstalledAt: state.Chance.Time.Format(time.RFC3339Nano),
 	}
-	response := windlass.Children(append(children, p.stateChild(state))...)
+	response, err := p.respond(append(children, listed{p.stateID(), p.stateChild(state)}))
+	if err != nil {
+		return nil, err
+	}
+	for _, item := range state.rendering.Items {
+		if item.HookBody != nil && (isRun(item.ID.Kind) || item.Hook.Has("post-install", "post-upgrade") || item.Hook.IsFor("delete")) {
+			message := fmt.Sprintf("%s %s is both a hook and an ordinary object, and the hook's content is not used", item.ID.Kind.Kind, item.ID.Name)
+			response.Event(windlass.Event{Warning: true, Reason: "HookIgnored", Message: message})
+		}
+	}
 	for _, kind := range p.unserved(state.rendering) {
 		if access := p.settings.Children.Find(kind); access == nil || access.FromChart {
 			message := fmt.Sprintf("the cluster lacks %s, whose CRD is the chart's; apply the CRDs that the import wrote", kind)

@@ -27,10 +27,11 @@ func init() { slog.SetDefault(slog.New(slog.DiscardHandler)) }
 // rendering is what the templates gave, with all that they read.
 type rendering struct {
 	// Inputs is a digest of the chart, the values, the memory and the cluster's version.
-	Inputs  string          `json:"inputs"`
-	APIs    map[string]bool `json:"apis,omitempty"`
-	Lookups []answered      `json:"lookups,omitempty"`
-	RenewAt time.Time       `json:"renewAt,omitzero"`
+	Inputs   string          `json:"inputs"`
+	Revision int             `json:"revision"`
+	APIs     map[string]bool `json:"apis,omitempty"`
+	Lookups  []answered      `json:"lookups,omitempty"`
+	RenewAt  time.Time       `json:"renewAt,omitzero"`
 
 	Items []item `json:"items"`
 	// Defined are the kinds of the CRDs among the templates, which cannot be children.
@@ -60,7 +61,16 @@ func (p *pass) bringUpToDate(s *state) error {
 		return err
 	}
 	log.Info("rendering the chart", "revision", s.Revision)
-	rendered, err := p.render(s)
+	before := s.memory
+	before.Chance.Draws = slices.Clone(before.Chance.Draws)
+	rendered, err := p.render(s, true)
+	if _, isRefusal := errors.AsType[*render.Refusal](err); isRefusal && s.foundOwn {
+		// The chart may object to finding what this very revision made.
+		s.memory = before
+		if second, failure := p.render(s, false); failure == nil {
+			rendered, err = second, nil
+		}
+	}
 	if err != nil {
 		return problemOf(err)
 	}
@@ -78,7 +88,7 @@ func (p *pass) isCurrent(s *state) (bool, error) {
 		}
 	}
 	for _, lookup := range last.Lookups {
-		if found, err := p.find(lookup.Query); err != nil || digestOf(found) != lookup.Digest {
+		if found, err := p.answer(s, lookup.Query, true); err != nil || digestOf(found) != lookup.Digest {
 			return false, err
 		}
 	}
@@ -91,7 +101,7 @@ func (p *pass) advanceRevision(s *state) error {
 		isInstalled := s.Revision > 1 || s.rendering == nil
 		if !isInstalled {
 			var err error
-			if isInstalled, err = p.hooksHaveRun(s); err != nil {
+			if isInstalled, err = p.hooksHaveRun(s, s.rendering.Items); err != nil {
 				return err
 			}
 		}
@@ -120,14 +130,16 @@ type renderer struct {
 	lookups *lookups
 	notes   string
 	renewAt time.Time
+	// renamedFromHelm are Helm's objects in whose place the chart may now render others, with new random names.
+	renamedFromHelm []object.Object
 }
 
-func (p *pass) render(s *state) (*rendering, error) {
+func (p *pass) render(s *state, heedsEdits bool) (*rendering, error) {
 	job, err := p.prepare()
 	if err != nil {
 		return nil, err
 	}
-	r := &renderer{pass: p, state: s, job: job, lookups: p.newLookups(s.rendering)}
+	r := &renderer{pass: p, state: s, job: job, lookups: p.newLookups(s, heedsEdits)}
 	render.AskedAPIs = map[string]bool{}
 	s.Chance.DropExpiring(p.ctx.Now)
 	first := r.objects
@@ -136,6 +148,7 @@ func (p *pass) render(s *state) (*rendering, error) {
 	}
 	objects, err := first()
 	if err != nil {
+		s.foundOwn = len(r.lookups.foundChildren) > 0
 		return nil, err
 	}
 	notes := r.notes
@@ -144,12 +157,19 @@ func (p *pass) render(s *state) (*rendering, error) {
 		return nil, err
 	}
 	objects = append(objects, seeds...)
-	s.hold(objects)
+	randomNames := s.Chance.RandomNames(objects)
+	if err := r.keepTakenOver(objects); err != nil {
+		return nil, err
+	}
 
-	rendered := &rendering{APIs: render.AskedAPIs, Lookups: r.lookups.answered, RenewAt: r.renewAt}
+	rendered := &rendering{APIs: render.AskedAPIs, Revision: s.Revision, RenewAt: r.renewAt}
 	if err := p.itemise(rendered, objects, seeds); err != nil {
 		return nil, err
 	}
+	if err := r.checkNoneIsLeftOut(rendered.Items, randomNames); err != nil {
+		return nil, err
+	}
+	rendered.Lookups = r.lookups.record(rendered)
 	rendered.Notes, s.secretNotes = r.showNotes(notes, objects)
 	rendered.Inputs = p.inputs(s)
 	return rendered, nil

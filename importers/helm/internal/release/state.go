@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"windlass.dev/helm/internal/chance"
 	"windlass.dev/helm/internal/object"
@@ -39,6 +40,7 @@ type memory struct {
 	Awaited *object.ID    `json:"awaited,omitempty"`
 	Chance  chance.Ledger `json:"chance"`
 	Held    []heldField   `json:"held,omitempty"`
+	Carried []carried     `json:"carried,omitempty"`
 	// Salt keeps the seal from telling anything about a password.
 	Salt string `json:"salt"`
 }
@@ -56,12 +58,16 @@ type state struct {
 
 	// isNew says that it has not looked yet at what exists in the cluster.
 	isNew bool
+	// isLost says that there was no Secret.
+	isLost bool
+	// foundOwn says that a render which failed had looked up an object of the release.
+	foundOwn bool
 	// isSealed says that the rendering is the plugin's own.
 	isSealed bool
 }
 
 func (s *state) seal() string {
-	return object.Digest(s.Salt, s.Held) + "." + object.Digest(s.Salt, s.packed)
+	return object.Digest(s.Salt, s.Held, s.Carried) + "." + object.Digest(s.Salt, s.packed)
 }
 
 func (p *pass) stateID() object.ID {
@@ -85,6 +91,10 @@ func (p *pass) loadState() (*state, error) {
 	if secret == nil {
 		s := p.newState()
 		s.Revision, s.AdoptedRevision = max(status.Revision, 1), status.AdoptedRevision
+		s.isLost = true
+		if at, err := time.Parse(time.RFC3339Nano, status.InstalledAt); err == nil {
+			s.Chance.Time = at
+		}
 		return s, nil
 	}
 	data := func(key string) []byte {
@@ -97,8 +107,8 @@ func (p *pass) loadState() (*state, error) {
 		return nil, windlass.Stalled("SecretDamaged", fmt.Sprintf("the Secret %s is damaged; %s", p.stateID().Name, remedy))
 	}
 	seal := s.seal()
-	if heldSeal, _, _ := strings.Cut(seal, "."); len(s.Held) > 0 && !strings.HasPrefix(status.Seal, heldSeal) {
-		s.Held, s.isNew = nil, true
+	if heldSeal, _, _ := strings.Cut(seal, "."); len(s.Held)+len(s.Carried) > 0 && !strings.HasPrefix(status.Seal, heldSeal) {
+		s.Held, s.Carried, s.isNew = nil, nil, true
 	}
 	s.rendering, s.isSealed = unpack(s.packed), status.Seal == seal
 	return s, nil

@@ -1,19 +1,22 @@
 package release
 
 import (
+	"cmp"
 	"slices"
-	"strconv"
 
 	"windlass.dev/helm/internal/object"
 	"windlass.dev/helm/internal/render"
 	"windlass.dev/windlass"
 )
 
+// maxLearnings is enough for a name, a password in the object of that name, and a hash of the password.
+const maxLearnings = 3
+
 // inherit is the first render of a release that has no memory. Its objects may exist all the same: they are Helm's, were
 // retained, or the memory was lost. What chance gave them then is read back from them.
 func (r *renderer) inherit() ([]object.Object, error) {
 	s, ownRevision := r.state, r.state.Revision
-	helmRevision, err := r.helmRevision()
+	helmRevision, recorded, err := r.helmRecord()
 	if err != nil {
 		return nil, err
 	}
@@ -22,13 +25,26 @@ func (r *renderer) inherit() ([]object.Object, error) {
 	if helmRevision == 0 && !s.Chance.WasUsed() && len(r.lookups.answered) == 0 || err != nil {
 		return objects, err
 	}
-	live, err := r.existing(objects, helmRevision > 0)
+	children, err := r.allChildren()
 	if err != nil {
 		return nil, err
 	}
+	known := slices.Concat(children, recorded)
+	// A name that is read back shows which object to read more from.
+	var live map[object.ID]object.Map
+	for attempt := 1; ; attempt++ {
+		if live, err = r.existing(objects, known, helmRevision > 0); err != nil {
+			return nil, err
+		} else if attempt > maxLearnings || !s.Chance.Learn(objects, live) {
+			break
+		} else if objects, err = r.objects(); err != nil {
+			return nil, err
+		}
+	}
 	s.Awaited = nil
 	for _, o := range objects {
-		if s.Awaited == nil && live[o.ID] != nil && !isManaged(live[o.ID]) && render.HookOf(o.Body) == nil {
+		if s.Awaited == nil && live[o.ID]["kind"] != nil && !isManaged(live[o.ID]) && render.HookOf(o.Body) == nil {
+			o.ID.Name = object.Text(live[o.ID], "metadata", "name")
 			s.Awaited = &o.ID
 		}
 	}
@@ -41,34 +57,38 @@ func (r *renderer) inherit() ([]object.Object, error) {
 			return nil, err
 		}
 	}
-	if len(live) == 0 {
+	if len(live)+len(recorded) == 0 {
 		return objects, nil
 	}
-	if s.Chance.Learn(objects, live) {
-		if objects, err = r.objects(); err != nil {
-			return nil, err
+	others := r.otherwise(objects)
+	s.Held, s.Carried = toHold(objects, others, live), nil
+	for _, use := range s.Chance.StandIns(objects, live) {
+		s.Carried = append(s.Carried, carried{use.Draw, use.Ours, use.Theirs})
+	}
+	for _, use := range s.Chance.Uses(objects) {
+		for i, field := range s.Held {
+			s.Held[i].IsTraced = field.IsTraced || field.ID == use.ID && field.Path == use.Path
 		}
 	}
-	s.Held = toHold(objects, r.otherwise(objects), live)
+	for _, earlier := range recorded {
+		isSuccessor := func(o object.Object) bool {
+			return o.ID.Kind == earlier.ID.Kind && others != nil && !has(others, o.ID) && !has(known, o.ID) && live[o.ID] == nil && !r.lookups.foundChildren[o.ID]
+		}
+		if len(children) == 0 && slices.ContainsFunc(objects, isSuccessor) {
+			r.renamedFromHelm = append(r.renamedFromHelm, earlier)
+		}
+	}
 	return objects, r.lookups.failure
 }
 
-// helmRevision is that of the Helm release of this name, or 0.
-func (p *pass) helmRevision() (revision int, _ error) {
-	selector := &windlass.LabelSelector{MatchLabels: map[string]string{"owner": "helm", "name": p.parent.Name, "status": "deployed"}}
-	records, err := windlass.KindOf[windlass.Object[windlass.Empty, windlass.Empty]]("v1", "Secret").
-		Read(p.ctx, windlass.Query{Namespace: p.parent.Namespace, LabelSelector: selector, Unwatched: true})
-	for _, record := range records {
-		number, _ := strconv.Atoi(record.Labels["version"])
-		revision = max(revision, number)
-	}
-	return revision, err
-}
-
 // existing reads the objects that may hold a random value. Each read starts a watch, so those that seldom do are read
-// only if another is found.
-func (r *renderer) existing(objects []object.Object, areExpected bool) (map[object.ID]object.Map, error) {
+// only if another is found. Of one with a random name that is among known, and cannot be read, it gives that name.
+func (r *renderer) existing(objects, known []object.Object, areExpected bool) (map[object.ID]object.Map, error) {
 	live, holders := map[object.ID]object.Map{}, r.state.Chance.Holders(objects)
+	names := r.earlierNames(objects, known)
+	for id, earlier := range names {
+		live[id] = object.Map{"metadata": object.Map{"name": earlier.Name}}
+	}
 	isLikely := func(o object.Object) bool {
 		return holders[o.ID] || o.ID.Kind == object.Secret || object.At(o.Body, "spec", "template") != nil
 	}
@@ -78,7 +98,7 @@ func (r *renderer) existing(objects []object.Object, areExpected bool) (map[obje
 			if isLikely(o) != likely || r.settings.Reads.Find(o.ID.Kind) == nil || r.isElsewhere(o.ID) {
 				continue
 			}
-			found, err := r.read(o.ID, false)
+			found, err := r.read(cmp.Or(names[o.ID], o.ID), false)
 			if err != nil {
 				return nil, err
 			} else if found != nil {

@@ -11,17 +11,21 @@ import (
 // tearDown lists the pre-delete hooks, which the host runs before it deletes anything, and then the post-delete ones.
 func (p *pass) tearDown() (*windlass.Response, error) {
 	if !p.settings.HasDeleteHooks || p.skipsHooks() {
-		return windlass.Children(), nil
+		return p.respond(nil)
 	}
 	s, err := p.lastState()
 	if problem, ok := err.(*windlass.Problem); ok && problem.Outcome == windlass.OutcomeStalled {
 		// Or a release that never rendered could not be deleted.
-		return windlass.Children().Event(windlass.Event{Warning: true, Reason: "HooksSkipped", Message: problem.Message}), nil
+		response, err := p.respond(nil)
+		if err != nil {
+			return nil, err
+		}
+		return response.Event(windlass.Event{Warning: true, Reason: "HooksSkipped", Message: problem.Message}), nil
 	} else if err != nil {
 		return nil, err
 	} else if s.Awaited != nil {
 		// What the hooks would act on is still Helm's.
-		return windlass.Children(), nil
+		return p.respond(nil)
 	}
 
 	// The rendering may be that of an earlier version, with kinds that this one has dropped.
@@ -33,12 +37,12 @@ func (p *pass) tearDown() (*windlass.Response, error) {
 		return nil, err
 	}
 	isRegular := func(child object.Object) bool {
-		return child.ID != p.stateID() && render.HookOf(child.Body) == nil && before[child.ID]+after[child.ID] == 0 &&
+		return child.ID != p.stateID() && render.HookOf(child.Body) == nil && before[child.ID]+after[child.ID] == 0 && !isKept(child) &&
 			object.Annotation(child.Body, retainedMark) == "" && object.Annotation(child.Body, cleanedUpMark) == ""
 	}
 	areGone := !slices.ContainsFunc(children, isRegular)
 
-	response := windlass.Children(kept(p.stateID()))
+	wanted := []listed{{p.stateID(), kept(p.stateID())}}
 	for _, item := range items {
 		child := item.child()
 		child.DuringTeardown, child.Wave = true, before[item.ID]
@@ -52,16 +56,16 @@ func (p *pass) tearDown() (*windlass.Response, error) {
 			child.Update = windlass.UpdateCreateOnly
 		}
 		if before[item.ID] > 0 {
-			response.Child(child)
+			wanted = append(wanted, listed{item.ID, child})
 		} else if after[item.ID] > 0 && areGone {
 			child.Wave = count + after[item.ID]
-			response.Child(child)
+			wanted = append(wanted, listed{item.ID, child})
 		} else if item.Hook != nil && !item.isRun() && !item.IsAlsoRegular {
 			// A post-delete hook may use it.
-			response.Child(kept(item.ID))
+			wanted = append(wanted, listed{item.ID, kept(item.ID)})
 		}
 	}
-	return response, nil
+	return p.respond(wanted)
 }
 
 // lastState has the hooks that were last rendered, as Helm's uninstall does, even if the values have gone bad since.

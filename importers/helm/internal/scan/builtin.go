@@ -7,25 +7,7 @@ import (
 	"windlass.dev/helm/internal/object"
 )
 
-// builtIn are the kinds that charts render and that every supported cluster serves, in the version that all do.
-var builtIn = kindsOf(map[string]string{
-	"v1": "ConfigMap Endpoints LimitRange Namespace PersistentVolume PersistentVolumeClaim Pod PodTemplate " +
-		"ReplicationController ResourceQuota Secret Service ServiceAccount",
-	"admissionregistration.k8s.io/v1": "MutatingWebhookConfiguration ValidatingWebhookConfiguration",
-	"apiregistration.k8s.io/v1":       "APIService",
-	"apps/v1":                         "DaemonSet Deployment ReplicaSet StatefulSet",
-	"autoscaling/v2":                  "HorizontalPodAutoscaler",
-	"batch/v1":                        "CronJob Job",
-	"coordination.k8s.io/v1":          "Lease",
-	"discovery.k8s.io/v1":             "EndpointSlice",
-	"flowcontrol.apiserver.k8s.io/v1": "FlowSchema PriorityLevelConfiguration",
-	"networking.k8s.io/v1":            "Ingress IngressClass NetworkPolicy",
-	"node.k8s.io/v1":                  "RuntimeClass",
-	"policy/v1":                       "PodDisruptionBudget",
-	"rbac.authorization.k8s.io/v1":    "ClusterRole ClusterRoleBinding Role RoleBinding",
-	"scheduling.k8s.io/v1":            "PriorityClass",
-	"storage.k8s.io/v1":               "CSIDriver StorageClass",
-})
+var builtIn = object.BuiltIn
 
 // retired are kinds that charts still have templates for, and no supported cluster serves.
 var retired = []string{"PodSecurityPolicy"}
@@ -34,14 +16,19 @@ var retired = []string{"PodSecurityPolicy"}
 var likelyHolders = strings.Fields("Secret ConfigMap Deployment StatefulSet DaemonSet CronJob Job " +
 	"MutatingWebhookConfiguration ValidatingWebhookConfiguration APIService Service Ingress")
 
-func kindsOf(byVersion map[string]string) map[string]object.Kind {
-	kinds := map[string]object.Kind{}
-	for apiVersion, names := range byVersion {
-		for name := range strings.FieldsSeq(names) {
-			kinds[name] = object.Kind{APIVersion: apiVersion, Kind: name}
+// Doubt is a warning for a kind that is in a group of Kubernetes' own and is not known there, or "".
+func Doubt(kind object.Kind) string {
+	all := object.AlwaysServed()
+	if slices.Contains(all, kind) || !slices.ContainsFunc(all, func(known object.Kind) bool { return known.Group() == kind.Group() }) {
+		return ""
+	}
+	doubt := kind.String() + " is not among the kinds that every cluster has, and is skipped where it is missing"
+	for _, known := range all {
+		if strings.EqualFold(known.Kind, kind.Kind) || strings.EqualFold(known.Kind+"s", kind.Kind) {
+			return doubt + "; did you mean " + known.String() + "?"
 		}
 	}
-	return kinds
+	return doubt
 }
 
 func isBuiltIn(kind object.Kind) bool { return builtIn[kind.Kind] == kind }

@@ -104,8 +104,20 @@ func (c *converter) convert(node any, at place) object.Map {
 		allowed = []any{constant}
 	}
 	// An object in the spec is only a part of the merged one.
-	if len(allowed) > 0 && !slices.ContainsFunc(allowed, func(value any) bool { return object.Fields(value) != nil }) {
-		out["enum"] = append(slices.DeleteFunc(slices.Clone(allowed), func(value any) bool { return value == nil }), nil)
+	if len(allowed) == 0 || slices.ContainsFunc(allowed, func(value any) bool { return object.Fields(value) != nil }) {
+		return out
+	}
+	// The API server lets no null through an enum, even one that lists it. A null also removes a default.
+	if !slices.Contains(allowed, nil) && at.defaults == nil && !at.isSupplied {
+		out["enum"] = allowed
+	} else if out["type"] == "string" {
+		var choices []string
+		for _, value := range allowed {
+			if text, isText := value.(string); isText {
+				choices = append(choices, regexp.QuoteMeta(text))
+			}
+		}
+		out["pattern"] = "^(" + strings.Join(choices, "|") + ")$"
 	}
 	return out
 }
