@@ -13,8 +13,11 @@ import (
 const (
 	// minTraced is the length below which a value would be seen where it is not.
 	minTraced = 4
-	maxTraces = 128
-	maxPlaces = 8
+	// minSure is the length below which that still happens now and then, above all in a checksum.
+	minSure     = 8
+	minChecksum = 20
+	maxTraces   = 128
+	maxPlaces   = 8
 	// maxWords before a value are enough to reach the name of whoever it is for.
 	maxWords = 6
 	namePath = "/metadata/name"
@@ -45,6 +48,14 @@ func (s sighting) before() string {
 	return s.text[strings.LastIndex(s.text[:s.start], "\n")+1 : s.start]
 }
 
+func isByChance(text string, start int, seen string) bool {
+	const hex = "0123456789abcdef"
+	if len(seen) >= minSure || strings.Trim(seen, hex) != "" {
+		return false
+	}
+	return len(text)-len(strings.TrimRight(text[:start], hex))-len(strings.TrimLeft(text[start:], hex)) >= minChecksum
+}
+
 // sightings come field by field, and from left to right.
 func sightings(draws []*Draw, objects []object.Object) (all []sighting) {
 	if len(draws) == 0 {
@@ -57,7 +68,7 @@ func sightings(draws []*Draw, objects []object.Object) (all []sighting) {
 				var parts []int
 				for _, t := range draw.traces {
 					for layer, text := range layers {
-						if start := strings.Index(text, t.text); start >= 0 && !slices.Contains(parts, t.part) && (!t.isDerived || parts == nil) {
+						if start := strings.Index(text, t.text); start >= 0 && !isByChance(text, start, t.text) && !slices.Contains(parts, t.part) && (!t.isDerived || parts == nil) {
 							parts = append(parts, t.part)
 							all = append(all, sighting{Field{o.ID, leaf.Path}, draw, t.part, t.isDerived, layer, text, start, start + len(t.text)})
 						}
@@ -131,7 +142,7 @@ func locate(draws []*Draw, objects []object.Object) {
 		if draw := s.draw; len(draw.Paths) < maxPlaces {
 			draw.Paths, draw.Words = append(draw.Paths, object.Digest(s.ID.Kind.Kind, s.Path)[:12]), append(draw.Words, words[i]...)
 			if s.isDerived && slices.ContainsFunc(all, func(other sighting) bool {
-				return other.draw == draw && other.Field != s.Field && (!other.isDerived || sharers(all, other) < sharers(all, s))
+				return other.draw == draw && other.Field != s.Field && len(other.seen()) >= minSure && (!other.isDerived || sharers(all, other) < sharers(all, s))
 			}) {
 				// A checksum of several values.
 				draw.Words = draw.Words[:len(draw.Words)-len(words[i])]
