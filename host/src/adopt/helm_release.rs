@@ -22,6 +22,8 @@ use windlass_core::{
 };
 
 const POLICY: &str = "helm.sh/resource-policy";
+/// Tells that policy from one that a user has set.
+const POLICY_IS_OURS: &str = "windlass.dev/kept-for-helm";
 /// Not the plugin's, whose next apply would remove the policy.
 const MANAGER: &str = "windlass-adopt";
 const MAX_RELEASE_BYTES: u64 = 64 << 20;
@@ -49,8 +51,10 @@ pub async fn spare(api: &Api, objects: Objects<'_>, dry_run: bool) -> Result<Str
                  host needs list and patch on Secrets in {namespace}"
             )
         })?;
-        for (kind, object) in objects.iter().filter(|_| is_installed && !dry_run) {
-            let patch = json!({"metadata": {"uid": object.uid, "annotations": {POLICY: "keep"}}});
+        let is_kept = |object: &Object| object.value()["metadata"]["annotations"][POLICY] == "keep";
+        for (kind, object) in objects.iter().filter(|(_, object)| is_installed && !dry_run && !is_kept(object)) {
+            let patch =
+                json!({"metadata": {"uid": object.uid, "annotations": {POLICY: "keep", POLICY_IS_OURS: "true"}}});
             api.write(Method::MergePatch, &object_path(kind, &object.key), MANAGER, &patch).await?;
         }
         let sentence = match (is_installed, dry_run) {

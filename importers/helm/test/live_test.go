@@ -22,14 +22,14 @@ func TestAnObjectThatIsMarkedInTheClusterIsKept(t *testing.T) {
 
 func TestTheMarkOfAnAdoptionKeepsOnlyData(t *testing.T) {
 	c, _ := adopted(t, "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: a}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: a}")
-	for _, policy := range []string{"keep", "Keep"} {
-		for key, isKept := range map[string]bool{"PersistentVolumeClaim/a": true, "Service/a": policy == "Keep"} {
+	for _, byAdoption := range []string{"true", ""} {
+		for key, isKept := range map[string]bool{"PersistentVolumeClaim/a": true, "Service/a": byAdoption == ""} {
 			object.Set(c.objects[key], object.Map{
-				"helm.sh/resource-policy": policy, "meta.helm.sh/release-name": "a",
+				"helm.sh/resource-policy": "keep", "windlass.dev/kept-for-helm": byAdoption, "meta.helm.sh/release-name": "a",
 			}, "metadata", "annotations")
 			own(c.objects[key])
 			c.pass()
-			equal(t, key+" being retained under "+policy, c.listed(key).Retain, isKept)
+			equal(t, key+" being retained with the mark "+byAdoption, c.listed(key).Retain, isKept)
 		}
 	}
 }

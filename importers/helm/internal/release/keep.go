@@ -12,6 +12,7 @@ import (
 const (
 	resourcePolicy  = "helm.sh/resource-policy"
 	helmReleaseMark = "meta.helm.sh/release-name"
+	keptForHelmMark = "windlass.dev/kept-for-helm"
 )
 
 func holdsData(kind object.Kind) bool {
@@ -21,8 +22,8 @@ func holdsData(kind object.Kind) bool {
 // isKept says whether an object, rendered or live, asks not to be deleted. A hook that runs must make way for its next run.
 func isKept(o object.Object) bool {
 	policy := object.Annotation(o.Body, resourcePolicy)
-	// `windlass adopt` writes just that on all that it takes from Helm, which would then never be deleted.
-	if policy == "keep" && object.Annotation(o.Body, helmReleaseMark) != "" && !holdsData(o.ID.Kind) {
+	// `windlass adopt` writes the policy on all that it takes from Helm, which would then never be deleted.
+	if object.Annotation(o.Body, keptForHelmMark) != "" && !holdsData(o.ID.Kind) {
 		return false
 	}
 	return strings.EqualFold(strings.TrimSpace(policy), "keep") && !(render.HookOf(o.Body) != nil && isRun(o.ID.Kind))

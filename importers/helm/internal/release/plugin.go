@@ -88,7 +88,7 @@ func declare(access *bundle.Access) windlass.Kind[object.Map] {
 
 // childFields are all that a pass needs to see of its children.
 func childFields(kind object.Kind) (pointers []string) {
-	for _, name := range []string{"helm.sh/hook", "helm.sh/hook-delete-policy", resourcePolicy, helmReleaseMark, retainedMark, cleanedUpMark} {
+	for _, name := range []string{"helm.sh/hook", "helm.sh/hook-delete-policy", resourcePolicy, keptForHelmMark, retainedMark, cleanedUpMark} {
 		pointers = append(pointers, "/metadata/annotations/"+strings.ReplaceAll(name, "/", "~1"))
 	}
 	if kind == object.Secret {
