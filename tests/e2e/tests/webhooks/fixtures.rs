@@ -19,7 +19,9 @@ impl Shop {
 
     /// Under a plugin name of its own, since an uninstall concerns every CRD of its plugin in the cluster.
     pub fn alone(name: &'static str) -> Self {
-        Self { plugin: name, ..Self::new(name) }
+        let mut shop = Self::new(name);
+        shop.plugin = name;
+        shop
     }
 
     pub fn kind(&self, version: &str) -> String {
