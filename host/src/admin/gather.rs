@@ -7,6 +7,7 @@ use super::{
 use crate::{
     inspect::{
         fleet::{Fleet, ReplicaReport},
+        held::HeldDiffs,
         parents::{Parents, Search},
         question::{Question, Whereabouts},
     },
@@ -20,6 +21,7 @@ use std::{collections::BTreeSet, sync::Arc};
 pub struct Gatherer {
     pub plugins: Arc<Plugins>,
     pub peers: Peers,
+    pub held_diffs: HeldDiffs,
 }
 
 impl Gatherer {
@@ -98,7 +100,7 @@ impl Gatherer {
                 return Ok(serde_json::from_str(&self.peers.ask(name, errand, AT_ONCE).await?)?);
             }
         }
-        Ok(json!(self.plugins.held_diff(plugin).await?))
+        Ok(json!(self.held_diffs.get(&self.plugins, plugin).await?))
     }
 }
 

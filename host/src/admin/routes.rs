@@ -38,7 +38,8 @@ pub async fn serve(listener: TcpListener, plugins: Arc<Plugins>) -> Result<()> {
     if let Some(table) = &services.shard_table {
         table.show_contact(seal.contact(listener.local_addr()?, &services.api.url()));
     }
-    let gatherer = Gatherer { plugins, peers: Peers::new(services.shard_table.clone(), seal)? };
+    let gatherer =
+        Gatherer { plugins, peers: Peers::new(services.shard_table.clone(), seal)?, held_diffs: Default::default() };
     let guarded = Router::new()
         .route("/plugins/{name}/uninstall", post(uninstall))
         .route("/plugins/{name}/approve", post(approve))

@@ -5,6 +5,7 @@ mod edits;
 pub mod failed_calls;
 pub mod fleet;
 mod fleet_text;
+pub mod held;
 pub mod parents;
 pub mod question;
 pub mod recording;

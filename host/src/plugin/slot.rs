@@ -1,6 +1,6 @@
 //! What a plugin's driver shows to the rest of the host: its status and its controllers.
 
-use super::{diff::Prepared, upkeep::Upkeep, version::Version};
+use super::{upkeep::Upkeep, version::Version};
 use crate::{
     controller::{Controller, Share},
     oci::pull::Puller,
@@ -22,13 +22,12 @@ pub struct Slot {
     /// Set while the code comes from a Plugin resource, and so is held to the trusted keys.
     puller: Mutex<Option<Arc<Puller>>>,
     pub webhooks: Upkeep,
-    pub held_diff: Mutex<Option<Prepared>>,
 }
 
 impl Slot {
     pub fn new(services: &Services, name: &str) -> Self {
         let status = PluginStatus { name: name.into(), ..PluginStatus::default() }.into();
-        let (controllers, offered, machine_fault, puller, webhooks, held_diff) = Default::default();
+        let (controllers, offered, machine_fault, puller, webhooks) = Default::default();
         Self {
             status,
             controllers,
@@ -37,7 +36,6 @@ impl Slot {
             machine_fault,
             puller,
             webhooks,
-            held_diff,
         }
     }
 

@@ -5,7 +5,7 @@ mod changes;
 mod preview;
 mod text;
 
-pub use brief::Prepared;
+pub use brief::Brief;
 pub use changes::{Change, Diff};
 pub use preview::{Preview, presentable};
 
