@@ -1,9 +1,6 @@
 //! Finds a host, and carries requests to it: straight to an address, or through the API server.
 
-use super::{
-    DEFAULT_ADDR,
-    access::{AUDIENCE, COMMAND_HEADER, Right, TOKEN_HEADER},
-};
+use super::access::{AUDIENCE, COMMAND_HEADER, Right, TOKEN_HEADER};
 use crate::{
     api::{Api, connect::Connection},
     loopback::is_loopback,
@@ -21,6 +18,7 @@ use windlass_core::{
     k8s::{json, key::is_dns_label},
 };
 
+pub const DEFAULT_ADDR: &str = "127.0.0.1:8080";
 /// Where a host is looked for by a user who may not list Leases everywhere, after the context's namespace.
 const USUAL_NAMESPACES: [&str; 2] = ["windlass", "windlass-system"];
 const PROBE_PATIENCE: Duration = Duration::from_secs(4);

@@ -8,7 +8,5 @@ mod link;
 mod peers;
 mod routes;
 
-pub use link::Address;
+pub use link::{Address, DEFAULT_ADDR};
 pub use routes::{listen, serve};
-
-pub const DEFAULT_ADDR: &str = "127.0.0.1:8080";

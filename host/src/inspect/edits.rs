@@ -1,6 +1,5 @@
 //! What a parent's passes changed, and what was changed in the parent between them, with Secret values masked.
 
-use super::report::Numbered;
 use crate::{plugin::diff::presentable, show::difference_lines};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -30,7 +29,7 @@ pub struct Edit {
 pub struct Edits(Redactor);
 
 impl Edits {
-    pub fn new(passes: &[Numbered], secrets: &[Arc<Object>]) -> Self {
+    pub fn new(passes: &[(u64, Arc<Trace>)], secrets: &[Arc<Object>]) -> Self {
         let mut redactor = Redactor::default().knowing(secrets);
         for call in passes.iter().filter_map(|(_, trace)| trace.call.as_ref()) {
             redactor.learn_given(&[&call.request.parent], &call.called.transcript);
