@@ -52,6 +52,8 @@ impl Preview {
             let has_dry_run = matches!(write.subresource.as_deref(), None | Some("status" | "scale"));
             let stored = match if has_dry_run { executor.attempt(write).await } else { Effect::Accepted } {
                 Effect::Stored(stored) if write.method != Method::Delete => Some(stored),
+                // A running host has made it since the shadow run.
+                Effect::Exists if write.action != Action::Write && is_child(write, &shadow, reader).await => None,
                 Effect::Exists if write.action != Action::Write => {
                     refusals.push(write.failure(
                         Class::Conflict,
@@ -104,6 +106,12 @@ impl Preview {
         let skipped = shadow.skipped().map(|one| redactor.text(&describe(one))).collect();
         Self { changes, failure: failure.map(|problem| Failed { parent, problem }), skipped, estimated }
     }
+}
+
+async fn is_child(write: &Write, shadow: &Shadow, reader: &Api) -> bool {
+    let (controller, parent) = (&shadow.subject.reconciler.controller, &shadow.subject.parent);
+    let Ok(Some(holder)) = reader.get(&write.kind, &write.key).await else { return false };
+    controller.children.iter().any(|kind| kind.kind == write.kind && controller.owns(parent, kind, &holder))
 }
 
 /// Calls of AWS's query protocol share one method and URL, so the action is named too.

@@ -158,3 +158,12 @@ fn only_reads_are_sent_over_http() {
     assert_eq!(diff["skippedRequests"], json!([format!("DELETE {origin}/it")]));
     assert_eq!(requests.try_iter().collect::<Vec<_>>(), ["GET /look?key=credential HTTP/1.1"]);
 }
+
+#[test]
+fn a_child_that_no_watch_shows_yet_is_no_conflict() {
+    let sites = Sites::start("unseen", 1, &saying("one"));
+    sites.host.kill();
+    sites.ns.patch("ConfigMap", "s000-a", &json!({"metadata": {"labels": {"windlass.dev/plugin": null}}}));
+    let found = sites.diff(&saying("one")).args(["-o", "json"]).run();
+    assert_eq!(serde_json::from_str::<Value>(&found.stdout).unwrap()["failures"], json!([]), "{found:?}");
+}
