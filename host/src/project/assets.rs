@@ -77,6 +77,13 @@ pub fn unpack_sdk(language: Language, project: &Path) -> Result<()> {
     unpack(&files, &folder)
 }
 
+/// Until the file is dropped. Imports may run side by side, and share one build.
+pub fn lock(folder: &Path) -> std::io::Result<std::fs::File> {
+    std::fs::create_dir_all(folder)?;
+    let file = std::fs::File::create(folder.join("lock"))?;
+    file.lock().map(|()| file)
+}
+
 pub fn unpack(files: &Files, folder: &Path) -> Result<()> {
     files.iter().try_for_each(|(path, contents)| write(&folder.join(path), contents))
 }

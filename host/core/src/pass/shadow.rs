@@ -150,10 +150,9 @@ impl Shadow {
     }
 
     pub fn redactor(&self) -> Redactor {
-        let own = self.subject.reconciler.secrets_of(&self.subject.parent);
-        let mut redactor = Redactor::of_call(&self.evaluation.request, &self.evaluation.called).knowing(&own);
-        let secrets = self.writes().filter(|write| write.kind.name.is_secret());
-        secrets.filter_map(|write| write.before.as_ref()).for_each(|secret| redactor.learn(&secret.value()));
-        redactor
+        let mut secrets = self.subject.reconciler.secrets_of(&self.subject.parent);
+        secrets
+            .extend(self.writes().filter(|write| write.kind.name.is_secret()).flat_map(|write| write.before.clone()));
+        Redactor::of_call(&self.evaluation.request, &self.evaluation.called).knowing(&secrets)
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 use std::{
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -36,9 +36,7 @@ impl Engine {
         let (id, engines) = (hex::encode(&hash.finalize()[..8]), std::path::absolute(cache)?.join("helm"));
         let engine = Self { folder: engines.join(&id), id };
         fs::create_dir_all(&engine.folder).with_context(|| format!("cannot create {}", engine.folder.display()))?;
-        // Imports that run side by side wait for one build.
-        let lock = File::create(engines.join("lock"))?;
-        lock.lock()?;
+        let _lock = assets::lock(&engines)?;
         if !engine.folder.join(COMPONENT).exists() || !engine.importer().exists() {
             eprintln!("Building Helm's engine. This takes a few minutes, once.");
             engine.build(&sources).context("cannot build Helm's engine")?;

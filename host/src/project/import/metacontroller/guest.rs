@@ -20,7 +20,7 @@ pub fn build(source: Option<&Source>) -> Result<(Vec<u8>, Files)> {
     let sdk = assets::sdk(language);
     let key = digest(sources.values().chain(sdk.values()).copied().chain([env!("CARGO_PKG_VERSION").as_bytes()]));
     let folder = paths::cache_dir()?.join("import").join(format!("metacontroller-{key}"));
-    let _lock = lock(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
+    let _lock = assets::lock(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
     assets::unpack(&sources, &folder)?;
 
     let mut additions = vec![];
@@ -51,13 +51,6 @@ pub fn build(source: Option<&Source>) -> Result<(Vec<u8>, Files)> {
 fn digest<'a>(parts: impl Iterator<Item = &'a [u8]>) -> String {
     let hasher = parts.fold(Sha256::new(), |hasher, part| hasher.chain_update(Sha256::digest(part)));
     hex::encode(&hasher.finalize()[..8])
-}
-
-/// Imports may run side by side, and share the project.
-fn lock(folder: &Path) -> std::io::Result<fs::File> {
-    fs::create_dir_all(folder)?;
-    let file = fs::File::create(folder.join("lock"))?;
-    file.lock().map(|()| file)
 }
 
 /// Code that makes the SDK carry what the hook imports beyond `standard`. Empty for most hooks, so they share a guest.
