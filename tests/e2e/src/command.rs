@@ -98,3 +98,10 @@ impl Run for Command {
         self.stdin(file).run()
     }
 }
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}

@@ -233,6 +233,17 @@ impl Host {
         self.wait_until_ready();
     }
 
+    /// Restarts it once it is at rest, and returns what it writes until it is at rest again.
+    #[track_caller]
+    pub fn writes_of_a_restart(&mut self) -> Vec<String> {
+        self.wait_until_at_rest();
+        self.take_requests();
+        self.restart();
+        crate::eventually("a pass", || self.passes() > 0);
+        self.wait_until_at_rest();
+        self.take_writes().iter().map(AuditedRequest::summary).collect()
+    }
+
     /// [`Host::restart`] without the wait for readiness.
     #[track_caller]
     pub fn respawn(&mut self) {

@@ -16,6 +16,11 @@ fn target_dir() -> PathBuf {
     repository().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
+/// Where `make deploy-tools` unpacks Debian's packages.
+pub fn debian_dir() -> PathBuf {
+    target_dir().join("debian")
+}
+
 /// `$WINDLASS_BIN`, or the debug build.
 #[track_caller]
 pub fn windlass_bin() -> PathBuf {
@@ -56,7 +61,7 @@ pub fn old_operator() -> PathBuf {
 
 /// A program that `make deploy-tools` unpacked, or else one from `PATH`.
 pub fn debian_tool(name: &str) -> Command {
-    let unpacked = target_dir().join("debian/usr/bin").join(name);
+    let unpacked = debian_dir().join("usr/bin").join(name);
     Command::new(if unpacked.is_file() { unpacked } else { name.into() })
 }
 

@@ -284,12 +284,7 @@ impl Stage {
     /// A host that remembers nothing looks at every parent again, and writes nothing at all.
     #[track_caller]
     pub fn assert_no_writes_after_restart(&mut self) {
-        self.host.wait_until_at_rest();
-        self.host.take_requests();
-        self.host.restart();
-        eventually("a pass", || self.host.passes() > 0);
-        self.host.wait_until_at_rest();
-        assert_eq!(self.host.take_writes().iter().map(AuditedRequest::summary).collect::<Vec<_>>(), NOTHING);
+        assert_eq!(self.host.writes_of_a_restart(), NOTHING);
     }
 
     /// The names of the objects of a kind, in order.

@@ -53,13 +53,6 @@ pub fn items(finished: Finished) -> Vec<Value> {
     list["items"].as_array().unwrap().clone()
 }
 
-#[track_caller]
-pub fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
-}
-
 /// A folder with the one case `tests/a.yaml`.
 pub struct Project {
     pub dir: TempDir,

@@ -30,8 +30,7 @@ impl Drop for Pipe {
 
 /// The one that `make deploy-tools` unpacked, or else the one on `PATH`.
 fn chromium(profile: &Path) -> Command {
-    let unpacked =
-        repository().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("debian/chromium");
+    let unpacked = debian_dir().join("chromium");
     let (mut command, mut program) = (Command::new("/bin/sh"), PathBuf::from("chromium"));
     if unpacked.is_dir() {
         command.env("LD_LIBRARY_PATH", unpacked.join("libraries")).env("FONTCONFIG_FILE", unpacked.join("fonts.conf"));

@@ -65,10 +65,3 @@ pub fn with_kubeconfig(kubeconfig: &std::path::Path, args: &[&str]) -> Command {
     command.args(args).arg("--kubeconfig").arg(kubeconfig);
     command
 }
-
-#[track_caller]
-pub fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
-}

@@ -122,12 +122,7 @@ impl Site {
 
     #[track_caller]
     pub fn assert_rests_across_a_restart(&mut self) {
-        self.host.wait_until_at_rest();
-        self.host.take_writes();
-        self.host.restart();
-        eventually("a pass", || self.host.passes() > 0);
-        self.host.wait_until_at_rest();
-        let writes: Vec<_> = self.host.take_writes().iter().map(AuditedRequest::summary).collect();
+        let writes = self.host.writes_of_a_restart();
         assert_eq!((writes, self.renders()), (vec![], 0));
     }
 }

@@ -125,11 +125,6 @@ pub fn labelled(object: Value, label: &str, value: &str) -> Value {
 }
 
 #[track_caller]
-pub fn assert_has(text: &str, words: &[&str]) {
-    assert!(words.iter().all(|word| text.contains(word)), "{words:?} are not all in: {text}");
-}
-
-#[track_caller]
 pub fn wait_for_hold(host: &Host, reason: &str) -> String {
     text(&host.wait_for_plugin(NAME, |plugin| plugin["hold"]["reason"] == reason)["hold"]["message"]).into()
 }
