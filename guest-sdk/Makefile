@@ -23,7 +23,7 @@ $(OUT)/conformance-$(1).wasm: $(call sources,conformance/$(1) $(2) ../host/src/p
 	$(WINDLASS) build conformance/$(1) -o $$@
 endef
 $(eval $(call guest,ts,typescript/src typescript/build.mjs typescript/package.json,typescript))
-$(eval $(call guest,python,python/windlass,python))
+$(eval $(call guest,python,python/windlass ../host/src/project/python,python))
 $(eval $(call guest,go,go ../host/src/project/go,go))
 $(OUT)/myapp-ts.wasm $(OUT)/conformance-ts.wasm: | node_modules/.installed
 $(OUT)/cron-go.wasm: $(call sources,examples/cron-go go ../host/src/project/go ../host/src/project/go.rs)

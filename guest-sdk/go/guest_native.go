@@ -103,3 +103,5 @@ func randomize(bytes []byte) error {
 	_, err := rand.Read(bytes)
 	return err
 }
+
+func noteType[T any]() {}

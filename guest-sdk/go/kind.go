@@ -103,6 +103,7 @@ type inherit struct {
 
 // KindOf names a kind that is already in the cluster.
 func KindOf[T any](apiVersion, kind string) Kind[T] {
+	noteType[T]()
 	return Kind[T]{access{identity: identity{APIVersion: apiVersion, Kind: kind, goType: reflect.TypeFor[T]()}}}
 }
 

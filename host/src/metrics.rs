@@ -36,6 +36,7 @@ pub struct Metrics {
     pass_time: Histograms,
     queue_wait: Histograms,
     guest_time: Histograms,
+    reused_calls: Family<Labels, Counter>,
     pub shadow_time: Family<Labels, Gauge<f64, AtomicU64>>,
     pub webhooks: Arc<WebhookMetrics>,
     // These are set at each scrape.
@@ -47,6 +48,7 @@ pub struct Metrics {
     pub parents: Family<Labels, Gauge>,
     pub plugin_up: Family<Labels, Gauge>,
     pub plugin_refused: Family<Labels, Gauge>,
+    pub plugin_throttled: Family<Labels, Gauge>,
     pub plugin_held: Family<Labels, Gauge>,
     pub plugin_upgrading: Family<Labels, Gauge>,
     pub ready: Gauge,
@@ -78,6 +80,7 @@ impl Metrics {
             pass_time: add(r, "controller_runtime_reconcile_time_seconds", "Length of a pass", seconds()),
             queue_wait: add(r, "workqueue_queue_duration_seconds", "Wait between a trigger and its pass", seconds()),
             guest_time: add(r, "windlass_guest_time_seconds", "Length of a call into the sandbox", seconds()),
+            reused_calls: add(r, "windlass_reused_calls", "Passes that needed no new call", Family::default()),
             queue_depth: add(r, "workqueue_depth", "Parents waiting for a pass", Family::default()),
             in_progress: add(r, "controller_runtime_active_workers", "Parents in a pass", Family::default()),
             concurrency: add(
@@ -100,6 +103,7 @@ impl Metrics {
                 "Whether the plugin's status has an error",
                 Family::default(),
             ),
+            plugin_throttled: add(r, "windlass_plugin_throttled", "Whether its CPU budget is spent", Family::default()),
             plugin_held: add(r, "windlass_plugin_held", "A version that waits for approval", Family::default()),
             plugin_upgrading: add(
                 r,
@@ -140,6 +144,7 @@ impl Metrics {
             pass_time: self.pass_time.get_or_create_owned(&labels),
             queue_wait: self.queue_wait.get_or_create_owned(&queue_labels),
             guest_time: self.guest_time.get_or_create_owned(&labels),
+            reused_calls: self.reused_calls.get_or_create_owned(&labels),
             labels,
             queue_labels,
         }
@@ -181,6 +186,7 @@ pub struct ControllerMetrics {
     pub pass_time: Histogram,
     pub queue_wait: Histogram,
     pub guest_time: Histogram,
+    pub reused_calls: Counter,
 }
 
 impl ControllerMetrics {

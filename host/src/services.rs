@@ -35,6 +35,9 @@ pub struct ClusterOptions {
     pub leader_elect: bool,
     #[arg(skip = ChildNetwork::Cluster)]
     pub child_network: ChildNetwork,
+    /// Only for `dev`.
+    #[arg(skip)]
+    pub takes_drafts: bool,
 }
 
 impl ClusterOptions {
@@ -45,6 +48,7 @@ impl ClusterOptions {
             webhooks: webhook::Options::on_loopback(),
             leader_elect: false,
             child_network: ChildNetwork::Loopback,
+            takes_drafts: true,
             namespaces: vec![],
             state_namespace: None,
             watch_idle_timeout: Duration::from_secs(90),
@@ -74,14 +78,19 @@ impl Services {
         }
         let api = options.connection.open().await?;
         let (idle_timeout, kind_vanished) = (options.watch_idle_timeout, tokio::sync::watch::Sender::new(()));
-        let feeds = LiveFeeds { api: api.clone(), idle_timeout, kind_vanished: kind_vanished.clone() };
+        let feeds = LiveFeeds {
+            api: api.clone(),
+            idle_timeout,
+            kind_vanished: kind_vanished.clone(),
+            cannot_stream: Arc::default(),
+        };
         let state_namespace = options.state_namespace.clone().unwrap_or_else(|| api.default_namespace());
         let metrics = Metrics::new();
         Ok(Arc::new(Self {
             webhook_server: options.webhooks.start(&api, &state_namespace, &options.namespaces, &metrics.webhooks)?,
             cache: Cache::new(Arc::new(feeds), options.namespaces.clone()),
             kind_vanished,
-            sandbox: Sandbox::new(&paths::cache_dir()?)?,
+            sandbox: Sandbox::open(&paths::cache_dir()?, options.takes_drafts)?,
             child_network: options.child_network,
             metrics,
             history: Arc::default(),

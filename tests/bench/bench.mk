@@ -12,13 +12,14 @@ KOPF_PEER := tests/bench/peers/kopf
 .PHONY: bench bench-build old-operator lint-bench
 
 bench: bench-build
-	WINDLASS_BIN=$(BENCH_HOST) $(BENCH)/release/windlass-bench $(BENCH_GUESTS) $(ARGS)
+	KUBEBUILDER_ASSETS=$(VERSIONS)/current WINDLASS_BIN=$(BENCH_HOST) $(BENCH)/release/windlass-bench $(BENCH_GUESTS) $(ARGS)
 
 bench-build: guests old-operator $(BENCH)/venv/installed
 ifndef WINDLASS_BIN
 	cargo build --locked --profile shipped $(HOST)
 endif
-	$(MAKE) sdk-guests WINDLASS_BIN=$(BENCH_HOST)
+	$(MAKE) sdk-guests current-etcd WINDLASS_BIN=$(BENCH_HOST)
+	GOFLAGS=-tags=withoutwebhooks $(BENCH_HOST) build guest-sdk/examples/cron-go -o $(BENCH)/cron-go.wasm
 	go build -C $(GO_PEER) -o $(BENCH)/helm-operator ./helm
 	cargo build --release $(BENCH_CARGO)
 

@@ -3,7 +3,7 @@
 VERSIONS := $(abspath $(TARGET))/versions
 OLDEST := 1.29
 
-.PHONY: test-versions test-oldest test-current-etcd
+.PHONY: test-versions test-oldest test-current-etcd current-etcd
 
 test-versions: test-oldest test-current-etcd
 
@@ -13,8 +13,10 @@ test-oldest: tools
 	  ln -sft $(VERSIONS)/oldest $$programs
 	KUBEBUILDER_ASSETS=$(VERSIONS)/oldest $(MAKE) test-e2e
 
+test-current-etcd: current-etcd
+	KUBEBUILDER_ASSETS=$(VERSIONS)/current $(MAKE) test-e2e
+
 # With it the API server streams lists, and serves consistent reads from its watch cache.
-test-current-etcd: tools
+current-etcd: tools
 	go build -C tests/versions/etcd -o $(VERSIONS)/current/etcd go.etcd.io/etcd/server/v3
 	ln -sft $(VERSIONS)/current "$$($(WINDLASS) tool kube-apiserver)"
-	KUBEBUILDER_ASSETS=$(VERSIONS)/current $(MAKE) test-e2e

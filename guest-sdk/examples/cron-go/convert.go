@@ -16,11 +16,6 @@ const (
 	v2Schedule = "cron.windlass.dev/v2-schedule"
 )
 
-var macros = map[string]string{
-	"@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *", "@monthly": "0 0 1 * *", "@weekly": "0 0 * * 0",
-	"@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@hourly": "0 * * * *",
-}
-
 func toV2(from *Task, to *TaskV2) error {
 	text := from.Spec.Schedule
 	var fields Fields
@@ -52,8 +47,6 @@ func toV1(from *TaskV2, to *Task) error {
 	to.Annotate(v2Schedule, string(encoded))
 	return err
 }
-
-func expand(text string) string { return cmp.Or(macros[strings.TrimSpace(text)], text) }
 
 func split(text string) Fields {
 	parts := strings.Fields(expand(text))

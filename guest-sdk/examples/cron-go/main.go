@@ -88,7 +88,9 @@ func firstSet(times ...time.Time) time.Time {
 	return times[max(slices.IndexFunc(times, func(t time.Time) bool { return !t.IsZero() }), 0)]
 }
 
-var plugin = windlass.Configured(func(config Config) (windlass.Plugin, error) {
+var plugin = windlass.Configured(setup)
+
+func setup(config Config) (windlass.Plugin, error) {
 	tasks := windlass.CustomResource[Spec, Status](taskCRD(v1, config.Storage != "v2"))
 	tasksV2 := windlass.CustomResource[SpecV2, Status](taskCRD(v2, config.Storage == "v2"))
 	return windlass.Plugin{
@@ -101,7 +103,7 @@ var plugin = windlass.Configured(func(config Config) (windlass.Plugin, error) {
 		Webhooks:    windlass.Webhooks{windlass.Webhook[Task]{Kind: tasks, Default: setDefaults, Validate: validate}},
 		Conversions: windlass.Conversions{windlass.Conversion[TaskV2, Task]{Version: tasksV2, Hub: tasks, ToHub: toV1, FromHub: toV2}},
 	}, nil
-})
+}
 
 func init() { windlass.Register(plugin) }
 

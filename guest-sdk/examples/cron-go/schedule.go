@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -17,6 +18,13 @@ type schedule struct {
 }
 
 var errNotCron = errors.New("is not a schedule: five cron fields, each within its range, or a macro such as @hourly")
+
+var macros = map[string]string{
+	"@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *", "@monthly": "0 0 1 * *", "@weekly": "0 0 * * 0",
+	"@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@hourly": "0 * * * *",
+}
+
+func expand(text string) string { return cmp.Or(macros[strings.TrimSpace(text)], text) }
 
 func parseCron(text string) (*cron.SpecSchedule, error) {
 	text = expand(text)

@@ -6,6 +6,7 @@ import os
 import stat
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -13,11 +14,22 @@ _contents: dict[str, bytes] = {}
 _folders: dict[str, set[str]] = {}
 
 
-def add(path: str, content: bytes) -> None:
-    _contents[path] = zlib.compress(content)
+def add(path: str, content: bytes, level: int = zlib.Z_DEFAULT_COMPRESSION) -> None:
+    _contents[path] = zlib.compress(content, level)
     while (folder := os.path.dirname(path)) != path:
         _folders.setdefault(folder, set()).add(os.path.basename(path))
         path = folder
+
+
+@contextmanager
+def lent(files: dict[str, bytes]) -> Iterator[None]:
+    for path, content in files.items():
+        add(path, content, zlib.Z_NO_COMPRESSION)
+    try:
+        yield
+    finally:
+        for path in files:
+            del _contents[path]
 
 
 def read(path: str) -> bytes:

@@ -10,18 +10,21 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any, Literal, cast
 
 from componentize_py_types import Err
 from wit_world.imports import certificates, cluster, discovery, log, model, packed
 
-from . import _conversion, _http, _packed, _plugin, _snapshot, _webhook
+from . import _conversion, _draft, _http, _packed, _plugin, _snapshot, _webhook
 from ._context import Context, Phase, RejectedWrite, ServedKind, ServerVersion
 from ._kind import Document, Kind
 from ._response import Child, Output, Retry, Stalled, Write, options_of
 from ._webhook import Admission, User, Webhook
 
-plugin: _plugin.Source = _snapshot.load("plugin").plugin
+_built = _snapshot.load("plugin")
+# A module that defines none fails the build, and not a call.
+_: _plugin.Source = _built.plugin
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -29,7 +32,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 class Reconciler:
     def describe(self, config: str) -> str:
-        return _answer(lambda parsed: _plugin.describe(plugin, parsed), config)
+        return _answer(lambda parsed: _plugin.describe(_source(), parsed), config)
 
     def reconcile(self, request: model.Request) -> model.Response:
         with _call():
@@ -37,7 +40,7 @@ class Reconciler:
                 config, phase = json.loads(request.config), cast(Phase, request.phase.name.lower())
                 parent, now = json.loads(request.parent), _EPOCH + request.now_ms * _MILLISECOND
                 context = Context(_Host(), config, phase, now, parent["metadata"].get("namespace"))
-                controller = _plugin.find_controller(plugin, config, request.controller)
+                controller = _plugin.find_controller(_source(), config, request.controller)
                 return _lower(_plugin.run(controller, parent, context))
             except (Exception, SystemExit) as error:
                 return _lower(_plugin.failure(error))
@@ -54,6 +57,11 @@ class Webhooks:
         return _answer(_convert, request)
 
 
+@cache
+def _source() -> _plugin.Source:
+    return cast(_plugin.Source, _draft.latest(_built, packed).plugin)
+
+
 def _validate(request: Document) -> Document:
     found = _webhook.validate(*_admission(request, "validate"))
     return {"errors": [error._asdict() for error in found.errors], "warnings": found.warnings}
@@ -64,7 +72,7 @@ def _default(request: Document) -> Document:
 
 
 def _convert(request: Document) -> list[Document]:
-    conversions = _plugin.load(plugin, request["config"]).conversions
+    conversions = _plugin.load(_source(), request["config"]).conversions
     return _conversion.convert(conversions, Kind(request["from"], request["kind"]), request["to"], request["objects"])
 
 
@@ -79,7 +87,7 @@ def _admission(request: Document, function: Literal["validate", "default"]) -> t
         user=User(user["username"], user["uid"], user["groups"], user["extra"]),
         dry_run=request["dryRun"],
     )
-    return _webhook.find(_plugin.load(plugin, config).webhooks, kind, function), request["object"], admission
+    return _webhook.find(_plugin.load(_source(), config).webhooks, kind, function), request["object"], admission
 
 
 def _answer(respond: Callable[[Any], object], request: str) -> str:

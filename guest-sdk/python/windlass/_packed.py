@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+DRAFT = ".draft/"
+"""Where `windlass dev` packs the project's sources."""
+
 
 class Files(Protocol):
     """The host's packed files, or a test's."""
@@ -22,6 +25,15 @@ def using(files: Files) -> Iterator[None]:
         yield
     finally:
         _in_use.pop()
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    files = _in_use.pop()
+    try:
+        yield
+    finally:
+        _in_use.append(files)
 
 
 def current() -> Files:

@@ -26,6 +26,7 @@ _UNUSED = {
     "logging": ("pickle",),
     "random": ("statistics",),
     "site": ("rlcompleter",),
+    "windlass._libraries": ("ast", "pathlib"),
     "windlass._snapshot": ("tzdata", "zoneinfo"),
     "zipimport": ("importlib.readers",),
 }

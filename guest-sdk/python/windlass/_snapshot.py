@@ -48,6 +48,14 @@ def load(name: str) -> ModuleType:
     return main
 
 
+def forget(project: str) -> None:
+    """Drops the project's own modules."""
+    for name in [name for name, module in sys.modules.items() if _is_from(module, project)]:
+        del sys.modules[name]
+    for name in [name for name, (file, _) in _places.items() if file and file.startswith(os.path.join(project, ""))]:
+        del _places[name]
+
+
 def _preload(name: str, project: str) -> None:
     """Imports the libraries that the project's functions import, or each call would pay for that again."""
     roots = [name, *(loaded for loaded, module in list(sys.modules.items()) if _is_from(module, project))]

@@ -10,7 +10,7 @@ __all__ = ["paths", "read_bytes", "read_text"]
 
 def paths() -> list[str]:
     """Every file's path: sorted, relative, and with `/` between the parts."""
-    return _packed.current().paths()
+    return [path for path in _packed.current().paths() if not path.startswith(_packed.DRAFT)]
 
 
 def read_bytes(path: str) -> bytes:

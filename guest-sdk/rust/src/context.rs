@@ -73,6 +73,8 @@ impl<C> Context<C> {
 
     /// The time, which stands still for the whole call.
     pub fn now(&self) -> Timestamp {
+        // The host sees this, and so knows that the answer may depend on the time.
+        std::hint::black_box(std::time::SystemTime::now());
         self.now
     }
 

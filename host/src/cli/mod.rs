@@ -82,7 +82,7 @@ enum Command {
     Completions(completions::Args),
     /// Compile the component on standard input for the cache
     #[command(hide = true)]
-    CompileGuest,
+    CompileGuest(compile_guest::Args),
     /// Run a throw-away control plane until standard input closes
     #[command(hide = true)]
     ControlPlane(control_plane::Args),
@@ -120,7 +120,7 @@ impl Command {
             Self::Render(args) => render::run(args).await,
             Self::Test(args) => test::run(args).await,
             Self::Completions(args) => completions::run(args, Self::command()),
-            Self::CompileGuest => compile_guest::run(),
+            Self::CompileGuest(args) => compile_guest::run(args),
             Self::ControlPlane(args) => control_plane::run(args).await,
             Self::TimeCalls(args) => time_calls::run(args).await,
             Self::Tool(args) => tool::run(args).await,

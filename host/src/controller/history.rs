@@ -7,18 +7,19 @@ use std::{
     hash::BuildHasher,
     sync::Arc,
 };
-use windlass_core::pass::trace::Step;
 use windlass_core::{
+    access::ownership::Identity,
+    k8s::key::Key,
     pass::{
         status::Verdict,
-        trace::{CallRecord, Fate, MAX_STEPS, OVERHEAD, Trace},
+        trace::{CallRecord, Fate, MAX_STEPS, OVERHEAD, Step, Trace},
     },
     spec::limits::clean_reason,
 };
 
-const MAX_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 4 << 20;
 /// Past this a pass is kept without its call, or one large parent would push out all the others.
-const MAX_PASS_BYTES: usize = MAX_BYTES / 4;
+const MAX_PASS_BYTES: usize = MAX_BYTES / 2;
 const PASSES_PER_PARENT: usize = 10;
 
 /// Each counts in full, since it may outlive its place in the cache.
@@ -27,7 +28,7 @@ fn objects_weight(trace: &Trace) -> usize {
     let mut objects = Vec::from_iter(written.chain(trace.parents.iter().flatten()));
     objects.sort_by_key(|object| Arc::as_ptr(object));
     objects.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    objects.iter().map(|object| size_of_val(&***object) + object.json.len() + 8 * OVERHEAD).sum()
+    objects.iter().map(|object| size_of_val(&***object) + object.text.stored_bytes() + 8 * OVERHEAD).sum()
 }
 
 /// Cuts a trace down to size, and returns its weight.
@@ -74,10 +75,19 @@ pub struct History {
 
 impl History {
     pub fn push(&self, mut trace: Trace) {
-        let (weight, identity) = (trim(&mut trace), &trace.controller.identity);
-        let owner = self.hasher.hash_one((&identity.plugin, &identity.controller, &trace.parent));
+        let (weight, owner) = (trim(&mut trace), self.owner(&trace.controller.identity, &trace.parent));
         // Freed after the lock is released.
         let _evicted = self.kept.lock().push(owner, weight, trace.into());
+    }
+
+    fn owner(&self, identity: &Identity, parent: &Key) -> u64 {
+        self.hasher.hash_one((&identity.plugin, &identity.controller, parent))
+    }
+
+    pub fn last(&self, identity: &Identity, parent: &Key) -> Option<Arc<Trace>> {
+        let kept = self.kept.lock();
+        let last = &kept.entries.get(kept.by_owner.get(&self.owner(identity, parent))?.back()?)?.item;
+        (last.controller.identity == *identity && last.parent == *parent).then(|| last.clone())
     }
 
     /// With their numbers, oldest first.

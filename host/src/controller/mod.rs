@@ -47,7 +47,6 @@ const AFTER_PANIC: Duration = Duration::from_secs(30);
 pub struct Controller {
     worker: Arc<Worker>,
     observer: Arc<LiveObserver>,
-    history: Arc<History>,
     pub rates: rates::Rates,
     stopping: CancellationToken,
     tasks: TaskTracker,
@@ -69,9 +68,10 @@ impl Controller {
         history: Arc<History>,
         share: Share,
     ) -> Arc<Self> {
-        let observer = Arc::new(LiveObserver { api, metrics, events: Recorder::default() });
+        let identity = reconciler.controller.identity.clone();
+        let observer = Arc::new(LiveObserver { api, metrics, events: Recorder::default(), identity, history });
         let (worker, (rates, stopping, tasks)) = (Worker::new(&reconciler, observer.clone()), Default::default());
-        let controller = Arc::new(Self { worker, observer, history, rates, stopping, tasks });
+        let controller = Arc::new(Self { worker, observer, rates, stopping, tasks });
         controller.rebind(reconciler);
         controller.spawn_until_stopped(controller.clone().dispatch(share));
         controller
@@ -118,6 +118,9 @@ impl Controller {
 
     async fn run_turn(self: Arc<Self>, turn: Turn, _permits: [OwnedSemaphorePermit; 2]) {
         let (started, reconciler) = (Instant::now(), self.reconciler());
+        if let Some(next) = reconciler.serving(&turn.key).and_then(|serving| self.postponement(&serving, &turn)) {
+            return self.end_turn(&turn, next);
+        }
         self.metrics().queue_wait.observe((System.now() - turn.since).as_secs_f64());
         let identity = &reconciler.controller.identity;
         let id = format_args!("{:016x}", rand::random::<u64>()).to_string();
@@ -152,7 +155,7 @@ impl Controller {
             never = self.watch_for_hang(&reconciler, turn, &traffic) => never,
         };
         self.rates.count(trace.at_ms, result == ReconcileResult::Error);
-        self.history.push(trace);
+        self.observer.history.push(trace);
         self.metrics().count_pass(result);
         if result == ReconcileResult::Error {
             traces::mark_pass_failed();

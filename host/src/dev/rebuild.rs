@@ -2,14 +2,16 @@
 
 use crate::{plugin::document, project};
 use anyhow::Result;
+use parking_lot::Mutex;
 use std::{
     convert::Infallible,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 use tempfile::TempDir;
 
-const POLL: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_millis(100);
 
 type Listing = Vec<(PathBuf, u64, SystemTime)>;
 
@@ -17,13 +19,15 @@ pub struct Rebuilder {
     project: PathBuf,
     folder: TempDir,
     built: Listing,
+    drafts: Arc<Mutex<project::Drafts>>,
 }
 
 impl Rebuilder {
     /// Fails if the first build does.
     pub async fn start(project: &Path) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let mut rebuilder = Self { project: std::path::absolute(project)?, folder, built: vec![] };
+        let mut rebuilder =
+            Self { project: std::path::absolute(project)?, folder, built: vec![], drafts: Arc::default() };
         // The host follows the link, so the document needs no build and may appear later.
         std::os::unix::fs::symlink(rebuilder.project.join(project::DOCUMENT), document::beside(&rebuilder.wasm()))?;
         rebuilder.build().await?;
@@ -58,8 +62,9 @@ impl Rebuilder {
     async fn build(&mut self) -> Result<()> {
         // Listed first, so that a save during the build starts another.
         self.built = sources(&self.project);
-        let (project, wasm) = (self.project.clone(), self.wasm());
-        tokio::task::spawn_blocking(move || project::build(&project, &wasm)).await?
+        let (project, wasm, drafts) = (self.project.clone(), self.wasm(), self.drafts.clone());
+        let sources = Vec::from_iter(self.built.iter().map(|(path, ..)| path.clone()));
+        tokio::task::spawn_blocking(move || drafts.lock().build(&project, &sources, &wasm)).await?
     }
 }
 

@@ -238,10 +238,13 @@ impl PassReport {
     fn add_call(&mut self, call: &CallRecord, trace: &Trace, secrets: &[Arc<Object>]) {
         let transcript = &call.called.transcript;
         (self.phase, self.digest) = (Some(call.request.phase), Some(call.digest.to_string()));
-        self.guest_seconds = Some(call.called.elapsed.as_secs_f64());
+        self.guest_seconds = Some(if call.called.is_reused { 0.0 } else { call.called.elapsed.as_secs_f64() });
         self.read.extend(transcript.asks.iter().map(|(ask, answer)| describe_read(ask, answer)));
         self.read.extend(transcript.http.iter().map(describe_exchange));
         self.logs.clone_from(&transcript.logs);
+        if call.called.is_reused {
+            self.skip("the guest", "nothing that it reads had changed, so its last response stands");
+        }
         let refused =
             ["InvalidResponse", "NotGranted"].map(Some).contains(&self.problem.as_ref().map(|why| &*why.reason));
         match call.called.result.as_ref().map(|response| &response.children) {

@@ -48,8 +48,13 @@ fn gauge_plugins(metrics: &Metrics, plugins: &Plugins) {
         family.clear();
     }
     metrics.unmigrated.clear();
+    metrics.plugin_throttled.clear();
+    let reconcilers = plugins.controllers().into_iter().map(|controller| controller.reconciler());
+    let throttled = Vec::from_iter(reconcilers.filter(|reconciler| reconciler.is_throttled()));
     for status in plugins.statuses() {
+        let is_throttled = throttled.iter().any(|one| one.controller.identity.plugin == status.name);
         let labels = vec![("plugin", status.name.into())];
+        metrics.plugin_throttled.get_or_create(&labels).set(is_throttled.into());
         metrics.plugin_up.get_or_create(&labels).set((status.state == PluginState::Running).into());
         metrics.plugin_refused.get_or_create(&labels).set(status.error.is_some().into());
         metrics.plugin_upgrading.get_or_create(&labels).set(status.upgrade.is_some().into());

@@ -74,7 +74,7 @@ impl<'a> Harness<'a> {
         let guest =
             Arc::new(Answered::new(&version.guest, &settings.http, Discovery::new(&settings.discovery, &kinds, &crds)));
         let (config, limits) = (version.config.clone(), version.spec.limits.clone());
-        let program = Program { guest: guest.clone(), config, limits, service_account: None };
+        let program = Program::new(guest.clone(), config, limits);
         let stepper = Stepper::start(environment.clone(), controllers.collect(), &program).await;
         let mut harness = Self {
             version: version.clone(),

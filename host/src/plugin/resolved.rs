@@ -95,11 +95,10 @@ pub fn bind(services: &Services, resolved: &ResolvedPlugin) -> Result<Vec<Arc<Re
     let children = (manifest.child_http && spec.grants.child_http).then_some(services.child_network);
     let outbound = (!origins.is_empty() || children.is_some())
         .then(|| Outbound::new(&origins, children, CachedSecrets::new(&services.cache)));
+    let guest = Arc::new(Connected(guest.clone(), outbound.transpose()?));
     let program = Program {
-        guest: Arc::new(Connected(guest.clone(), outbound.transpose()?)),
-        config: config.clone(),
-        limits: spec.limits.clone(),
         service_account: spec.service_account.clone(),
+        ..Program::new(guest, config.clone(), spec.limits.clone())
     };
     let controllers = manifest.controllers.iter().filter_map(|spec| {
         ResolvedController::new(&resolved.access, spec, resolved.record.retired_of(&spec.name), &resolved.kinds)

@@ -2,10 +2,12 @@
 
 use super::{
     assets::{self, SDK_FOLDER},
+    draft::Purpose,
     go,
     language::Language,
     packed, python, rust, scaffold, typescript,
 };
+use crate::sandbox::{self, packed::Files};
 use anyhow::{Context, Result, ensure};
 use std::{fs, path::Path};
 
@@ -18,21 +20,32 @@ pub fn file_name(dir: &Path) -> String {
 /// Builds the project in `dir` into the component `out`, which appears whole or not at all.
 /// It blocks, and the toolchain's output goes to stderr.
 pub fn build(dir: &Path, out: &Path) -> Result<()> {
+    ensure!(!out.is_dir(), "{} is a folder; name the file to write, such as plugin.wasm", out.display());
+    finish(dir, compile(dir, Purpose::Release)?, Files::new(), out)
+}
+
+pub(super) fn compile(dir: &Path, purpose: Purpose) -> Result<Vec<u8>> {
     let dir = dir.canonicalize().with_context(|| format!("cannot open {}", dir.display()))?;
     let language = Language::of(&dir)?;
-    ensure!(!out.is_dir(), "{} is a folder; name the file to write, such as plugin.wasm", out.display());
     if uses_bundled_sdk(&dir, language)? {
         assets::unpack_sdk(language, &dir)?;
     }
     let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
-    let component = match language {
+    match language {
         Language::Rust => rust::build(&dir),
         Language::TypeScript => typescript::build(&dir, scratch.path()),
         Language::Python => python::build(&dir, scratch.path()),
-        Language::Go => go::build(&dir, scratch.path()),
-    }?;
-    let files = dir.join(packed::FOLDER);
-    publish(&if files.is_dir() { packed::pack(&component.into(), &files)? } else { component }, out)
+        Language::Go => go::build(&dir, scratch.path(), purpose),
+    }
+}
+
+/// Packs the project's folder of files beside these, and writes the component.
+pub(super) fn finish(dir: &Path, component: Vec<u8>, mut files: Files, out: &Path) -> Result<()> {
+    let folder = dir.join(packed::FOLDER);
+    if folder.is_dir() {
+        files.extend(packed::read(&folder)?);
+    }
+    publish(&if files.is_empty() { component } else { sandbox::packed::pack(&component.into(), &files)? }, out)
 }
 
 /// A project may instead point its package manager at an SDK elsewhere.

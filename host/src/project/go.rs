@@ -2,9 +2,11 @@
 
 mod markers;
 mod packages;
+mod snapshot;
 
-use super::assets;
 use super::toolchain::{find, read_output, run};
+use super::{assets, draft::Purpose};
+use crate::sandbox::DRAFT_MARK;
 use anyhow::{Context, Result};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -13,11 +15,22 @@ use wasi_preview1_component_adapter_provider::{
 };
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
-pub fn build(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
+pub fn build(dir: &Path, scratch: &Path, purpose: Purpose) -> Result<Vec<u8>> {
+    let module = compile(dir, scratch)?;
+    if purpose == Purpose::Draft {
+        return Ok([&wrap(module, scratch)?, DRAFT_MARK].concat());
+    }
+    let snapshot = snapshot::take(&module)
+        .inspect_err(|why| eprintln!("note: the init functions will run in every call, since {why:#}"));
+    wrap(snapshot.unwrap_or(module), scratch)
+}
+
+/// A module whose `init` functions run in every call.
+pub fn compile(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
     let module = scratch.join("module.wasm");
     let packages = packages::list(cross_compiler(dir)?)?;
     let mut go = cross_compiler(dir)?;
-    // The SDK's allocator links to runtime.sbrk.
+    // The SDK links to the runtime's allocator and random generator.
     go.args(["build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-s -checklinkname=0", "-o"]);
     go.arg(&module);
     if packages.iter().any(|package| package.mentions("LoadLocation")) {
@@ -27,7 +40,11 @@ pub fn build(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
         go.arg("-overlay").arg(overlay);
     }
     run("go build", go.arg("."))?;
-    componentize(read_output(&module)?, &assets::unpack_wit(scratch)?)
+    read_output(&module)
+}
+
+pub fn wrap(module: Vec<u8>, scratch: &Path) -> Result<Vec<u8>> {
+    componentize(module, &assets::unpack_wit(scratch)?)
         .context("the Go program is not a plugin: package main must call windlass.Register from an init function")
 }
 

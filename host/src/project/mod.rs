@@ -2,6 +2,7 @@
 
 mod assets;
 mod build;
+mod draft;
 mod go;
 pub mod import;
 mod language;
@@ -13,6 +14,7 @@ mod toolchain;
 mod typescript;
 
 pub use build::{build, file_name, publish};
+pub use draft::Drafts;
 pub use language::Language;
 pub use packed::pack;
 pub use scaffold::create;

@@ -10,10 +10,14 @@ use windlass_core::spec::limits::MAX_WASM_BYTES;
 pub const FOLDER: &str = "packed";
 
 pub fn pack(component: &Bytes, folder: &Path) -> Result<Vec<u8>> {
-    packed::pack(component, &read(folder).with_context(|| format!("cannot pack {}", folder.display()))?)
+    packed::pack(component, &read(folder)?)
 }
 
-fn read(folder: &Path) -> Result<Files> {
+pub fn read(folder: &Path) -> Result<Files> {
+    walk(folder).with_context(|| format!("cannot pack {}", folder.display()))
+}
+
+fn walk(folder: &Path) -> Result<Files> {
     ensure!(folder.is_dir(), "it is not a folder");
     let (mut files, mut bytes) = (Files::new(), 0);
     // Such as .env and .git, which nobody means to publish.

@@ -1,18 +1,23 @@
 //! Python: componentize-py, in a virtual environment of the project's own.
 
+mod draft;
+
+pub use draft::{Interpreter, draft};
+
 use super::assets::{self, SDK_FOLDER};
 use super::toolchain::{command, find, install_once, read_output, run};
 use anyhow::{Context, Result};
 use std::fs;
 use std::path::Path;
 
+const VENV: &str = ".windlass/venv";
 const ADVICE: &str = "install Python 3.11 or later with its venv module (python3-venv on Debian and Ubuntu)";
 const COMPONENTIZE: &str = "componentize-py==0.25.1";
 /// For `zoneinfo`. The SDK puts it only in plugins that could use it.
 const TIME_ZONES: &str = "tzdata==2026.6";
 
 pub fn build(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
-    let venv = dir.join(".windlass/venv");
+    let venv = dir.join(VENV);
     install(dir, &venv)?;
 
     let (wit, component) = (assets::unpack_wit(scratch)?, scratch.join("plugin.wasm"));

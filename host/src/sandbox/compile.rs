@@ -1,6 +1,9 @@
 //! Keeps compiled guests on disk.
 
-use super::compiler::{Compiler, MAX_COMPILE_TIME};
+use super::{
+    compiler::{Compiles, MAX_COMPILE_TIME},
+    engine::Compiler,
+};
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
@@ -24,22 +27,21 @@ const CHECKSUM_BYTES: u64 = 32;
 
 pub struct CompileCache {
     dir: PathBuf,
-    compatibility: u64,
-    compiler: Compiler,
+    compiles: Compiles,
 }
 
 impl CompileCache {
-    pub fn open(dir: &Path, engine: &Engine) -> Result<Self> {
+    pub fn open(dir: &Path) -> Result<Self> {
         create_folder(dir).with_context(|| format!("cannot create {}; set WINDLASS_CACHE_DIR", dir.display()))?;
-        let mut hasher = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut hasher);
-        Ok(Self { dir: dir.to_owned(), compatibility: hasher.finish(), compiler: Compiler::new() })
+        Ok(Self { dir: dir.to_owned(), compiles: Compiles::new() })
     }
 
     /// The machine code of `wasm`, which has this digest, mapped from the cache. A failure that is the machine's and not
     /// the file's has an [`io::Error`] among its causes.
-    pub async fn load(&self, engine: &Engine, wasm: Bytes, digest: &str) -> Result<Component> {
-        let path = self.dir.join(format!("{}-{:016x}.cwasm", digest.replace(':', "-"), self.compatibility));
+    pub async fn load(&self, engine: &Engine, compiler: Compiler, wasm: Bytes, digest: &str) -> Result<Component> {
+        let mut compatibility = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut compatibility);
+        let path = self.dir.join(format!("{}-{:016x}.cwasm", digest.replace(':', "-"), compatibility.finish()));
         if let Some(component) = Self::map(engine, &path).await? {
             return Ok(component);
         }
@@ -54,7 +56,10 @@ impl CompileCache {
         // A host has its log.
         let _shown =
             (!tracing::dispatcher::has_been_set()).then(|| crate::progress::Activity::start("Compiling the plugin"));
-        let entry = self.compiler.compile(wasm, || NamedTempFile::new_in(&self.dir).with_context(cannot_write)).await?;
+        let entry = self
+            .compiles
+            .compile(compiler, wasm, || NamedTempFile::new_in(&self.dir).with_context(cannot_write))
+            .await?;
         entry.persist(&path).with_context(cannot_write)?;
         let damaged = || io::Error::other("the compiled guest did not reach the cache intact");
         let component = Self::map(engine, &path).await?.ok_or_else(damaged)?;
@@ -190,19 +195,19 @@ mod tests {
         use std::os::unix::fs::MetadataExt;
 
         let dir = tempfile::tempdir().unwrap();
-        let engine = crate::sandbox::engine::for_compiling().unwrap();
-        let cache = CompileCache::open(dir.path(), &engine).unwrap();
-        cache.load(&engine, EMPTY_COMPONENT, "a").await.unwrap();
+        let engine = crate::sandbox::engine::plain(Compiler::Optimising).unwrap();
+        let cache = CompileCache::open(dir.path()).unwrap();
+        cache.load(&engine, Compiler::Optimising, EMPTY_COMPONENT, "a").await.unwrap();
         let entry = fs::read_dir(dir.path()).unwrap().next().unwrap().unwrap().path();
         let (good, inode) = (fs::read(&entry).unwrap(), fs::metadata(&entry).unwrap().ino());
-        cache.load(&engine, EMPTY_COMPONENT, "a").await.unwrap();
+        cache.load(&engine, Compiler::Optimising, EMPTY_COMPONENT, "a").await.unwrap();
         assert_eq!(fs::metadata(&entry).unwrap().ino(), inode);
 
         let mut flipped = good.clone();
         flipped[good.len() / 2] ^= 1;
         for damaged in [&flipped[..], &good[..good.len() / 2], &[]] {
             fs::write(&entry, damaged).unwrap();
-            cache.load(&engine, EMPTY_COMPONENT, "a").await.unwrap();
+            cache.load(&engine, Compiler::Optimising, EMPTY_COMPONENT, "a").await.unwrap();
             assert!(fs::read(&entry).unwrap() == good);
         }
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);

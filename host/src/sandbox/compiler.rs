@@ -1,6 +1,9 @@
 //! Compiles guests in a child process, so that the compiler's memory and crashes are not the host's.
 
-use super::cgroup::MemoryLimits;
+use super::{
+    cgroup::MemoryLimits,
+    engine::{self, Compiler},
+};
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use rustix::process::{Resource, Rlimit, Signal};
@@ -35,21 +38,26 @@ pub enum OutOfMemory {
     Killed,
 }
 
-pub struct Compiler {
+pub struct Compiles {
     turns: Semaphore,
     started: AtomicUsize,
 }
 
-impl Compiler {
+impl Compiles {
     pub fn new() -> Self {
         Self { turns: Semaphore::new(MAX_COMPILES as usize), started: AtomicUsize::new(0) }
     }
 
     /// Returns a file from `new_entry` that holds the cache entry.
-    pub async fn compile(&self, wasm: Bytes, new_entry: impl Fn() -> Result<NamedTempFile>) -> Result<NamedTempFile> {
+    pub async fn compile(
+        &self,
+        compiler: Compiler,
+        wasm: Bytes,
+        new_entry: impl Fn() -> Result<NamedTempFile>,
+    ) -> Result<NamedTempFile> {
         self.in_turn(|| async {
             let entry = new_entry()?;
-            compile_in_child(wasm.clone(), entry.reopen()?).await?;
+            compile_in_child(compiler, wasm.clone(), entry.reopen()?).await?;
             Ok(entry)
         })
         .await
@@ -71,16 +79,17 @@ impl Compiler {
     }
 }
 
-async fn compile_in_child(wasm: Bytes, entry: File) -> Result<()> {
+async fn compile_in_child(compiler: Compiler, wasm: Bytes, entry: File) -> Result<()> {
     if cfg!(test) {
         // A test binary has no subcommands.
-        return spawn_blocking(move || compile(&wasm, entry)).await?;
+        return spawn_blocking(move || compile(compiler, &wasm, entry)).await?;
     }
     // The link still leads to this build after an upgrade has replaced the file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut child = tokio::process::Command::new(program)
         .arg0("windlass")
         .arg("compile-guest")
+        .args((compiler == Compiler::Baseline).then_some("--baseline"))
         .stdin(Stdio::piped())
         .stdout(entry)
         .stderr(Stdio::piped())
@@ -127,7 +136,7 @@ fn judge(output: &Output) -> Result<()> {
 }
 
 /// The child process: a component on standard input, its cache entry on standard output.
-pub fn compile_stdin() -> Result<()> {
+pub fn compile_stdin(compiler: Compiler) -> Result<()> {
     // Both fail only where the process is already held to less.
     let _ = rustix::process::nice(super::scheduler::NICENESS);
     let memory = Some(MAX_COMPILE_MEMORY);
@@ -144,11 +153,11 @@ pub fn compile_stdin() -> Result<()> {
     });
     let mut wasm = Vec::new();
     io::stdin().read_to_end(&mut wasm)?;
-    compile(&wasm, io::stdout())
+    compile(compiler, &wasm, io::stdout())
 }
 
-fn compile(wasm: &[u8], mut entry: impl Write) -> Result<()> {
-    let code = super::engine::for_compiling()?.precompile_component(wasm);
+fn compile(compiler: Compiler, wasm: &[u8], mut entry: impl Write) -> Result<()> {
+    let code = engine::plain(compiler)?.precompile_component(wasm);
     let code = code.map_err(anyhow::Error::from).context("the component is truncated or invalid")?;
     let written = entry.write_all(&code).and_then(|()| entry.write_all(&Sha256::digest(&code)));
     written.and_then(|()| entry.flush()).context(CANNOT_WRITE)
@@ -161,7 +170,7 @@ mod tests {
 
     /// Runs compiles of these sizes at once where 10 fits. Returns whether each succeeded, and the number of tries.
     async fn compile_together(sizes: &[u32]) -> (Vec<bool>, u32) {
-        let (compiler, used, tries) = (Compiler::new(), &Cell::new(0), &Cell::new(0));
+        let (compiler, used, tries) = (Compiles::new(), &Cell::new(0), &Cell::new(0));
         let attempt = |size: u32| async move {
             tries.set(tries.get() + 1);
             used.set(used.get() + size);

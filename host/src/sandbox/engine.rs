@@ -1,7 +1,7 @@
 //! Wasmtime's settings.
 
 use anyhow::Result;
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Strategy};
 
 const MEMORIES_PER_CALL: u32 = 2;
 const TABLES_PER_CALL: u32 = 8;
@@ -9,11 +9,23 @@ const CORE_INSTANCES_PER_CALL: u32 = 128;
 
 /// From this size, a component's instances give all their pages back after a call. Each slot that it had ever used would
 /// otherwise keep some 14 MiB, to save a small part of a call that is long anyway.
-pub const LARGE_BYTES: usize = 20 << 20;
+pub const LARGE_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Compiler {
+    Optimising,
+    /// Several times as quick, and its code is about half as fast. It is only for what this machine has just built.
+    Baseline,
+}
+
+impl Compiler {
+    pub const QUICKEST: Self = if cfg!(target_arch = "x86_64") { Self::Baseline } else { Self::Optimising };
+}
 
 /// Everything that shapes compiled code, which the compiling process and the host must agree on.
-fn config() -> Config {
+fn config(compiler: Compiler) -> Config {
     let mut config = Config::new();
+    config.strategy(if compiler == Compiler::Baseline { Strategy::Winch } else { Strategy::Cranelift });
     config.epoch_interruption(true);
     // Replay must give the same answer on another processor.
     config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
@@ -22,17 +34,18 @@ fn config() -> Config {
     config
 }
 
-pub fn for_compiling() -> Result<Engine> {
-    Ok(Engine::new(&config())?)
+/// One with no instance pool.
+pub fn plain(compiler: Compiler) -> Result<Engine> {
+    Ok(Engine::new(&config(compiler))?)
 }
 
 /// The engine for most components, and the one for [large ones](LARGE_BYTES). They run the same machine code.
 pub fn for_running(calls: u32) -> Result<[Engine; 2]> {
-    let pooled = |pool| Engine::new(config().allocation_strategy(pool));
+    let pooled = |pool| Engine::new(config(Compiler::Optimising).allocation_strategy(pool));
     let usual = pooled(keeping_pages(pool(calls))).or_else(|error| {
         // A pool reserves 2.5 TiB of address space, which `ulimit -v` and some ARM kernels refuse.
         tracing::warn!("cannot reserve the instance pool, so calls will be slower: {error:#}");
-        for_compiling()
+        plain(Compiler::Optimising)
     })?;
     let large = pooled(pool(calls)).unwrap_or_else(|_| usual.clone());
     Ok([usual, large])

@@ -37,6 +37,7 @@ struct Entries {
     transcript: Transcript,
     log_bytes: usize,
     dropped_lines: usize,
+    is_unrepeatable: bool,
     unfinished: [Vec<u8>; 2],
     /// Kept apart from the log, so that a flood does not hide a panic message.
     last_words: VecDeque<String>,
@@ -54,6 +55,14 @@ impl Journal {
 
     pub fn exchanged(&self, exchange: Exchange) {
         self.0.lock().transcript.http.push(exchange);
+    }
+
+    pub fn note_unrepeatable(&self) {
+        self.0.lock().is_unrepeatable = true;
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        !self.0.lock().is_unrepeatable
     }
 
     pub fn log(&self, level: LogLevel, message: &str) {

@@ -1,5 +1,6 @@
 //! Runs guests: a fresh instance for each call, with no files, environment or sockets, and limits on the rest.
 
+mod ambient;
 pub mod certificates;
 mod cgroup;
 mod compile;
@@ -18,6 +19,7 @@ mod v1;
 pub use self::http::{ChildNetwork, Http, Outbound, Secrets};
 pub use compile::{digest, evict};
 pub use compiler::{OutOfMemory, compile_stdin};
+pub use engine::{Compiler, plain as engine};
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
@@ -25,7 +27,7 @@ use compile::CompileCache;
 use futures::future::BoxFuture;
 use journal::Journal;
 use parking_lot::Mutex;
-use scheduler::{Habit, Scheduler};
+use scheduler::{Habit, Scheduler, Usage};
 use state::{Inputs, State};
 use std::{
     collections::HashMap,
@@ -52,9 +54,14 @@ const MAX_WEBHOOK_CALLS_PER_GUEST: usize = 8;
 /// `describe` has no `now-ms`; a fixed clock keeps the manifest a function of the config.
 const DESCRIBE_NOW_MS: u64 = 1_000_000_000_000;
 
+/// An empty custom section, which ends a component that is better compiled quickly than well.
+pub const DRAFT_MARK: &[u8] = b"\0\x0f\x0ewindlass:draft";
+
 pub struct Sandbox {
     linker: Linker<State>,
     large_linker: Linker<State>,
+    /// Without it, a draft is compiled like any other component.
+    draft_linker: Option<Linker<State>>,
     cache: CompileCache,
     /// By the digest of the code alone, so that plugins that differ in their packed files share it.
     linked: Mutex<HashMap<String, Weak<v1::Linked>>>,
@@ -96,6 +103,15 @@ pub struct HookCall {
     pub limits: Limits,
 }
 
+/// See [`Called`].
+struct Ran<T> {
+    result: Result<T, Problem>,
+    transcript: Transcript,
+    elapsed: Duration,
+    busy: Duration,
+    is_repeatable: bool,
+}
+
 /// A compiled and linked plugin.
 #[derive(Clone)]
 pub struct Guest {
@@ -109,18 +125,24 @@ pub struct Guest {
 impl Sandbox {
     /// Compiled guests are kept in `compiled` under `cache_dir`.
     pub fn new(cache_dir: &Path) -> Result<Arc<Self>> {
-        let engines = engine::for_running(MAX_CALLS + MAX_WEBHOOK_CALLS)?;
-        let [linker, large_linker] = engines.each_ref().map(|engine| {
+        Self::open(cache_dir, false)
+    }
+
+    pub fn open(cache_dir: &Path, takes_drafts: bool) -> Result<Arc<Self>> {
+        let mut engines = Vec::from(engine::for_running(MAX_CALLS + MAX_WEBHOOK_CALLS)?);
+        engines.extend(takes_drafts.then(|| engine::plain(Compiler::QUICKEST)).transpose()?);
+        let linker = |engine: &Engine| {
             let mut linker = Linker::new(engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
             wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
             v1::add_to_linker(&mut linker)?;
             anyhow::Ok(linker)
-        });
+        };
         Ok(Arc::new(Self {
-            linker: linker?,
-            large_linker: large_linker?,
-            cache: CompileCache::open(&cache_dir.join("compiled"), &engines[0])?,
+            linker: linker(&engines[0])?,
+            large_linker: linker(&engines[1])?,
+            draft_linker: engines.get(2).map(linker).transpose()?,
+            cache: CompileCache::open(&cache_dir.join("compiled"))?,
             linked: Mutex::default(),
             passes: Lane::open(&engines, MAX_CALLS, scheduler::NICENESS)?,
             webhooks: Lane::open(&engines, MAX_WEBHOOK_CALLS, 0)?,
@@ -152,8 +174,12 @@ impl Sandbox {
     }
 
     async fn link(&self, code: Bytes, digest: &str) -> Result<v1::Linked> {
-        let linker = if code.len() < engine::LARGE_BYTES { &self.linker } else { &self.large_linker };
-        let component = self.cache.load(linker.engine(), code, digest).await?;
+        let (linker, compiler) = match &self.draft_linker {
+            Some(linker) if code.ends_with(DRAFT_MARK) => (linker, Compiler::QUICKEST),
+            _ if code.len() < engine::LARGE_BYTES => (&self.linker, Compiler::Optimising),
+            _ => (&self.large_linker, Compiler::Optimising),
+        };
+        let component = self.cache.load(linker.engine(), compiler, code, digest).await?;
         let kind = component.component_type();
         let exports: Vec<_> = kind.exports(linker.engine()).map(|(name, _)| name).collect();
         if !exports.iter().any(|name| name.starts_with(v1::EXPORT_PREFIX)) {
@@ -192,17 +218,17 @@ impl Guest {
         let inputs =
             Inputs { now_ms: DESCRIBE_NOW_MS, seed: [0; 32], limits: limits.clone(), cluster: None, http: Http::Off };
         let (plugin, config) = (self.plugin.clone(), config.to_owned());
-        self.run(&self.passes, inputs, move |store| async move { plugin.describe(store, &config).await }).await.0?
+        self.run(&self.passes, inputs, move |store| async move { plugin.describe(store, &config).await }).await.result?
     }
 
     pub async fn reconcile(&self, call: Call<Http>) -> Called {
         let Call { request, seed, limits, cluster, http } = call;
         let inputs = Inputs { now_ms: request.now_ms, seed, limits, cluster: Some(cluster), http };
         let plugin = self.plugin.clone();
-        let (result, transcript, elapsed) =
+        let Ran { result, transcript, elapsed, busy, is_repeatable } =
             self.run(&self.passes, inputs, move |store| async move { plugin.reconcile(store, request).await }).await;
         let result = result.and_then(|response| limits::check_counts(&response).map(|()| response));
-        Called { result, transcript, elapsed }
+        Called { result, transcript, elapsed, busy, is_repeatable, is_reused: false }
     }
 
     pub fn exports_webhooks(&self) -> bool {
@@ -217,7 +243,7 @@ impl Guest {
         let (plugin, HookCall { export, request, now_ms, seed, limits }) = (self.plugin.clone(), call.clone());
         let inputs = Inputs { now_ms, seed, limits, cluster, http: Http::Off };
         let call = move |store| async move { plugin.webhook(store, export, &request).await };
-        let (result, transcript, _) = self.run(&self.webhooks, inputs, call).await;
+        let Ran { result, transcript, .. } = self.run(&self.webhooks, inputs, call).await;
         (result.flatten(), transcript)
     }
 
@@ -226,7 +252,7 @@ impl Guest {
         Share { lane, habit, slots }: &Share,
         inputs: Inputs,
         call: impl FnOnce(Store<State>) -> F,
-    ) -> (Result<T, Problem>, Transcript, Duration)
+    ) -> Ran<T>
     where
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send + 'static,
@@ -237,21 +263,22 @@ impl Guest {
 
         let started = Instant::now();
         let timeout = inputs.limits.timeout;
-        let journal = Journal::default();
+        let (journal, usage) = (Journal::default(), Usage::default());
         let call = call(State::store(self.plugin.engine(), inputs, self.files.clone(), journal.clone()));
         // A timed-out call may be dropped on another thread a moment later. Its slot must outlive its instance.
         let call = async move {
             let _slot = slot;
             call.await
         };
-        let ended = tokio::time::timeout(timeout, lane.scheduler.run(habit, call)).await;
+        let ended = tokio::time::timeout(timeout, lane.scheduler.run(habit, &usage, call)).await;
+        let is_repeatable = journal.is_repeatable();
         let (transcript, last_words) = journal.finish();
         let result = match ended {
             Ok(Some(result)) => result.map_err(|error| failure::explain(&error, &last_words)),
             Ok(None) => Err(failure::trapped("the host failed while it served the guest")),
             Err(_) => Err(failure::timed_out(timeout)),
         };
-        (result, transcript, started.elapsed())
+        Ran { result, transcript, elapsed: started.elapsed(), busy: usage.get(), is_repeatable }
     }
 }
 

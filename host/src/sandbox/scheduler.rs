@@ -29,6 +29,16 @@ pub struct Habit {
     runs_long: AtomicBool,
 }
 
+/// The time that a call has spent on a thread. It outlives a call that is abandoned.
+#[derive(Clone, Default)]
+pub struct Usage(Arc<Mutex<Duration>>);
+
+impl Usage {
+    pub fn get(&self) -> Duration {
+        *self.0.lock()
+    }
+}
+
 pub struct Scheduler {
     shared: Arc<Shared>,
     ticker: Thread,
@@ -63,12 +73,13 @@ impl Scheduler {
     pub async fn run<T: Send + 'static>(
         &self,
         habit: &Habit,
+        used: &Usage,
         call: impl Future<Output = T> + Send + 'static,
     ) -> Option<T> {
-        let mut task = Task { call: Box::pin(call), used: Duration::ZERO };
+        let mut task = Task { call: Box::pin(call), used: used.clone() };
         if !habit.runs_long.load(Ordering::Relaxed) {
             let first = poll_fn(|context| match self.shared.ticking(&self.ticker, || task.poll(context)) {
-                Poll::Pending if task.used < FIRST_SLICE => Poll::Pending,
+                Poll::Pending if task.used.get() < FIRST_SLICE => Poll::Pending,
                 polled => Poll::Ready(polled),
             });
             if let Poll::Ready(output) = first.await {
@@ -84,7 +95,7 @@ impl Scheduler {
             self.shared.queued.notify_one();
             let polled;
             (task, polled) = replied.await.ok()?;
-            let is_long = task.used > LONG_CALL;
+            let is_long = task.used.get() > LONG_CALL;
             if is_long || polled.is_ready() {
                 habit.runs_long.store(is_long, Ordering::Relaxed);
             }
@@ -149,14 +160,14 @@ impl Shared {
 
 struct Task<T> {
     call: BoxFuture<'static, T>,
-    used: Duration,
+    used: Usage,
 }
 
 impl<T> Task<T> {
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Option<T>> {
         let started = Instant::now();
         let polled = catch_unwind(AssertUnwindSafe(|| self.call.as_mut().poll(context)));
-        self.used += started.elapsed();
+        *self.used.0.lock() += started.elapsed();
         polled.map_or(Poll::Ready(None), |polled| polled.map(Some))
     }
 }
@@ -178,7 +189,7 @@ struct SlowTurn<T> {
 
 impl<T: Send> Turn for SlowTurn<T> {
     fn used(&self) -> Duration {
-        self.task.used
+        self.task.used.get()
     }
 
     fn is_abandoned(&self) -> bool {
@@ -218,9 +229,9 @@ mod tests {
             tokio::task::yield_now().await;
             (at_first, is_slow())
         };
-        assert_eq!(scheduler.run(&habit, long).await, Some((false, true)));
+        assert_eq!(scheduler.run(&habit, &Usage::default(), long).await, Some((false, true)));
 
-        let quick = || scheduler.run(&habit, async move { is_slow() });
+        let quick = async || scheduler.run(&habit, &Usage::default(), async move { is_slow() }).await;
         assert_eq!(quick().await, Some(true));
         // On a busy machine even this call can count as long.
         let mut tries = 0;

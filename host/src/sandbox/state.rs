@@ -1,6 +1,7 @@
 //! Everything that one instance can reach, whichever version of the contract it speaks.
 
 use super::{
+    ambient::Noted,
     certificates, failure,
     http::{Http, Session},
     journal::{Journal, Stream},
@@ -9,9 +10,12 @@ use super::{
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use wasmtime::{Engine, ResourceLimiter, Store};
-use wasmtime_wasi::{HostWallClock, ResourceTable, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use windlass_core::spec::{
     call::Cluster,
@@ -55,14 +59,14 @@ impl State {
         let mut random = ChaCha20Rng::from_seed(inputs.seed);
         let mut keys = random.clone();
         keys.set_stream(1);
-        // The monotonic clock stays real: Go's runtime hangs on one that stands still.
         let wasi = WasiCtx::builder()
             // Libraries such as Go's klog, which k8s.io/api brings in, read the program's name as they start.
             .arg("plugin")
-            .wall_clock(FrozenClock(Duration::from_millis(inputs.now_ms)))
+            .wall_clock(Noted(Duration::from_millis(inputs.now_ms), journal.clone()))
+            .monotonic_clock(Noted(Instant::now(), journal.clone()))
             .insecure_random_seed(random.random())
-            .insecure_random(ChaCha20Rng::from_rng(&mut random))
-            .secure_random(random)
+            .insecure_random(Noted(ChaCha20Rng::from_rng(&mut random), journal.clone()))
+            .secure_random(Noted(random, journal.clone()))
             .max_random_size(MAX_RANDOM_BYTES)
             .stdout(journal.output(Stream::Stdout))
             .stderr(journal.output(Stream::Stderr))
@@ -149,6 +153,7 @@ impl State {
         self.cluster
             .as_ref()
             .ok_or_else(|| Problem::new("NotGranted", "describe and convert cannot make certificates"))?;
+        self.journal.note_unrepeatable();
         let renewed = certificates::renew(request, self.now_ms, &mut self.keys);
         renewed.map_err(|error| Problem::new("CertificateInvalid", format!("{error:#}")))
     }
@@ -163,18 +168,6 @@ impl WasiView for State {
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         WasiHttpCtxView { hooks: &mut self.http, table: &mut self.table, ctx: &mut self.wasi_http }
-    }
-}
-
-struct FrozenClock(Duration);
-
-impl HostWallClock for FrozenClock {
-    fn resolution(&self) -> Duration {
-        Duration::from_millis(1)
-    }
-
-    fn now(&self) -> Duration {
-        self.0
     }
 }
 

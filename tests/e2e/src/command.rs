@@ -22,7 +22,7 @@ pub fn tool(name: &str) -> Command {
     isolated(Command::new(path))
 }
 
-fn isolated(mut command: Command) -> Command {
+pub(crate) fn isolated(mut command: Command) -> Command {
     for (key, _) in std::env::vars_os() {
         if ["AWS_", "KUBERNETES_", "OTEL_", "WINDLASS_ADMIN_"]
             .iter()

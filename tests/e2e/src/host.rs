@@ -24,6 +24,7 @@ pub struct HostBuilder {
     user_fields: Option<Value>,
     namespaces: Vec<String>,
     state_namespace: Option<String>,
+    program: PathBuf,
     args: Vec<OsString>,
     env: Vec<(String, OsString)>,
 }
@@ -35,7 +36,21 @@ impl HostBuilder {
         fs::create_dir(&plugins).unwrap();
         let url = cluster.url().to_owned();
         let (token, cluster_fields, user_fields, namespaces, state_namespace, args, env) = Default::default();
-        Self { cluster, dir, plugins, url, token, cluster_fields, user_fields, namespaces, state_namespace, args, env }
+        let program = crate::windlass_bin();
+        Self {
+            cluster,
+            dir,
+            plugins,
+            url,
+            token,
+            cluster_fields,
+            user_fields,
+            namespaces,
+            state_namespace,
+            program,
+            args,
+            env,
+        }
     }
 
     /// Adds the [`guest`](crate::guest) of this name, with its `plugin.yaml` if it has one.
@@ -108,6 +123,12 @@ impl HostBuilder {
         self
     }
 
+    /// Runs another build of the host.
+    pub fn program(mut self, path: &Path) -> Self {
+        self.program = path.to_owned();
+        self
+    }
+
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.args.push(arg.as_ref().to_owned());
         self
@@ -147,7 +168,7 @@ impl HostBuilder {
 
     #[track_caller]
     fn launch(&self, kubeconfig: &Path) -> (Process, String) {
-        let mut command = crate::windlass();
+        let mut command = crate::command::isolated(Command::new(&self.program));
         command.args(["run", "--admin-addr=127.0.0.1:0", "--log-format=json"]);
         command.arg("--plugins").arg(&self.plugins).arg("--kubeconfig").arg(kubeconfig);
         command.arg("--state-namespace").args(&self.state_namespace);

@@ -14,6 +14,7 @@ var Guest wire.Guest
 
 //go:wasmexport windlass:plugin/reconciler@1.0.0#describe
 func describe(configAt, configLength uint32) uint32 {
+	resume()
 	config := liftString([]uint32{configAt, configLength})
 	release()
 	return lowerDocument(Guest.Describe(config))
@@ -29,6 +30,7 @@ func lowerDocument(document string, problem *wire.Problem) uint32 {
 
 //go:wasmexport windlass:plugin/reconciler@1.0.0#reconcile
 func reconcile(nameAt, nameLength, phase, parentAt, parentLength, configAt, configLength uint32, nowMs int64) uint32 {
+	resume()
 	request := wire.Request{
 		Controller: liftString([]uint32{nameAt, nameLength}),
 		Phase:      phase,

@@ -14,6 +14,7 @@ func setDefaults(at, length uint32) uint32 { return webhook(wire.Default, at, le
 func convert(at, length uint32) uint32 { return webhook(wire.Convert, at, length) }
 
 func webhook(export wire.Webhook, requestAt, requestLength uint32) uint32 {
+	resume()
 	request := liftString([]uint32{requestAt, requestLength})
 	release()
 	return lowerDocument(Guest.Webhook(export, request, host{}))

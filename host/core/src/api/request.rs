@@ -55,12 +55,9 @@ impl<'a> WriteRequest<'a> {
             (None, Method::Post) => collection_path(self.kind, &self.key.namespace),
             (None, _) => object_path(self.kind, self.key),
         };
-        path + match (self.strict, self.dry_run) {
-            (false, false) => "",
-            (false, true) => "?dryRun=All",
-            (true, false) => "?fieldValidation=Strict",
-            (true, true) => "?dryRun=All&fieldValidation=Strict",
-        }
+        // By default the server parses the body a second time, for warnings that nobody reads.
+        let validation = if self.strict { "Strict" } else { "Ignore" };
+        format!("{path}?{}fieldValidation={validation}", if self.dry_run { "dryRun=All&" } else { "" })
     }
 }
 

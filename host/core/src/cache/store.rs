@@ -1,5 +1,6 @@
 //! The objects of one watch, with the host's own writes laid over them until the watch catches up.
 
+use super::answers::Answers;
 use crate::{
     access::ownership::{claimed_maker, index_key},
     k8s::{key::Key, kind::KindName, object::Object},
@@ -54,12 +55,13 @@ pub struct Store {
     version: u64,
     lists: u64,
     bytes: usize,
+    pub(super) answers: Answers,
 }
 
 impl Store {
     pub fn new(kind: KindName) -> Self {
-        let (objects, owners, ahead) = Default::default();
-        Self { kind, objects, owners, ahead, version: 0, lists: 0, bytes: 0 }
+        let (objects, owners, ahead, answers) = Default::default();
+        Self { kind, objects, owners, ahead, version: 0, lists: 0, bytes: 0, answers }
     }
 
     pub fn len(&self) -> usize {
@@ -112,8 +114,9 @@ impl Store {
             }
             self.owners.extend(is.into_iter().flatten().map(|owner| (owner, key.clone())));
         }
-        self.bytes -= old.as_ref().map_or(0, |old| old.json.len());
-        self.bytes += new.as_ref().map_or(0, |new| new.json.len());
+        self.bytes -= old.as_ref().map_or(0, |old| old.text.text_bytes());
+        self.bytes += new.as_ref().map_or(0, |new| new.text.text_bytes());
+        self.answers.outdate();
         Some(Change { old, new })
     }
 
@@ -198,7 +201,7 @@ impl Store {
 }
 
 pub fn is_same(a: &Object, b: &Object) -> bool {
-    a.uid == b.uid && a.version == b.version && (a.version != 0 || a.json == b.json)
+    a.uid == b.uid && a.version == b.version && (a.version != 0 || a.json() == b.json())
 }
 
 #[cfg(test)]

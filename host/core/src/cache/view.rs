@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     access::{grants::NamespaceScope, lookup::Lookup},
-    k8s::{key::Key, object::Object},
+    k8s::{key::Key, object::Object, projection::LONG_LIST},
     spec::contract::Problem,
 };
 use std::sync::{
@@ -82,6 +82,20 @@ impl View {
         });
         found.retain(|object| lookup.matches(object));
         found
+    }
+
+    /// What a guest is given. A long list from one watch is worked out once for all the parents that read it.
+    pub fn answer(&self, lookup: &Arc<Lookup>) -> Vec<Arc<str>> {
+        let work_out = || lookup.projection.of_all(&self.find(lookup));
+        let [watch] = &self.0[..] else { return work_out() };
+        let kept = watch.store.read().answers.get(lookup);
+        kept.unwrap_or_else(|edition| {
+            let answer = work_out();
+            if answer.len() >= LONG_LIST {
+                watch.store.write().answers.put(edition, lookup, &answer);
+            }
+            answer
+        })
     }
 
     /// Sorted by key. Where watches overlap, the newer copy wins.

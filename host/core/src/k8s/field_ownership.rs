@@ -40,6 +40,11 @@ impl FieldOwnership {
         json::is_empty(&self.applied)
     }
 
+    /// Whether nothing but our apply has written it.
+    pub fn is_sole(&self) -> bool {
+        self.updated.is_empty() && self.others.is_empty()
+    }
+
     /// Whether someone else has written more than metadata.
     pub fn has_rivals(&self) -> bool {
         self.others.iter().any(|(_, tree)| json::members(tree).any(|(step, _)| step != "f:metadata"))

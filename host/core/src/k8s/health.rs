@@ -62,7 +62,7 @@ impl Health {
     /// How soon the object fails if nothing changes. No event will announce that.
     pub fn fails_in(kind: &KindName, object: &Object, now_ms: u64) -> Option<Duration> {
         (kind.api_version == "v1" && kind.kind == "Pod").then_some(())?;
-        unschedulable(&raw::tree_at(&object.json, "status"))?;
+        unschedulable(&raw::tree_at(&object.json(), "status"))?;
         schedule_deadline_ms(object).checked_sub(now_ms).filter(|left| *left > 0).map(Duration::from_millis)
     }
 }
@@ -76,7 +76,8 @@ fn check(kind: &KindName, object: &Object, now_ms: u64) -> Check {
     if kind.api_version == "v1" && matches!(&*kind.kind, "ConfigMap" | "Secret") {
         return Ok(());
     }
-    let members = raw::members(&object.json);
+    let text = object.json();
+    let members = raw::members(&text);
     let part = |key| members.get(key).map_or("", |part| part.get());
     let status = &serde_json::from_str::<Value>(part("status")).unwrap_or_default();
     let spec = &serde_json::from_str::<Spec>(part("spec")).unwrap_or_default();
@@ -224,7 +225,7 @@ fn unschedulable(status: &Value) -> Option<&Value> {
 }
 
 fn schedule_deadline_ms(pod: &Object) -> u64 {
-    let created = json::text(&raw::tree_at(&pod.json, "metadata.creationTimestamp")).parse::<jiff::Timestamp>();
+    let created = json::text(&raw::tree_at(&pod.json(), "metadata.creationTimestamp")).parse::<jiff::Timestamp>();
     u64::try_from(created.unwrap_or_default().as_millisecond()).unwrap_or(0) + SCHEDULE_WINDOW_MS
 }
 

@@ -1,16 +1,17 @@
 //! `managedFields`: who last set what.
 
-use parking_lot::Mutex;
+use super::{interner::Interner, json::raw::Text, stored_text::Dictionary};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::{
-    collections::HashSet,
     hash::{Hash, Hasher},
-    sync::{Arc, LazyLock, OnceLock},
+    sync::{Arc, OnceLock},
 };
 
 /// Stands in for the controller's UID, which is all that differs between most siblings' entries.
 pub(super) const OWNER_UID: &str = "$owner-uid";
+/// Fewer objects than this are not worth a sample.
+const FAMILY: usize = 8;
 /// A tree is about twenty times the size of its text.
 const WIDELY_SHARED: usize = 32;
 
@@ -18,7 +19,7 @@ const WIDELY_SHARED: usize = 32;
 #[serde(rename_all = "camelCase")]
 pub struct RawEntry<'a> {
     manager: Option<Box<str>>,
-    operation: Option<Box<str>>,
+    operation: Option<Text<'a>>,
     api_version: Option<Box<str>>,
     subresource: Option<Box<str>>,
     #[serde(borrow)]
@@ -34,6 +35,8 @@ pub struct Entry {
     fields: Box<str>,
     /// Kept only for an entry that many objects share.
     tree: OnceLock<Arc<Value>>,
+    /// Objects that have the same fields are nearly alike.
+    dictionary: Dictionary,
 }
 
 impl PartialEq for Entry {
@@ -50,37 +53,27 @@ impl Hash for Entry {
     }
 }
 
-#[derive(Default)]
-struct Shared {
-    entries: HashSet<Arc<Entry>, foldhash::fast::RandomState>,
-    sweep_at: usize,
-}
-
 impl Entry {
     /// Entries are half of an object's size and mostly identical, so equal ones are stored once.
     pub fn share(raw: RawEntry, owner_uid: Option<&str>) -> Arc<Self> {
-        static SHARED: LazyLock<Mutex<Shared>> = LazyLock::new(Mutex::default);
+        static ENTRIES: Interner<Entry> = Interner::new();
         let fields = raw.fields_v1.map_or("{}", RawValue::get);
-        let entry = Self {
+        ENTRIES.share(Self {
             manager: raw.manager.unwrap_or_default(),
-            applied: raw.operation.as_deref() == Some("Apply"),
+            applied: raw.operation.is_some_and(|operation| operation.0 == "Apply"),
             subresource: raw.subresource,
             api_version: raw.api_version.unwrap_or_default(),
             fields: owner_uid
                 .map_or_else(|| fields.into(), |uid| fields.replace(&uid_key(uid), &uid_key(OWNER_UID)).into()),
             tree: OnceLock::new(),
-        };
-        let mut shared = SHARED.lock();
-        if let Some(found) = shared.entries.get(&entry) {
-            return found.clone();
-        }
-        if shared.entries.len() >= shared.sweep_at {
-            shared.entries.retain(|entry| Arc::strong_count(entry) > 1);
-            shared.sweep_at = shared.entries.len() * 2 + 64;
-        }
-        let entry = Arc::new(entry);
-        shared.entries.insert(entry.clone());
-        entry
+            dictionary: Dictionary::default(),
+        })
+    }
+
+    /// The dictionary for an object with these entries: that of the one that says most about it.
+    pub fn dictionary(entries: &[Arc<Self>]) -> Option<&Dictionary> {
+        let shared = entries.iter().rev().filter(|entry| Arc::strong_count(entry) > FAMILY);
+        shared.min_by_key(|entry| Arc::strong_count(entry)).map(|entry| &entry.dictionary)
     }
 
     fn identity(&self) -> impl Eq + Hash {

@@ -1,18 +1,23 @@
 //! An observed object, kept as JSON text plus the few fields that every pass needs.
 
 use super::{
+    interner::{Interner, word},
     json::raw::{self, Members, Text},
     key::Key,
     kind::KindName,
     managed_fields::{Entry, RawEntry},
     marks::Marks,
+    stored_text::StoredText,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
-use std::sync::Arc;
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
+};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OwnerReference {
     #[serde(default)]
@@ -31,35 +36,37 @@ pub struct Object {
     pub version: u64,
     pub generation: Option<i64>,
     pub terminating: bool,
-    pub labels: Box<[(Box<str>, Box<str>)]>,
+    pub labels: Box<[(Arc<str>, Box<str>)]>,
     pub finalizers: Box<[Box<str>]>,
-    pub controller: Option<OwnerReference>,
+    pub controller: Option<Arc<OwnerReference>>,
     pub marks: Marks,
     pub managed: Box<[Arc<Entry>]>,
     /// The whole object but `managedFields`: what a guest is given.
-    pub json: Arc<str>,
+    pub text: StoredText,
     pub memo: Memo,
+    /// It was found to be, field by field, the child that its hash names.
+    pub matches_hash: AtomicBool,
 }
 
 /// Text that was cut out of an object before, by what was asked. Without it, a parent that reads a long list would
 /// parse every object of the kind again in every pass.
 #[derive(Debug, Default)]
-pub struct Memo(Mutex<Vec<(Arc<str>, Arc<str>)>>);
+pub struct Memo(OnceLock<Box<Mutex<Vec<[Arc<str>; 2]>>>>);
 
 impl Memo {
     /// Guests choose the questions, so only the latest few are kept.
     const CAPACITY: usize = 8;
 
     pub fn get(&self, question: &str) -> Option<Arc<str>> {
-        self.0.lock().iter().find(|(asked, _)| &**asked == question).map(|(_, answer)| answer.clone())
+        self.0.get()?.lock().iter().find(|[asked, _]| &**asked == question).map(|[_, answer]| answer.clone())
     }
 
     pub fn put(&self, question: &Arc<str>, answer: &Arc<str>) {
-        let mut entries = self.0.lock();
+        let mut entries = self.0.get_or_init(Box::default).lock();
         if entries.len() == Self::CAPACITY {
             entries.remove(0);
         }
-        entries.push((question.clone(), answer.clone()));
+        entries.push([question.clone(), answer.clone()]);
     }
 }
 
@@ -80,48 +87,36 @@ struct Metadata<'a> {
     managed_fields: Option<&'a RawValue>,
 }
 
+/// What one pass over an object's text finds. That is enough to tell whether it is known already.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
+pub struct Envelope<'a> {
     api_version: Option<IgnoredAny>,
     kind: Option<IgnoredAny>,
     #[serde(borrow)]
     metadata: Metadata<'a>,
 }
 
-/// An object's text after one pass over it. That is enough to tell whether it is known already.
-pub struct Scanned<'a> {
-    text: &'a str,
-    envelope: Envelope<'a>,
-}
-
-impl<'a> Scanned<'a> {
-    pub fn new(text: &'a str) -> serde_json::Result<Self> {
-        let text = text.trim();
-        // A struct can also be read from a list.
-        if !text.starts_with('{') {
-            return Err(serde::de::Error::custom("not a JSON object"));
-        }
-        Ok(Self { text, envelope: serde_json::from_str(text)? })
-    }
-
+impl Envelope<'_> {
     pub fn key(&self) -> Key {
-        let Metadata { namespace, name, .. } = &self.envelope.metadata;
-        Key::new(namespace.as_ref().map_or("", |namespace| &namespace.0), &name.0)
+        let Metadata { namespace, name, .. } = &self.metadata;
+        Key { namespace: word(namespace.as_ref().map_or("", |namespace| &namespace.0)), name: (*name.0).into() }
     }
 
     pub fn version(&self) -> u64 {
-        self.envelope.metadata.resource_version.as_ref().and_then(|version| version.0.parse().ok()).unwrap_or(0)
+        self.metadata.resource_version.as_ref().and_then(|version| version.0.parse().ok()).unwrap_or(0)
     }
 
-    /// `kind` is needed because the items of a list of built-in objects do not carry theirs.
-    pub fn into_object(self, kind: &KindName) -> serde_json::Result<Object> {
+    /// `text` is what it was read from. `kind` is needed because the items of a list of built-in objects lack theirs.
+    pub fn into_object(self, text: &str, kind: &KindName) -> serde_json::Result<Object> {
+        static OWNERS: Interner<OwnerReference> = Interner::new();
+        // A struct can also be read from a list.
+        let members = text.trim().strip_prefix('{').ok_or_else(|| serde::de::Error::custom("not a JSON object"))?;
         let (key, version) = (self.key(), self.version());
-        let Envelope { api_version, kind: own_kind, metadata } = self.envelope;
+        let Envelope { api_version, kind: own_kind, metadata } = self;
         let managed = metadata.managed_fields.map(RawValue::get);
-        let members = &self.text[1..];
         let parts = managed.and_then(|managed| raw::around(members, "managedFields", managed));
-        let mut json = String::with_capacity(self.text.len());
+        let mut json = String::with_capacity(text.len());
         json.push('{');
         for (name, found, value) in [("apiVersion", api_version, &kind.api_version), ("kind", own_kind, &kind.kind)] {
             if found.is_none() {
@@ -133,6 +128,9 @@ impl<'a> Scanned<'a> {
         let controller = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         let owner_uid = controller.as_ref().map(|owner| &*owner.uid);
         let entries: Vec<RawEntry> = managed.map_or(Ok(vec![]), serde_json::from_str)?;
+        let managed: Box<[_]> = entries.into_iter().map(|entry| Entry::share(entry, owner_uid)).collect();
+        // A sample can outlive its object, which a Secret's values must not.
+        let dictionary = Entry::dictionary(&managed).filter(|_| !kind.is_secret());
         let annotations = metadata.annotations.unwrap_or_default();
         Ok(Object {
             key,
@@ -145,31 +143,37 @@ impl<'a> Scanned<'a> {
                 .unwrap_or_default()
                 .0
                 .into_iter()
-                .map(|(name, value)| (name.0.into(), value.0.into()))
+                .map(|(name, value)| (word(&name.0), value.0.into()))
                 .collect(),
             finalizers: metadata.finalizers.unwrap_or_default(),
             marks: Marks::read(&annotations, owner_uid),
-            managed: entries.into_iter().map(|entry| Entry::share(entry, owner_uid)).collect(),
-            controller,
-            json: json.into(),
+            text: dictionary.map_or_else(|| StoredText::Plain((*json).into()), |dictionary| dictionary.store(&json)),
+            managed,
+            controller: controller.map(|owner| OWNERS.share(owner)),
             memo: Memo::default(),
+            matches_hash: AtomicBool::new(false),
         })
     }
 }
 
 impl Object {
     pub fn parse(text: &str, kind: &KindName) -> serde_json::Result<Self> {
-        Scanned::new(text)?.into_object(kind)
+        serde_json::from_str::<Envelope>(text)?.into_object(text, kind)
+    }
+
+    pub fn json(&self) -> Cow<'_, str> {
+        self.text.get()
     }
 
     /// The object as a tree. One nested too deeply to parse reads as null, which matches nothing.
     pub fn value(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
+        serde_json::from_str(&self.json()).unwrap_or_default()
     }
 
     /// Whether the status shows that no controller has seen the current spec, or it is being deleted.
     pub fn is_unseen(&self) -> bool {
-        let observed = raw::at(&self.json, "status.observedGeneration");
+        let text = self.json();
+        let observed = raw::at(&text, "status.observedGeneration");
         self.terminating || observed.is_some_and(|observed| observed.parse().ok() != self.generation)
     }
 

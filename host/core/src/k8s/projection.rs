@@ -18,7 +18,7 @@ const ALWAYS: [&str; 8] = [
     "/metadata/deletionTimestamp",
 ];
 
-const LONG_LIST: usize = 32;
+pub const LONG_LIST: usize = 32;
 
 /// A tree of wanted fields. A node with no branches stands for its whole value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -47,10 +47,10 @@ impl Projection {
 
     pub fn of(&self, object: &Object) -> Arc<str> {
         if self.is_everything() {
-            return object.json.clone();
+            return object.text.shared();
         }
         let mut out = String::new();
-        write(&[self], &object.json, &mut out);
+        write(&[self], &object.json(), &mut out);
         out.into()
     }
 

@@ -171,7 +171,7 @@ impl Term {
 
     fn found_in(&self, object: &Object) -> Arc<str> {
         object.memo.get(&self.path).unwrap_or_else(|| {
-            let found: Arc<str> = field(&object.json, &self.path).unwrap_or_default().into();
+            let found: Arc<str> = field(&object.json(), &self.path).unwrap_or_default().into();
             if found.len() <= Self::MAX_REMEMBERED_BYTES {
                 object.memo.put(&self.path, &found);
             }

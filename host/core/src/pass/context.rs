@@ -1,9 +1,10 @@
 //! What all passes of one controller share.
 
 use super::{
-    evaluate::Evaluation, failing::FailingParents, result::WriteResult, standing::Standings, triggers::Triggers,
+    evaluate::Evaluation, failing::FailingParents, result::WriteResult, standing::Standings, trace::Trace,
+    triggers::Triggers,
 };
-use crate::{access::ownership::Owner, spec::contract::Event};
+use crate::{access::ownership::Owner, k8s::key::Key, spec::contract::Event};
 use futures_util::future::BoxFuture;
 use std::sync::{Arc, atomic::AtomicBool};
 
@@ -19,6 +20,10 @@ pub struct Occurrence {
 pub trait Observer: Send + Sync {
     fn called(&self, evaluation: &Evaluation);
     fn wrote(&self, result: &WriteResult);
+    /// The parent's last pass, if it is remembered.
+    fn last_pass(&self, _parent: &Key) -> Option<Arc<Trace>> {
+        None
+    }
     /// Resolves to false if the Event was not stored.
     fn record_event<'a>(&'a self, owner: Owner<'a>, occurrence: &'a Occurrence, now_ms: u64) -> BoxFuture<'a, bool>;
 }

@@ -247,6 +247,11 @@ impl Desired<'_> {
         content
     }
 
+    /// Whether another child with its hash is compared with a live object in just the same way.
+    pub fn is_named_by_hash(&self) -> bool {
+        !self.kind.kind.name.is_secret() && !self.options.keep_nulls
+    }
+
     /// A Secret's values stay out, since anyone who can list metadata sees the hash.
     pub fn hash(&self) -> String {
         if self.yielded.is_empty() && !self.kind.kind.name.is_secret() {

@@ -8,6 +8,7 @@ use super::{
     reconciler::{Program, Reconciler},
     rewrites::{Grounds, Rewrites},
     subject::Subject,
+    trace::CallRecord,
     write::Action,
 };
 use crate::{
@@ -23,14 +24,12 @@ use crate::{
     spec::{
         call::{Call, Called, HttpMode},
         contract::{Problem, Request, Response, Verb},
-        transcript::Transcript,
     },
 };
 use parking_lot::Mutex;
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::Duration,
 };
 
 /// The time and the seed of a call. With the same of both, only code and objects make two calls differ.
@@ -76,39 +75,60 @@ pub struct Evaluation {
 
 impl Subject {
     pub async fn evaluate(&self, inputs: Inputs, verifier: Option<Verifier<'_>>) -> Evaluation {
-        let Inputs { rejected_writes, mut rewrites, departed, moment: Moment { now_ms, seed }, listener, http } =
-            inputs;
-        let Reconciler { controller, program, runtime, .. } = &*self.reconciler;
+        let ((request, reader), seed) = (self.show(&inputs), inputs.moment.seed);
+        let called = match &self.reconciler.program {
+            Some(Program { guest, limits, .. }) => {
+                let (request, limits, cluster) = (request.clone(), limits.clone(), reader.clone());
+                guest.reconcile(Call { request, seed, limits, cluster, http: inputs.http.clone() }).await
+            }
+            None => Called::new(Ok(Response::default())),
+        };
+        self.plan(inputs, verifier, &reader, (request, seed, called)).await
+    }
+
+    /// Plans an earlier call's response, if the guest would be shown the same now and nothing is to be written.
+    pub async fn reevaluate(&self, earlier: &CallRecord, inputs: Inputs) -> Option<Evaluation> {
+        let (request, reader) = self.show(&inputs);
+        earlier.would_be_shown_the_same(&request, &reader).await.then_some(())?;
+        let call = (earlier.request.clone(), earlier.seed, Called { is_reused: true, ..earlier.called.clone() });
+        let evaluation = self.plan(inputs, None, &reader, call).await;
+        evaluation.plan.as_ref().is_ok_and(Plan::writes_only_status).then_some(evaluation)
+    }
+
+    fn show(&self, Inputs { rejected_writes, departed, moment, listener, .. }: &Inputs) -> (Request, Arc<Reader>) {
+        let Reconciler { controller, program, .. } = &*self.reconciler;
         let request = Request {
             controller: controller.spec.name.clone(),
             phase: self.phase,
             parent: jobs::without_records(&self.parent),
             config: program.as_ref().map(|program| program.config.clone()).unwrap_or_default(),
-            now_ms,
+            now_ms: moment.now_ms,
         };
         let reader = Arc::new(Reader {
             subject: self.clone(),
             rejected_writes: rejected_writes.iter().map(|one| one.for_guest().to_string().into()).collect(),
-            runs: controller.runs_once(&self.parent, &self.observed, &departed),
-            listener,
+            runs: controller.runs_once(&self.parent, &self.observed, departed),
+            listener: listener.clone(),
             reads: Mutex::default(),
         });
-        let called = match program {
-            Some(Program { guest, limits, .. }) => {
-                let (request, limits, cluster) = (request.clone(), limits.clone(), reader.clone());
-                guest.reconcile(Call { request, seed, limits, cluster, http }).await
-            }
-            None => {
-                Called { result: Ok(Response::default()), transcript: Transcript::default(), elapsed: Duration::ZERO }
-            }
-        };
+        (request, reader)
+    }
+
+    async fn plan(
+        &self,
+        Inputs { rejected_writes, mut rewrites, departed, moment: Moment { now_ms, .. }, .. }: Inputs,
+        verifier: Option<Verifier<'_>>,
+        reader: &Reader,
+        (request, seed, called): (Request, [u8; 32], Called),
+    ) -> Evaluation {
+        let Reconciler { controller, runtime, .. } = &*self.reconciler;
         let plan = async {
             let response = called.result.as_ref().map_err(Clone::clone)?;
-            let seen = Seen { subject: self, targets: fetch_targets(&reader, response).await? };
+            let seen = Seen { subject: self, targets: fetch_targets(reader, response).await? };
             let failed_read = reader.reads.lock().failure.clone();
             let doubt = reader.doubt();
             let observed = self.observed.iter().flatten().chain(seen.targets.values());
-            let bytes = observed.map(|object| object.json.len()).sum::<usize>() + response.json_bytes();
+            let bytes = observed.map(|object| object.text.text_bytes()).sum::<usize>() + response.json_bytes();
             let make_plan = |rewrites: &Rewrites| {
                 let (parent, failed_read) = (&self.parent, failed_read.clone());
                 let (phase, orphaning, departed) = (self.phase, self.is_orphaning, &departed);

@@ -122,6 +122,9 @@ impl Queue {
                 if cause.is_urgent() && !earlier.is_urgent() {
                     *earlier = cause;
                     self.changes.push_back(key.clone());
+                } else if cause.is_urgent() && *earlier == Cause::Retry {
+                    // A mere retry may be put off.
+                    *earlier = cause;
                 }
             }
             Some(Entry::Waiting { until, hold, .. }) => {

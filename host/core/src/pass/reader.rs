@@ -7,7 +7,10 @@ use crate::{
         grants::{NamespaceScope, not_granted},
         lookup::{Lookup, not_served},
     },
-    cache::{subscribers::Listener, view::Subscription},
+    cache::{
+        subscribers::Listener,
+        view::{Subscription, View},
+    },
     k8s::{
         discovery::{self, Fact},
         json,
@@ -143,10 +146,14 @@ impl Reader {
                 return Err(exceeded(format!("the guest watches over {MAX_WATCHED_LISTS} lists; use wider selectors")));
             }
         }
-        Ok(lookup.projection.of_all(&self.find(&lookup, read.watch).await?))
+        Ok(self.open(&lookup, read.watch).await?.answer(&lookup))
     }
 
     pub async fn find(&self, lookup: &Arc<Lookup>, watch: bool) -> Result<Vec<Arc<Object>>, Problem> {
+        Ok(self.open(lookup, watch).await?.find(lookup))
+    }
+
+    async fn open(&self, lookup: &Arc<Lookup>, watch: bool) -> Result<View, Problem> {
         let view =
             self.subject.reconciler.cache.view_for(lookup, Some(&self.subject.reconciler.controller.identity.plugin));
         let listener = self.listener.as_ref().filter(|_| watch);
@@ -161,7 +168,7 @@ impl Reader {
             let problem = Problem::new("CacheNotSynced", format!("{} is still being listed", lookup.kind.name));
             Err(self.reads.lock().premature.insert(problem).clone())
         })?;
-        Ok(view.find(lookup))
+        Ok(view)
     }
 }
 

@@ -1,6 +1,7 @@
 //! One version of one controller, tied to the watches it needs.
 
 use super::{
+    cpu_budget::CpuBudget,
     refreshes::Probed,
     triggers::{ChildListener, ParentListener, Triggers},
 };
@@ -29,6 +30,13 @@ pub struct Program {
     pub config: Arc<str>,
     pub limits: Limits,
     pub service_account: Option<ServiceAccount>,
+    pub budget: Arc<CpuBudget>,
+}
+
+impl Program {
+    pub fn new(guest: Arc<dyn Component>, config: Arc<str>, limits: Limits) -> Self {
+        Self { guest, config, budget: CpuBudget::new(limits.timeout).into(), limits, service_account: None }
+    }
 }
 
 pub struct Reconciler {
@@ -112,6 +120,10 @@ impl Reconciler {
 
     pub fn service_account(&self) -> Option<&ServiceAccount> {
         self.program.as_ref()?.service_account.as_ref()
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.program.as_ref().is_some_and(|program| program.budget.is_throttling(self.runtime.now()))
     }
 
     pub fn resync(&self) -> Duration {

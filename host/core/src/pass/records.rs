@@ -28,7 +28,7 @@ impl Records {
         }
         self.generation = parent.generation;
         if parent.marks.has_job_runs || parent.marks.has_members {
-            let present = json::raw::tree_at(&parent.json, "metadata.annotations");
+            let present = json::raw::tree_at(&parent.json(), "metadata.annotations");
             for key in [controller.job_runs_annotation(), controller.members_annotation()] {
                 self.annotations.extend(present.get(&key).map(|text| (key, text.clone())));
             }
@@ -43,7 +43,7 @@ impl Records {
 
     /// The write that puts back those that the parent lacks.
     pub fn restore(&self, controller: &ResolvedController, parent: &Arc<Object>) -> Option<Write> {
-        let present = (!self.is_empty()).then(|| json::raw::tree_at(&parent.json, "metadata.annotations"))?;
+        let present = (!self.is_empty()).then(|| json::raw::tree_at(&parent.json(), "metadata.annotations"))?;
         let mut dropped = self.annotations.clone();
         dropped.retain(|key, _| present.get(key).is_none());
         (!dropped.is_empty()).then(|| {

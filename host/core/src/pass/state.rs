@@ -17,6 +17,8 @@ pub struct ParentState {
     /// Passes in a row that asked for a retry. Each class backs off by itself, so that one lost reply after a long
     /// conflict is soon made good.
     pub failures: HashMap<Class, u32>,
+    /// Its last call kept a processor busy until the time limit.
+    pub has_overrun: bool,
     pub rejected: Vec<Failure>,
     pub subscriptions: Vec<Subscription>,
     pub events: Vec<Event>,

@@ -75,7 +75,7 @@ impl ResolvedController {
     /// The whole status that the parent should have, or `None` if it already has it.
     pub fn next_status(&self, parent: &Object, report: &Report) -> Option<Value> {
         let current =
-            || Some(raw::tree_at(&parent.json, "status")).filter(Value::is_object).unwrap_or_else(json::empty_object);
+            || Some(raw::tree_at(&parent.json(), "status")).filter(Value::is_object).unwrap_or_else(json::empty_object);
         let (status, current) = match self.spec.status_owner() {
             StatusOwner::None => return None,
             StatusOwner::Guest => (report.status?.clone(), current()),

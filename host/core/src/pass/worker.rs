@@ -33,6 +33,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 /// Outlives a change of version, so that two versions never work on one parent at once.
@@ -174,6 +175,16 @@ impl Worker {
 
     pub fn take_turn(&self) -> Option<Turn> {
         self.context.triggers.queue.lock().take()
+    }
+
+    /// What to do instead of a pass, if it would only retry an overrun that the plugin's budget has no room for.
+    pub fn postponement(&self, reconciler: &Reconciler, turn: &Turn) -> Option<Next> {
+        let (program, runtime) = (reconciler.program.as_ref()?, &reconciler.runtime);
+        let is_retry = turn.cause == Cause::Retry && self.states.lock().get(&turn.key)?.has_overrun;
+        (is_retry && !program.budget.admit_retry(runtime.now())).then(|| {
+            let delay = runtime.jitter(program.limits.timeout.max(Duration::from_secs(1)), 0.1..1.0);
+            Next { timer: Some((runtime.now() + delay, Cause::Retry)), ..Next::default() }
+        })
     }
 
     /// The pass of a turn, by the version that serves its parent, once that has synced. `None` if none was called for.

@@ -116,7 +116,7 @@ fn event(selection: &Selection, Change { old, new }: &Change, revision: u64) -> 
         return Some((new.clone(), false));
     }
     let old = old.as_ref().filter(|old| selection.includes(old))?;
-    Some((Object { version: revision, ..Object::parse(&old.json, &selection.kind.name).ok()? }.into(), true))
+    Some((Object { version: revision, ..Object::parse(&old.json(), &selection.kind.name).ok()? }.into(), true))
 }
 
 /// With `true`, a new watch has its first list at once.

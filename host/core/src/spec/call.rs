@@ -39,12 +39,26 @@ pub struct Call<H = HttpMode> {
     pub http: H,
 }
 
+#[derive(Clone)]
 pub struct Called {
     pub result: Result<Response, Problem>,
     /// What happened up to the end of the call, a failed one included.
     pub transcript: Transcript,
     /// Without the wait for a free instance.
     pub elapsed: Duration,
+    /// The part of that which it spent on a thread.
+    pub busy: Duration,
+    /// It read no clock, drew nothing random and sent no request.
+    pub is_repeatable: bool,
+    /// This is an earlier call, standing for a new one.
+    pub is_reused: bool,
+}
+
+impl Called {
+    pub fn new(result: Result<Response, Problem>) -> Self {
+        let (transcript, elapsed, busy) = Default::default();
+        Self { result, transcript, elapsed, busy, is_repeatable: false, is_reused: false }
+    }
 }
 
 /// Where a call's requests go.

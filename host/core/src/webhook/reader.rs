@@ -66,7 +66,7 @@ impl Reader {
         loop {
             let page = api.list(&selection, token.as_deref()).await.map_err(failed)?;
             found.extend(page.objects);
-            if found.iter().map(|object| object.json.len()).sum::<usize>() > MAX_RESPONSE_BYTES {
+            if found.iter().map(|object| object.text.text_bytes()).sum::<usize>() > MAX_RESPONSE_BYTES {
                 return Err(exceeded(format!("a webhook's list is over {} MiB", MAX_RESPONSE_BYTES >> 20)));
             }
             token = page.next;

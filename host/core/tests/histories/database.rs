@@ -46,7 +46,7 @@ fn id(name: &str) -> Id {
 }
 
 fn image(object: &Object) -> String {
-    let spec = json::raw::tree_at(&object.json, "spec");
+    let spec = json::raw::tree_at(&object.json(), "spec");
     json::text(&spec.pointer("/template/spec").unwrap_or(&spec)["containers"][0]["image"]).into()
 }
 
@@ -85,7 +85,7 @@ impl Component for Guest {
                 children = vec![child("backup", job(&json!("1")), Update::Apply, 0, json!({"duringTeardown": true}))];
             }
             let result = Ok(Response { children: Some(children), ..Response::default() });
-            Called { result, transcript: Default::default(), elapsed: Default::default() }
+            Called::new(result)
         })
     }
 }
@@ -123,8 +123,7 @@ impl World {
         let environment = Environment::new(Cluster::new(Default::default(), 1_800_000_000_000));
         let parent = json!({"metadata": {}, "spec": {"image": "0", "migration": "0"}});
         environment.cluster_mut().insert(&id("db"), parent).ok().unwrap();
-        let program =
-            Program { guest: Arc::new(Guest), config: "{}".into(), limits: Default::default(), service_account: None };
+        let program = Program::new(Arc::new(Guest), "{}".into(), Default::default());
         let stepper = Stepper::start(environment.clone(), vec![controller], &program).now_or_never().unwrap();
         let (images, proven, is_migrated, is_replaced, is_backed_up, story) = Default::default();
         Self { environment, stepper, images, proven, is_migrated, is_replaced, is_backed_up, story }
@@ -213,7 +212,7 @@ impl World {
             return false;
         };
         let revision = cluster.revision();
-        if jobs::state_of(&child) == jobs::State::Complete && child.json.contains("ttlSecondsAfterFinished") {
+        if jobs::state_of(&child) == jobs::State::Complete && child.json().contains("ttlSecondsAfterFinished") {
             cluster.delete(&id);
         } else {
             let status = healthy_status(&id.0, &child, "2027-01-01T00:00:00Z");

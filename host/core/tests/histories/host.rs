@@ -78,6 +78,7 @@ impl Host {
             host: number,
             holds_lease: (!is_replica).into(),
             uses_grant: false.into(),
+            last_passes: Default::default(),
         });
         let clock = outside.environment.clock.clone();
         let host = Rc::new(Self {
@@ -255,7 +256,7 @@ impl Host {
     }
 
     fn reconciler(&self, controller: ResolvedController, guest: Option<Arc<dyn Component>>) -> Arc<Reconciler> {
-        let program = |guest| Program { guest, config: "{}".into(), limits: Default::default(), service_account: None };
+        let program = |guest| Program::new(guest, "{}".into(), Default::default());
         Reconciler::new(controller, guest.map(program), &self.cache, self.clock.clone())
     }
 
@@ -306,7 +307,10 @@ impl Host {
                         let _ = reconciler.synced().await;
                         worker.visit(&reconciler, &turn, &*link).await
                     };
-                    let next = visit.await.map(|conclusion| conclusion.next);
+                    let next = visit.await.map(|conclusion| {
+                        link.last_passes.lock().insert(turn.key.clone(), conclusion.trace.into());
+                        conclusion.next
+                    });
                     worker.end_turn(&turn, next.unwrap_or_default());
                 });
             }

@@ -12,11 +12,11 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use std::{
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
 };
 use windlass_core::{
     access::ownership::Owner,
@@ -31,6 +31,7 @@ use windlass_core::{
         context::{Observer, Occurrence},
         evaluate::Evaluation,
         result::WriteResult,
+        trace::Trace,
     },
     runtime::{Runtime, Signal},
     simulation::{environment::Environment, fault::RequestFault},
@@ -79,6 +80,7 @@ impl Outside {
 }
 
 pub struct Link {
+    pub last_passes: Mutex<HashMap<Key, Arc<Trace>>>,
     pub outside: Arc<Outside>,
     pub host: usize,
     pub holds_lease: AtomicBool,
@@ -142,6 +144,10 @@ impl Observer for Link {
 
     fn wrote(&self, _: &WriteResult) {}
 
+    fn last_pass(&self, parent: &Key) -> Option<Arc<Trace>> {
+        self.last_passes.lock().get(parent).cloned()
+    }
+
     fn record_event<'a>(&'a self, owner: Owner<'a>, occurrence: &'a Occurrence, _: u64) -> BoxFuture<'a, bool> {
         self.outside.referee.lock().warnings.insert((owner.parent.uid.clone(), occurrence.event.reason.clone()));
         Box::pin(std::future::ready(true))
@@ -174,7 +180,8 @@ impl Component for Guest {
             pause().await;
             let Parent { metadata: Metadata { name, uid, generation }, spec } =
                 serde_json::from_str(&call.request.parent).unwrap();
-            let result = version.respond(&call, &name, &spec).await;
+            let mut transcript = Transcript::default();
+            let result = version.respond(&call, &name, &spec, &mut transcript).await;
             if let (HttpMode::Live, Ok((response, kept))) = (&call.http, &result) {
                 link.outside.environment.clock.change_seed();
                 let wishes = response.children.as_ref().map(|children| match children.is_empty() {
@@ -186,7 +193,7 @@ impl Component for Guest {
                 link.outside.referee.lock().note_call(link.host, &name, intent);
             }
             let result = result.map(|(response, _)| response);
-            Called { result, transcript: Transcript::default(), elapsed: Duration::ZERO }
+            Called { transcript, is_repeatable: !spec.has_secret, ..Called::new(result) }
         })
     }
 }

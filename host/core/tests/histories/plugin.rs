@@ -18,6 +18,7 @@ use windlass_core::{
         contract::{Ask, Child, Outcome, Phase, Problem, Response, Update},
         document::PluginSpec,
         manifest::Manifest,
+        transcript::Transcript,
     },
 };
 
@@ -118,7 +119,13 @@ impl Version {
     }
 
     /// The response, with the generated children that it keeps.
-    pub async fn respond(&self, call: &Call, parent: &str, spec: &Spec) -> Result<(Response, Vec<Id>), Problem> {
+    pub async fn respond(
+        &self,
+        call: &Call,
+        parent: &str,
+        spec: &Spec,
+        transcript: &mut Transcript,
+    ) -> Result<(Response, Vec<Id>), Problem> {
         let respond = |children| Response { children, ..Response::default() };
         match call.request.phase {
             Phase::Deleting | Phase::Uninstalling => return Ok((respond(None), vec![])),
@@ -142,7 +149,9 @@ impl Version {
             }
             children.push(child(&id, "name", content, update, retain));
         }
-        let maps = call.cluster.ask(&Ask::Children { api_version: "v1".into(), kind: "ConfigMap".into() }).await?;
+        let ask = Ask::Children { api_version: "v1".into(), kind: "ConfigMap".into() };
+        let maps = call.cluster.ask(&ask).await?;
+        transcript.asks.push((ask, Ok(maps.clone())));
         let id = |name: &str| (KindName::new("v1", "ConfigMap"), Key::new(HOME, name));
         let names = maps.iter().map(|map| json::raw::tree_at(map, "metadata.name"));
         let kept: Vec<_> = names.map(|name| id(json::text(&name))).filter(is_worker).take(spec.workers).collect();

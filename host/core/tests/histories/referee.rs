@@ -111,7 +111,7 @@ impl Referee {
             self.writes += 1;
             let Record { method, subresource, id, after, .. } = &record;
             self.tell(|| {
-                let result = after.as_ref().map_or("gone", |after| &after.json);
+                let result = after.as_ref().map_or("gone".into(), |after| after.json());
                 format!("  host {host:?}: {method:?} {} {subresource:?} -> {result}", describe(id))
             });
             if let Err(broken) = self.judge_write(host, cluster, &record) {
@@ -129,7 +129,7 @@ impl Referee {
         // An anchor has no parent's name.
         let Some(parent) = parent_of(&id.1) else { return Ok(()) };
         if let Some((before, after)) = before.as_ref().zip(after.as_ref()) {
-            let count = |object: &Object| object.json.matches(FOREIGN).count();
+            let count = |object: &Object| object.json().matches(FOREIGN).count();
             check(count(after) >= count(before), || {
                 format!("only our fields: {} lost another writer's", describe(id))
             })?;
@@ -148,7 +148,7 @@ impl Referee {
             check(self.made.contains_key(&before.uid) || is_taken_back, || {
                 format!("{promise}: {} is a stranger's", describe(id))
             })?;
-            let password = |object: &Object| json::raw::tree_at(&object.json, "data.password");
+            let password = |object: &Object| json::raw::tree_at(&object.json(), "data.password");
             let is_same = !id.0.is_secret() || after.as_ref().is_none_or(|after| password(after) == password(before));
             check(is_same, || format!("a way back: the password in {} changed", describe(id)))?;
         }
@@ -206,7 +206,7 @@ impl Referee {
     }
 
     fn judge_ready(&self, cluster: &Cluster, name: &str, parent: &Object, intent: &Intent) -> Result<(), String> {
-        let observed = json::raw::tree_at(&parent.json, "status.observedGeneration");
+        let observed = json::raw::tree_at(&parent.json(), "status.observedGeneration");
         // Pausing leaves Ready as it was.
         if parent.marks.paused {
             return Ok(());

@@ -129,7 +129,7 @@ pub(super) async fn put(api: &Api, namespace: &str, plugin: &str, export: Export
             (_, None) => {}
             (None, Some(wanted)) => drop(api.write(Method::Apply, &path, &manager, wanted).await?),
             (Some(live), Some(wanted)) => {
-                if !configuration::is_in_force(&json::raw::tree_at(&live.json, "webhooks"), &wanted["webhooks"]) {
+                if !configuration::is_in_force(&json::raw::tree_at(&live.json(), "webhooks"), &wanted["webhooks"]) {
                     let patch = json!({"metadata": wanted["metadata"], "webhooks": wanted["webhooks"]});
                     api.write(Method::MergePatch, &path, &manager, &patch).await?;
                 }

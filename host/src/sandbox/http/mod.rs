@@ -68,6 +68,7 @@ impl Session {
     }
 
     fn route(&mut self, method: &Method, url: &str) -> Route {
+        self.journal.note_unrepeatable();
         match &mut self.http {
             Http::Off => Route::Refuse(Problem::new(NOT_GRANTED, "this call may not use HTTP")),
             Http::ReadOnly(outbound) => Route::SendIfRead(outbound.clone()),

@@ -38,10 +38,7 @@ impl Contender {
     pub fn spawn(self, ns: &Namespace) -> Running {
         match self {
             Self::Windlass => Running::Host(Box::new(ns.host().state_namespace("default").plugin("myapp").spawn())),
-            Self::ControllerRuntime => {
-                let free = TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr()).expect("a free port");
-                controller_runtime(ns, crate::workload::GROUP, Some(free))
-            }
+            Self::ControllerRuntime => controller_runtime(ns, crate::workload::GROUP, Some(free_address())),
             Self::KubeRs => peer(ns, Command::new(sibling("peer-kube-rs")).arg(&ns.name), None),
             Self::Kopf => {
                 let mut kopf = Command::new(sibling("../venv/bin/kopf"));
@@ -57,6 +54,20 @@ pub fn controller_runtime(ns: &Namespace, group: &str, metrics: Option<SocketAdd
     let mut command = Command::new(sibling("../controller-runtime"));
     command.args(["--namespace", &ns.name, "--group", group, "--metrics-addr", &address]);
     peer(ns, &mut command, metrics)
+}
+
+pub fn task_controller(ns: &Namespace) -> Running {
+    peer(ns, Command::new(sibling("../controller-runtime")).args(["--namespace", &ns.name, "--tasks"]), None)
+}
+
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr()).expect("a free port")
+}
+
+pub fn passes_at(metrics: SocketAddr) -> Option<u64> {
+    let (mut server, mut text) = (TcpStream::connect(metrics).ok()?, String::new());
+    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").and_then(|()| server.read_to_string(&mut text)).ok()?;
+    Some(Metrics(text).sum("controller_runtime_reconcile_total", &[]) as u64)
 }
 
 /// It keeps its cache of discovery beside the chart.
@@ -83,14 +94,7 @@ impl Running {
     pub fn passes(&self) -> Option<u64> {
         match self {
             Self::Host(host) => Some(host.passes()),
-            Self::Peer { metrics, .. } => {
-                let (mut server, mut text) = (TcpStream::connect((*metrics)?).ok()?, String::new());
-                server
-                    .write_all(b"GET /metrics HTTP/1.0\r\n\r\n")
-                    .and_then(|()| server.read_to_string(&mut text))
-                    .ok()?;
-                Some(Metrics(text).sum("controller_runtime_reconcile_total", &[]) as u64)
-            }
+            Self::Peer { metrics, .. } => passes_at((*metrics)?),
         }
     }
 }

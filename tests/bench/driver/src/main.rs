@@ -38,6 +38,9 @@ pub struct Options {
     /// Another chart whose render `charts` is to time
     #[arg(long)]
     chart: Vec<PathBuf>,
+    /// An earlier build of the host, for `fanout` to compare with
+    #[arg(long)]
+    earlier: Option<PathBuf>,
     /// Measure nothing, and draw the report again
     #[arg(long, conflicts_with = "measures")]
     report: bool,

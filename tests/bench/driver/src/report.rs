@@ -1,5 +1,6 @@
 //! The results as Markdown tables, with each target's verdict.
 
+use crate::measures::fanout::EARLIER;
 use crate::results::{Results, Spread};
 
 /// A metric, a subject, what it is divided by (if anything), and the most that the result may be.
@@ -15,15 +16,23 @@ const TARGETS: &[(&str, &str, Option<&str>, f64)] = &[
     ("converge-time", "windlass", Some("kopf"), 1.0),
     ("latency-p99", "windlass", Some("controller-runtime"), 1.0),
     ("admission-p99", "windlass", Some("controller-runtime"), 1.0),
-    ("large-memory", "windlass", Some("controller-runtime"), 0.5),
+    ("large-memory", "windlass", Some("controller-runtime"), 0.35),
     ("density-memory", "windlass", Some("controller-runtime"), 0.1),
     ("charts-memory", "windlass", Some("controller-runtime"), 0.25),
     ("large-restart-writes", "windlass", None, 0.0),
     ("large-shadow-requests", "windlass", None, 0.0),
-    ("large-restart-time", "windlass", Some("controller-runtime"), 1.0),
+    ("large-restart-time", "windlass", Some("controller-runtime"), 0.8),
     ("large-cpu-growth", "windlass", None, 1.2),
     ("large-cpu-growth-update", "windlass", None, 1.2),
     ("large-memory-growth", "windlass", None, 1.2),
+    ("huge-cpu-growth", "windlass", None, 1.2),
+    ("huge-cpu-growth-update", "windlass", None, 1.2),
+    ("huge-memory-growth", "windlass", None, 1.2),
+    ("tasks-cpu", "windlass", Some("controller-runtime"), 1.5),
+    ("fanout-cpu", "windlass", Some(EARLIER), 0.33),
+    ("edit-time", "myapp-python", None, 5.0),
+    ("edit-time", "myapp-go", None, 5.0),
+    ("edit-time", "cron-go", None, 5.0),
     ("console-answer", "status", None, 1.0),
     ("console-answer", "fleet view", None, 1.0),
     ("console-answer", "plugin view", None, 1.0),
@@ -32,7 +41,7 @@ const TARGETS: &[(&str, &str, Option<&str>, f64)] = &[
     ("console-p99", "all three views open", Some("no console"), 1.1),
     ("call-time", "rust", Some("native"), 2.5),
     ("rollout-time", "windlass", Some("kube-controller-manager"), 1.25),
-    ("neighbour-p99", "beside a runaway", Some("alone"), 2.0),
+    ("neighbour-p99", "beside a runaway", Some("alone"), 1.5),
     ("replicas-cached", "largest of three shards", Some("single host"), 0.45),
     ("replicas-take-over", "SIGKILL", None, 20.0),
     ("soak-growth", "memory", None, 1.1),

@@ -17,8 +17,17 @@ pub fn server_cpu_ms(cluster: &Cluster) -> f64 {
 }
 
 pub fn resident_mib(pid: u32) -> f64 {
+    statm_mib(pid, 1)
+}
+
+/// Without mapped code, which the kernel can drop and processes can share.
+pub fn anonymous_mib(pid: u32) -> f64 {
+    statm_mib(pid, 1) - statm_mib(pid, 2)
+}
+
+fn statm_mib(pid: u32, field: usize) -> f64 {
     let statm = fs::read_to_string(format!("/proc/{pid}/statm")).expect("the process runs");
-    let pages: f64 = statm.split(' ').nth(1).and_then(|pages| pages.parse().ok()).expect("a number");
+    let pages: f64 = statm.split(' ').nth(field).and_then(|pages| pages.parse().ok()).expect("a number");
     pages * rustix::param::page_size() as f64 / f64::from(1 << 20)
 }
 

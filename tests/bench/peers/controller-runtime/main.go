@@ -1,4 +1,4 @@
-// The MyApp controller on controller-runtime, or with --task-webhook the cron plugin's validation.
+// The MyApp controller on controller-runtime, or the cron plugin's controller or validation.
 package main
 
 import (
@@ -27,6 +27,7 @@ func main() {
 	group := flag.String("group", "myapp.example.com", "the API group of MyApp")
 	metricsAddr := flag.String("metrics-addr", "0", "where to serve /metrics; 0 for nowhere")
 	taskWebhook := flag.Bool("task-webhook", false, "only serve a validating webhook for Tasks, at /validate on 127.0.0.1")
+	tasks := flag.Bool("tasks", false, "reconcile Tasks instead of MyApps")
 	port := flag.Int("port", 9443, "the webhook's port")
 	certDir := flag.String("cert-dir", "", "the folder with the webhook's tls.crt and tls.key")
 	flag.Parse()
@@ -34,6 +35,8 @@ func main() {
 	var err error
 	if *taskWebhook {
 		err = serveTaskWebhook(*port, *certDir)
+	} else if *tasks {
+		err = runTasks(*namespace, *metricsAddr)
 	} else {
 		err = run(*namespace, *group, *metricsAddr)
 	}
@@ -47,19 +50,7 @@ func run(namespace, group, metricsAddr string) error {
 	scheme.Scheme.AddKnownTypes(version, &MyApp{}, &MyAppList{})
 	metav1.AddToGroupVersion(scheme.Scheme, version)
 
-	config := ctrl.GetConfigOrDie()
-	config.QPS = -1
-	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{managedByLabel: group})}
-	manager, err := ctrl.NewManager(config, ctrl.Options{
-		Metrics: metricsserver.Options{BindAddress: metricsAddr},
-		// Without it, the pass after an update often sees the old status and patches it again.
-		Client: client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}},
-		Cache: cache.Options{
-			DefaultNamespaces: map[string]cache.Config{namespace: {}},
-			DefaultTransform:  cache.TransformStripManagedFields(),
-			ByObject:          map[client.Object]cache.ByObject{&appsv1.Deployment{}: ours, &corev1.Service{}: ours},
-		},
-	})
+	manager, err := newManager(namespace, group, metricsAddr, &appsv1.Deployment{}, &corev1.Service{})
 	if err != nil {
 		return err
 	}
@@ -75,4 +66,24 @@ func run(namespace, group, metricsAddr string) error {
 		return err
 	}
 	return manager.Start(ctrl.SetupSignalHandler())
+}
+
+func newManager(namespace, group, metricsAddr string, children ...client.Object) (ctrl.Manager, error) {
+	config := ctrl.GetConfigOrDie()
+	config.QPS = -1
+	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{managedByLabel: group})}
+	byKind := map[client.Object]cache.ByObject{}
+	for _, kind := range children {
+		byKind[kind] = ours
+	}
+	return ctrl.NewManager(config, ctrl.Options{
+		Metrics: metricsserver.Options{BindAddress: metricsAddr},
+		// Without it, the pass after an update often sees the old status and patches it again.
+		Client: client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}},
+		Cache: cache.Options{
+			DefaultNamespaces: map[string]cache.Config{namespace: {}},
+			DefaultTransform:  cache.TransformStripManagedFields(),
+			ByObject:          byKind,
+		},
+	})
 }

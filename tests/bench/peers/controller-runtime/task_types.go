@@ -53,3 +53,18 @@ func clone[T any](value *T) *T {
 	}
 	return new(*value)
 }
+
+type TaskList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []Task `json:"items"`
+}
+
+func (in *TaskList) DeepCopyObject() runtime.Object {
+	out := &TaskList{TypeMeta: in.TypeMeta, ListMeta: *in.ListMeta.DeepCopy()}
+	for _, task := range in.Items {
+		out.Items = append(out.Items, *task.DeepCopyObject().(*Task))
+	}
+	return out
+}

@@ -2,13 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
-	"strings"
-	"time"
 	// The plugin carries the zones too, so neither depends on the machine's.
 	_ "time/tzdata"
 
-	"github.com/robfig/cron/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -51,13 +47,11 @@ func validateTask(task *Task) error {
 	if len(task.Name) > 52 {
 		faults = append(faults, field.Invalid(field.NewPath("metadata", "name"), task.Name, "must be no more than 52 characters"))
 	}
-	if err := checkSchedule(spec.Schedule); err != nil {
+	if _, err := parseCron(spec.Schedule); err != nil {
 		faults = append(faults, field.Invalid(path.Child("schedule"), spec.Schedule, err.Error()))
 	}
-	if name := spec.TimeZone; name != nil {
-		if _, err := time.LoadLocation(*name); err != nil || *name == "" || *name == "Local" {
-			faults = append(faults, field.Invalid(path.Child("timeZone"), *name, "unknown time zone"))
-		}
+	if _, err := parseZone(spec.TimeZone); err != nil {
+		faults = append(faults, field.Invalid(path.Child("timeZone"), spec.TimeZone, err.Error()))
 	}
 	notNegative := func(name string, limit *int64) {
 		if limit != nil && *limit < 0 {
@@ -71,21 +65,4 @@ func validateTask(task *Task) error {
 		return nil
 	}
 	return apierrors.NewInvalid(taskKind.GroupKind(), task.Name, faults)
-}
-
-var errNotCron = errors.New("is not a schedule: five cron fields, each within its range, or a macro such as @hourly")
-
-func checkSchedule(text string) error {
-	// The parser also takes a TZ= prefix, signs, @every and a list with no items.
-	if strings.ContainsAny(text, "=+") {
-		return errNotCron
-	}
-	parsed, err := cron.ParseStandard(strings.TrimSpace(text))
-	if err != nil {
-		return errNotCron
-	}
-	if spec, ok := parsed.(*cron.SpecSchedule); !ok || min(spec.Minute, spec.Hour, spec.Dom, spec.Month, spec.Dow) == 0 {
-		return errNotCron
-	}
-	return nil
 }

@@ -1,5 +1,6 @@
 //! Comparisons and edits on JSON trees.
 
+pub mod containment;
 pub mod raw;
 
 use serde_json::{Map, Value};

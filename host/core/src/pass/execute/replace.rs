@@ -43,7 +43,7 @@ impl Executor<'_> {
 
         // A dry run stops short of etcd.
         let bytes = json::to_bytes(successor).len();
-        if bytes > MAX_STORED_BYTES.max(write.before.as_ref().map_or(0, |old| old.json.len())) {
+        if bytes > MAX_STORED_BYTES.max(write.before.as_ref().map_or(0, |old| old.text.text_bytes())) {
             return Err(write
                 .failure(Class::Invalid, "Invalid", &format!("its successor is too large to store, at {bytes} bytes"))
                 .into());

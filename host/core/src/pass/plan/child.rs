@@ -9,7 +9,8 @@ use crate::{
     k8s::{
         drift::Comparison,
         field_ownership::{FieldOwnership, Owners, first_entry},
-        handover, json,
+        handover,
+        json::{self, containment},
         marks::{ADOPTED_FROM, HASH, OPTIONS, PLUGIN_LABEL},
         object::Object,
         obstacles::{self, Merged, Paths},
@@ -24,7 +25,7 @@ use crate::{
     spec::contract::Update,
 };
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 /// No object has this version, so an apply that names it can create but never overwrite. A POST would
 /// do that too, but later applies do not prune the fields that a POST set.
@@ -107,9 +108,36 @@ pub fn update(
         _ if desired.options.run_once && desired.creates() => Ok(once(owner, desired, live)),
         Update::Keep | Update::CreateOnly => Ok(None),
         Update::Merge => Ok(existing().merge(desired.enforced(), Action::Update)),
-        Update::Apply => existing().apply(),
+        Update::Apply => match desired.hash() {
+            hash if is_plainly_as_asked(owner, desired, live, &hash) => Ok(None),
+            hash => existing().apply(&hash),
+        },
         Update::Recreate => Ok(existing().recreate()),
     }
+}
+
+/// The usual case, told without building the live object's tree. A no decides nothing.
+fn is_plainly_as_asked(owner: Owner, desired: &Desired, live: &Object, hash: &str) -> bool {
+    if live.marks.hash.as_deref() != Some(hash) || !desired.is_named_by_hash() {
+        return false;
+    } else if live.matches_hash.load(Relaxed) {
+        return true;
+    }
+    let (manager, content) = (owner.identity.manager(Role::Children), &desired.content);
+    let ownership = FieldOwnership::new(live, &manager, None);
+    let is_as_asked = desired.yielded.is_empty()
+        && ownership.is_sole()
+        && !has_outdated_entry(live, &manager, desired)
+        && containment::has_exactly(&live.json(), content)
+        && ownership.covers(content, content);
+    live.matches_hash.store(is_as_asked, Relaxed);
+    is_as_asked
+}
+
+/// An entry in an older version would fail every apply once that version is retired.
+fn has_outdated_entry(live: &Object, manager: &str, desired: &Desired) -> bool {
+    let current = &desired.kind.kind.name.api_version;
+    live.managed.iter().any(|entry| entry.applied && *entry.manager == *manager && entry.is_in_other_version(current))
 }
 
 fn replacement(owner: Owner, desired: &Desired, live: &Arc<Object>) -> Write {
@@ -191,22 +219,19 @@ impl Existing<'_> {
         Some(write.against(&differences, &self.ownership))
     }
 
-    fn apply(&self) -> Result<Option<Write>, Box<Failure>> {
+    fn apply(&self, hash: &str) -> Result<Option<Write>, Box<Failure>> {
         let Self { desired, live, current, ownership, .. } = self;
-        let (kind, hash, enforced, owners) =
-            (&desired.kind.kind.name, desired.hash(), desired.enforced(), ownership.owners());
+        let (kind, enforced, owners) = (&desired.kind.kind.name, desired.enforced(), ownership.owners());
         let comparison = Comparison::of(kind);
         let differences = comparison.differences(&enforced, current, &owners);
-        // An entry in an older version would fail every apply once that version is retired.
-        let is_outdated = (live.managed.iter()).any(|entry| {
-            entry.applied && *entry.manager == *self.manager && entry.is_in_other_version(&kind.api_version)
-        });
-        let (action, suspicion) = if live.marks.hash.as_deref() != Some(&hash) || is_outdated {
+        let is_outdated = has_outdated_entry(live, &self.manager, desired);
+        let (action, suspicion) = if live.marks.hash.as_deref() != Some(hash) || is_outdated {
             (Action::Update, None)
         } else if !ownership.covers(&enforced, current) || self.is_altered_by_additions(&enforced) {
             // Even if the values agree: a field that is not on record as ours could not be removed later.
             (Action::Repair, None)
         } else if differences.is_empty() {
+            live.matches_hash.store(desired.is_named_by_hash(), Relaxed);
             return Ok(None);
         } else {
             let (action, grounds) =
@@ -214,7 +239,7 @@ impl Existing<'_> {
             let Some(suspicion) = self.suspect(grounds, enforced.clone(), comparison) else { return Ok(None) };
             (action, Some(suspicion))
         };
-        let write = Write { suspicion, to_remember: of_secret(desired), ..self.applying(action, enforced, &hash) };
+        let write = Write { suspicion, to_remember: of_secret(desired), ..self.applying(action, enforced, hash) };
         match quirks::ignored_change(kind, &write.body, current, &owners) {
             Some(why) => Err(write.failure(Class::Invalid, "Invalid", &why).into()),
             None => Ok(Some(write.against(&differences, ownership))),

@@ -134,7 +134,7 @@ async fn name_children_in_the_way(runtime: &dyn Runtime, plan: &Plan, children: 
     let refused: Vec<_> = refused.collect();
     if !refused.is_empty() {
         let unwanted = plan.prune.iter().chain(&plan.deferred).filter_map(|write| write.before.as_ref());
-        let bytes = unwanted.map(|child| child.json.len()).sum();
+        let bytes = unwanted.map(|child| child.text.text_bytes()).sum();
         runtime.run_cpu_bound(bytes, || plan.name_children_in_the_way(refused.into_iter())).await;
     }
 }

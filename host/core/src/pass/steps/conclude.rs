@@ -87,7 +87,7 @@ impl Pass<'_> {
         let passing = self.failures[from..].iter().filter(|failure| failure.class.is_passing());
         // What the parent shows already, as after a restart, has lasted.
         let shown = LazyCell::new(|| {
-            let status = json::raw::tree_at(&self.parent.json, "status");
+            let status = json::raw::tree_at(&self.parent.json(), "status");
             condition(&status, "Ready").map(|ready| ready["reason"].clone()).unwrap_or_default()
         });
         let is_overdue =

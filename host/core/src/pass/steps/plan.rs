@@ -7,6 +7,7 @@ use crate::{
         evaluate::{Evaluation, Inputs, Verifier},
         outcome::Stop,
         plan::Plan,
+        queue::Cause,
         refreshes::probe,
         subject::Subject,
         trace::{CallRecord, Step},
@@ -32,8 +33,15 @@ impl Pass<'_> {
             ..Inputs::default()
         };
         let earlier = self.state.loops.moment_to_retry().map(|moment| Inputs { moment, ..inputs.clone() });
-        let verifier = Verifier { executor: self.executor(), is_thorough: self.state.is_catching_up };
-        let evaluation = subject.evaluate(Inputs { listener: Some(self.listener()), ..inputs }, Some(verifier)).await;
+        let inputs = Inputs { listener: Some(self.listener()), ..inputs };
+        let mut evaluation = match self.reuse_last_call(subject, &inputs).await {
+            Some(evaluation) => evaluation,
+            None => {
+                let verifier = Verifier { executor: self.executor(), is_thorough: self.state.is_catching_up };
+                subject.evaluate(inputs, Some(verifier)).await
+            }
+        };
+        self.charge_budget(&mut evaluation);
 
         self.context.observer.called(&evaluation);
         let Evaluation { request, seed, called, plan, mut reads, rewrites } = evaluation;
@@ -53,6 +61,28 @@ impl Pass<'_> {
             self.volatile = Box::pin(self.find_volatile(subject, &plan, earlier)).await;
         }
         Ok(plan)
+    }
+
+    /// Most changes to a child are in fields that its guest does not read.
+    async fn reuse_last_call(&self, subject: &Subject, inputs: &Inputs) -> Option<Evaluation> {
+        (matches!(self.turn.cause, Cause::Child { .. }) && !self.state.is_catching_up).then_some(())?;
+        let (last, program) = (self.context.observer.last_pass(&self.turn.key)?, self.reconciler.program.as_ref()?);
+        let call =
+            last.call.as_ref().filter(|call| call.is_repeatable_by(program.guest.digest(), self.moment.now_ms))?;
+        Box::pin(subject.reevaluate(call, inputs.clone())).await
+    }
+
+    fn charge_budget(&mut self, Evaluation { called, plan, .. }: &mut Evaluation) {
+        let Some(program) = &self.reconciler.program else { return };
+        let was_throttled = self.reconciler.is_throttled();
+        self.state.has_overrun = program.budget.record(called, self.state.has_overrun, self.now());
+        if let (true, Err(problem)) = (self.state.has_overrun && self.reconciler.is_throttled(), plan) {
+            let plugin = &self.reconciler.controller.identity.plugin;
+            problem.message += &format!("; the plugin {plugin} is throttled, since its calls keep doing so");
+            if !was_throttled {
+                tracing::warn!("{}", problem.message);
+            }
+        }
     }
 
     /// Stops the pass if a child that the plan takes for missing may yet be the parent's.

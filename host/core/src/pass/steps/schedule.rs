@@ -18,6 +18,8 @@ use std::{collections::BTreeSet, time::Duration};
 /// A guest sees at most this many rejected writes.
 const MAX_REJECTED: usize = 100;
 
+const RUNAWAY_PAUSE: Duration = Duration::from_secs(30);
+
 fn backoff(class: Class) -> Backoff {
     match class {
         // Only a change to the cluster's rules can help, and nothing announces one.
@@ -136,6 +138,10 @@ impl Pass<'_> {
             }
             _ => [0, 0],
         });
+        // Or a child that keeps changing would keep a runaway running.
+        let runaway =
+            self.reconciler.program.as_ref().filter(|_| self.state.has_overrun && self.reconciler.is_throttled());
+        let slowdown = slowdown.max(runaway.map(|program| RUNAWAY_PAUSE.min(3 * program.limits.timeout)));
         let next = Next {
             timer: timers.into_iter().flatten().min_by_key(|(at, _)| *at),
             hold: slowdown.map(|delay| now + delay),

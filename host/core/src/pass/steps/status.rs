@@ -32,8 +32,8 @@ impl Pass<'_> {
         let status = self.remainder.status.take();
         let report = &Report { status: status.as_ref(), verdict, generation, now_ms: self.moment.now_ms };
         let response = self.record.call.as_ref().and_then(|call| call.called.result.as_ref().ok());
-        let bytes =
-            self.parent.json.len() + response.and_then(|response| response.status.as_ref()).map_or(0, String::len);
+        let bytes = self.parent.text.text_bytes()
+            + response.and_then(|response| response.status.as_ref()).map_or(0, String::len);
         let Some(status) = self.runtime().run_cpu_bound(bytes, || controller.next_status(&self.parent, report)).await
         else {
             self.state.altered_status = None;
@@ -54,7 +54,7 @@ impl Pass<'_> {
             self.parent = parent.clone();
             // Defaults and pruning make it differ for good, and sending it again would change nothing.
             let compare = || {
-                let stored = json::raw::tree_at(&parent.json, "status");
+                let stored = json::raw::tree_at(&parent.json(), "status");
                 (stored != status && controller.next_status(parent, report).is_some(), stored)
             };
             let (altered, stored) = self.runtime().run_cpu_bound(bytes, compare).await;

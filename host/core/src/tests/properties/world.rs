@@ -19,16 +19,12 @@ use crate::{
         contract::{Ask, Response},
         limits::Limits,
         manifest::Manifest,
-        transcript::Transcript,
     },
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::sync::{Arc, atomic::Ordering};
 
 /// Pods are adopted.
 pub const KINDS: [(&str, &str); 4] = [("v1", "ConfigMap"), ("v1", "Secret"), ("apps/v1", "Deployment"), ("v1", "Pod")];
@@ -95,7 +91,7 @@ impl Component for Scripted {
             if fails_a_read {
                 call.cluster.ask(&Ask::Read { query: String::new() }).await.unwrap_err();
             }
-            Called { result: Ok(response), transcript: Transcript::default(), elapsed: Duration::ZERO }
+            Called::new(Ok(response))
         })
     }
 }
@@ -115,8 +111,7 @@ impl World {
         };
         let controllers = [("a", "main"), ("a", "side"), ("b", "side")].map(resolve).into();
         let (environment, guest) = (Environment::new(Cluster::new(Default::default(), 0)), Arc::<Scripted>::default());
-        let program =
-            Program { guest: guest.clone(), config: "{}".into(), limits: Limits::default(), service_account: None };
+        let program = Program::new(guest.clone(), "{}".into(), Limits::default());
         let stepper = Stepper::start(environment.clone(), controllers, &program).now_or_never().unwrap();
         let actor = |(worker, parent): (usize, _)| {
             let key = Key::new(if namespaced { "home" } else { "" }, parent);

@@ -59,7 +59,9 @@ impl Engine {
         let mut go = go::compiler(&module)?;
         go.args(["build", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o"]).arg(self.importer()).arg("./importer");
         toolchain::run("go build", &mut go)?;
-        crate::project::publish(&go::build(&module.join("engine"), scratch.path())?, &self.folder.join(COMPONENT))
+        // No snapshot, since its libraries seed random generators as they start.
+        let engine = go::wrap(go::compile(&module.join("engine"), scratch.path())?, scratch.path())?;
+        crate::project::publish(&engine, &self.folder.join(COMPONENT))
     }
 }
 

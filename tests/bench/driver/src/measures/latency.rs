@@ -27,12 +27,13 @@ pub fn run(bench: &Bench, results: &mut Results) {
     }
 }
 
-/// The runaway has more parents than it may run at once, so it fills all its slots for the whole trial.
+/// The runaway has more parents than it may run at once. Their first calls, which cannot be told from healthy long ones,
+/// take as long as a trial.
 pub fn run_beside_a_runaway(bench: &Bench, results: &mut Results) {
     let kind = json!({"apiVersion": "bench.example.com/v1", "kind": "Runaway"});
     let manifest = json!({"controllers": [{"name": "main", "parent": kind}]});
     let runaway = json!({"config": {"kinds": [kind], "manifest": manifest, "script": {"do": [{"loop": true}]}}});
-    for subject in bench.interleave(vec!["alone", "beside a runaway"]) {
+    for subject in bench.interleave(vec!["alone", "beside a runaway", "before it is throttled"]) {
         let ns = bench.cluster().namespace("neighbour");
         let host = ns.host().plugin("myapp").plugin("puppet").document("puppet", &runaway).start();
         if subject != "alone" {
@@ -43,6 +44,12 @@ pub fn run_beside_a_runaway(bench: &Bench, results: &mut Results) {
             }
             eventually("the runaway to fill its slots", || {
                 host.metrics().sum("controller_runtime_active_workers", &[]) >= workload::CONCURRENCY as f64
+            });
+        }
+        if subject == "beside a runaway" {
+            eventually("every call to have run out of time", || {
+                let sum = |name| host.metrics().sum(name, &[]);
+                sum("windlass_plugin_throttled") > 0.0 && sum("controller_runtime_active_workers") == 0.0
             });
         }
         let title = "A healthy plugin's p99, at 50 changes a second (ms)";

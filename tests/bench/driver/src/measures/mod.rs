@@ -7,17 +7,20 @@ mod console;
 mod converge;
 mod cost;
 mod density;
+mod edit;
+pub mod fanout;
 mod large;
 mod latency;
 mod replicas;
 mod rollout;
 mod soak;
+mod tasks;
 
 use crate::Options;
 use crate::contender::Contender;
 use crate::results::Results;
 use std::sync::OnceLock;
-use windlass_e2e::Cluster;
+use windlass_e2e::{Cluster, ClusterBuilder};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Measure {
@@ -31,6 +34,14 @@ pub enum Measure {
     Neighbour,
     /// Memory, growth and a restart at 10,000
     Large,
+    /// Growth from 10,000 to 100,000, in one round
+    Huge,
+    /// CPU per Task for the `cron` plugin in Go
+    Tasks,
+    /// CPU for one change that 1,000 parents read among 1,000 objects
+    Fanout,
+    /// From saving a Go or Python file to its first pass
+    Edit,
     /// `status` and the console at 10,000, and what an open console costs the passes
     Console,
     /// Memory of 50 plugins, and of 50 controller processes
@@ -58,6 +69,10 @@ impl Measure {
             Self::Latency => latency::run,
             Self::Neighbour => latency::run_beside_a_runaway,
             Self::Large => large::run,
+            Self::Huge => large::run_huge,
+            Self::Tasks => tasks::run,
+            Self::Fanout => fanout::run,
+            Self::Edit => edit::run,
             Self::Console => console::run,
             Self::Density => density::run,
             Self::Charts => charts::run,
@@ -73,6 +88,18 @@ impl Measure {
     }
 }
 
+/// No built-in controller runs unless a measure starts it. Every contender uses the CRD that Windlass installs.
+fn start(cluster: ClusterBuilder) -> Cluster {
+    let cluster = cluster
+        .without_audit()
+        .api_server_arg("--delete-collection-workers=8")
+        .controller_manager_arg("--kube-api-qps=100000")
+        .controller_manager_arg("--kube-api-burst=100000")
+        .start();
+    drop(cluster.host().state_namespace("default").plugin("myapp").start());
+    cluster
+}
+
 pub struct Bench<'a> {
     options: &'a Options,
     cluster: OnceLock<Cluster>,
@@ -83,18 +110,8 @@ impl<'a> Bench<'a> {
         Self { options, cluster: OnceLock::new() }
     }
 
-    /// No built-in controller runs unless a measure starts it. Every contender uses the CRD that Windlass installs.
     fn cluster(&self) -> &Cluster {
-        self.cluster.get_or_init(|| {
-            let cluster = Cluster::builder()
-                .without_audit()
-                .api_server_arg("--delete-collection-workers=8")
-                .controller_manager_arg("--kube-api-qps=100000")
-                .controller_manager_arg("--kube-api-burst=100000")
-                .start();
-            drop(cluster.host().state_namespace("default").plugin("myapp").start());
-            cluster
-        })
+        self.cluster.get_or_init(|| start(Cluster::builder()))
     }
 
     fn scaled(&self, count: usize) -> usize {

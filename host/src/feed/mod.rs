@@ -1,15 +1,17 @@
-//! Keeps one watch current: a paged list, then events, and a new list whenever they cannot be resumed.
+//! Keeps one watch current: a list, then events, and a new list whenever they cannot be resumed.
+
+mod lines;
+mod list;
 
 use crate::{api::Api, discovery_feed, stalls};
-use bytes::BytesMut;
 use futures::StreamExt;
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use lines::Lines;
 use std::{
     any::Any,
-    collections::BTreeMap,
-    pin::pin,
-    sync::{Arc, Weak, atomic::Ordering},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 use tokio::{
@@ -21,13 +23,12 @@ use windlass_core::{
     access::lookup::not_served,
     api::{
         error::ApiError,
-        rejection::Rejection,
-        reply::{Page, parse_item},
+        reply::WatchEvent,
         request::{Selection, escape},
     },
     cache::{
         budget::MAX_BYTES,
-        store::{Store, is_same},
+        store::Store,
         subscribers::Origin,
         watch::{SyncState, Watch},
         watches::Feeds,
@@ -53,6 +54,8 @@ pub struct LiveFeeds {
     pub idle_timeout: Duration,
     /// Fires when a watch finds its kind gone.
     pub kind_vanished: watch::Sender<()>,
+    /// The server has refused to stream a list.
+    pub cannot_stream: Arc<AtomicBool>,
 }
 
 impl Feeds for LiveFeeds {
@@ -62,11 +65,12 @@ impl Feeds for LiveFeeds {
             let _ = held.synced().await;
             sleep(LINGER).await;
         });
-        let (Self { api, idle_timeout, kind_vanished }, selection) = (self.clone(), watch.selection.clone());
+        let (Self { api, idle_timeout, kind_vanished, cannot_stream }, selection) =
+            (self.clone(), watch.selection.clone());
         if selection.kind == *discovery::KIND {
             return Box::new(AbortOnDropHandle::new(tokio::spawn(discovery_feed::run(api, Arc::downgrade(watch)))));
         }
-        let feed = Feed { api, selection, watch: Arc::downgrade(watch), idle_timeout, kind_vanished };
+        let feed = Feed { api, selection, watch: Arc::downgrade(watch), idle_timeout, kind_vanished, cannot_stream };
         Box::new(AbortOnDropHandle::new(tokio::spawn(feed.run())))
     }
 }
@@ -77,6 +81,7 @@ struct Feed {
     watch: Weak<Watch>,
     idle_timeout: Duration,
     kind_vanished: watch::Sender<()>,
+    cannot_stream: Arc<AtomicBool>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -183,42 +188,6 @@ impl Feed {
         if watch.weigh(objects, bytes) { Ok(()) } else { Err(Interruption::TooLarge) }
     }
 
-    async fn list(&self) -> Result<String, Interruption> {
-        Self::check_size(&*self.watch()?, 0, 0)?;
-        self.watch()?.store.write().begin_list();
-        let (mut listed, mut bytes, mut token) = (BTreeMap::new(), 0, None);
-        loop {
-            let page = self.page(token.as_deref()).await?;
-            let watch = self.watch()?;
-            for object in page.objects {
-                bytes += object.json.len();
-                // Unchanged objects are shared with the store, or a relist would double its memory.
-                let known = watch.store.read().get(&object.key).filter(|known| is_same(known, &object)).cloned();
-                let object = known.unwrap_or(object);
-                listed.insert(object.key.clone(), object);
-            }
-            Self::check_size(&watch, listed.len(), bytes)?;
-            token = page.next;
-            if token.is_none() {
-                watch.finish_list(listed, page.version.parse().unwrap_or(0));
-                return Ok(page.version);
-            }
-        }
-    }
-
-    /// Those who wait for a first list learn that it hangs, long before the request is given up.
-    async fn page(&self, token: Option<&str>) -> Result<Page, Interruption> {
-        let mut page = pin!(self.api.list(&self.selection, token));
-        if let Ok(page) = timeout(STALENESS, &mut page).await {
-            return Ok(page?);
-        }
-        if self.watch()?.state() == SyncState::Loading {
-            let silence = ApiError::NoAnswer(format!("a list has waited for {} s", STALENESS.as_secs()));
-            self.report(&silence.into(), HICCUPS + 1, true);
-        }
-        Ok(page.await?)
-    }
-
     /// A server that was restored from a backup takes a watch from a version that it has yet to reach, and says nothing.
     async fn resume(&self, version: &mut String, is_cut_off: &mut bool) -> Result<(), Interruption> {
         if *is_cut_off {
@@ -259,55 +228,30 @@ impl Feed {
         };
         let mut body = body?;
         self.watch()?.is_failing.store(false, Ordering::Relaxed);
-        let mut buffer = BytesMut::new();
+        let mut lines = Lines::default();
         while let Ok(data) = timeout(self.idle_timeout, body.next()).await {
             let data = data.transpose()?;
             *last_heard = Instant::now();
             let Some(data) = data else { break };
-            for piece in data.split_inclusive(|byte| *byte == b'\n') {
-                match (piece.ends_with(b"\n"), buffer.is_empty()) {
-                    (true, true) => self.handle(piece, version)?,
-                    (ends, _) => {
-                        buffer.extend_from_slice(piece);
-                        if ends {
-                            self.handle(&std::mem::take(&mut buffer), version)?;
-                        }
-                    }
-                }
-            }
+            lines.split(&data, |line| self.handle(line, version))?;
         }
         Ok(())
     }
 
     fn handle(&self, line: &[u8], version: &mut String) -> Result<(), Interruption> {
-        #[derive(Deserialize)]
-        struct Event<'a> {
-            r#type: &'a str,
-            #[serde(borrow)]
-            object: &'a RawValue,
-        }
-        let event: Event = serde_json::from_slice(line).map_err(ApiError::no_answer)?;
-        let tree = || serde_json::from_str::<Value>(event.object.get()).unwrap_or_default();
         let watch = self.watch()?;
-        let object = match event.r#type {
-            "ERROR" => {
-                let code = tree()["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
-                return Err(ApiError::Rejected(Rejection::parse(code, event.object.get().as_bytes()).into()).into());
-            }
-            "BOOKMARK" => None,
-            // Most events are echoes of the host's own writes.
-            _ => parse_item(&self.selection.kind, event.object, |scanned| {
-                let same = |known: &&Arc<Object>| known.version != 0 && known.version == scanned.version();
-                watch.store.read().get(&scanned.key()).filter(same).cloned()
-            }),
-        };
-        match object.as_ref().map_or(0, |object| object.version) {
-            0 => tree()["metadata"]["resourceVersion"].as_str().unwrap_or(version).to_owned().clone_into(version),
-            number => *version = number.to_string(),
+        // Most events are echoes of the host's own writes.
+        let event = WatchEvent::parse(&self.selection.kind, line, |envelope| {
+            let same = |known: &&Arc<Object>| known.version != 0 && known.version == envelope.version();
+            watch.store.read().get(&envelope.key()).filter(same).cloned()
+        })?;
+        if let Some(reached) = event.version() {
+            *version = reached;
         }
-        match object {
-            Some(object) => watch.update(Origin::Watch, |store| store.observe(object, event.r#type == "DELETED")),
-            None => watch.store.write().advance(version.parse().unwrap_or(0)),
+        match event {
+            WatchEvent::Stored(object) => watch.update(Origin::Watch, |store| store.observe(object, false)),
+            WatchEvent::Deleted(object) => watch.update(Origin::Watch, |store| store.observe(object, true)),
+            WatchEvent::Progress(_) => watch.store.write().advance(version.parse().unwrap_or(0)),
         }
         let store = watch.store.read();
         let (objects, bytes) = (store.len(), store.bytes());

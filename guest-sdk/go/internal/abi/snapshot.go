@@ -1,0 +1,72 @@
+//go:build wasip1
+
+package abi
+
+import (
+	"runtime"
+	"syscall"
+	"unsafe"
+)
+
+// `windlass build` runs the init functions and then prepareSnapshot, and every call starts from the memory that is left.
+
+// Warm does work that every call would otherwise repeat.
+var Warm func()
+
+var isSnapshot bool
+
+//go:wasmexport windlass-prepare-snapshot
+func prepareSnapshot() {
+	// Another release of Go may lay out its generator differently. Then there is no snapshot.
+	draw := func(seed byte) uint64 {
+		reseed([32]byte{seed})
+		return runtimeRand()
+	}
+	if first, other, again := draw(1), draw(2), draw(1); first != again || first == other {
+		panic("the runtime cannot be seeded again")
+	}
+	Warm()
+	// So that a small call never has to.
+	runtime.GC()
+	isSnapshot = true
+}
+
+// resume comes first in every call.
+func resume() {
+	if !isSnapshot {
+		return
+	}
+	isSnapshot = false
+	var seed [32]byte
+	if err := syscall.RandomGet(seed[:]); err != nil {
+		panic(err)
+	}
+	reseed(seed)
+	// The WASI adapter has now allocated its stack and state.
+	arena.kept = arena.used
+}
+
+// reseed renews the source of math/rand, of map seeds and of the order of maps.
+func reseed(seed [32]byte) {
+	initGenerator(unsafe.Pointer(&globalRand.state), seed)
+	seedThread(unsafe.Pointer(&onlyThread))
+}
+
+//go:linkname globalRand runtime.globalRand
+var globalRand struct {
+	_     uintptr
+	_     [32]byte
+	state uint64
+}
+
+//go:linkname onlyThread runtime.m0
+var onlyThread uint64
+
+//go:linkname initGenerator internal/chacha8rand.(*State).Init
+func initGenerator(state unsafe.Pointer, seed [32]byte)
+
+//go:linkname seedThread runtime.mrandinit
+func seedThread(thread unsafe.Pointer)
+
+//go:linkname runtimeRand runtime.rand
+func runtimeRand() uint64

@@ -1,0 +1,1 @@
+../../../../guest-sdk/examples/cron-go/schedule.go
