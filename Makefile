@@ -88,7 +88,7 @@ simulate-bugs:
 	host/core/tests/histories/bugs.sh $(HISTORIES)
 
 # One suite or test: make test-e2e ARGS='--test host drift'
-test-e2e: guests sdk-guests tools deploy-tools old-operator
+test-e2e: guests sdk-guests tools deploy-tools old-operator current-etcd
 	cargo test --locked --no-fail-fast $(E2E) $(ARGS)
 
 # The seeded random test, of which test-e2e runs three seeds. One seed: make test-drift DRIFT_SEEDS=7..8

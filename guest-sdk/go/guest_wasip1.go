@@ -53,6 +53,7 @@ func init() {
 	}
 	options := &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: onlyAttributes}
 	slog.SetDefault(slog.New(hostLog{slog.NewTextHandler(line, options), line}))
+	abi.BeginOwnInit()
 }
 
 // warm has encoding/json study the types now, which takes longer than a call's own work.

@@ -12,7 +12,7 @@ KOPF_PEER := tests/bench/peers/kopf
 .PHONY: bench bench-build old-operator lint-bench
 
 bench: bench-build
-	KUBEBUILDER_ASSETS=$(VERSIONS)/current WINDLASS_BIN=$(BENCH_HOST) $(BENCH)/release/windlass-bench $(BENCH_GUESTS) $(ARGS)
+	WINDLASS_BIN=$(BENCH_HOST) $(BENCH)/release/windlass-bench $(BENCH_GUESTS) $(ARGS)
 
 bench-build: guests old-operator $(BENCH)/venv/installed
 ifndef WINDLASS_BIN

@@ -7,7 +7,7 @@ use std::{
     convert::Infallible,
     time::{Duration, Instant},
 };
-use wasmtime_wasi::{HostMonotonicClock, HostWallClock};
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, p2::bindings::random::insecure_seed};
 
 pub struct Noted<T>(pub T, pub Journal);
 
@@ -39,6 +39,13 @@ impl HostMonotonicClock for Noted<Instant> {
     fn now(&self) -> u64 {
         self.1.note_unrepeatable();
         self.0.elapsed().as_nanos() as u64
+    }
+}
+
+/// The seed of hash maps, by which a guest's answer may be ordered.
+impl insecure_seed::Host for Noted<u128> {
+    fn insecure_seed(&mut self) -> wasmtime::Result<(u64, u64)> {
+        Ok(self.draw(|seed| (*seed as u64, (*seed >> 64) as u64))?)
     }
 }
 

@@ -133,8 +133,7 @@ impl Sandbox {
         engines.extend(takes_drafts.then(|| engine::plain(Compiler::QUICKEST)).transpose()?);
         let linker = |engine: &Engine| {
             let mut linker = Linker::new(engine);
-            wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-            wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+            State::add_wasi_to_linker(&mut linker)?;
             v1::add_to_linker(&mut linker)?;
             anyhow::Ok(linker)
         };

@@ -14,8 +14,11 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
-use wasmtime::{Engine, ResourceLimiter, Store};
-use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView};
+use wasmtime::{
+    Engine, ResourceLimiter, Store,
+    component::{HasSelf, Linker},
+};
+use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView, p2::bindings::random::insecure_seed};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use windlass_core::spec::{
     call::Cluster,
@@ -45,6 +48,7 @@ pub struct State {
     now_ms: u64,
     /// Apart from what the guest draws.
     keys: ChaCha20Rng,
+    hash_seed: Noted<u128>,
     asks: usize,
     asked_bytes: usize,
     memory: MemoryBudget,
@@ -55,16 +59,22 @@ pub struct State {
 }
 
 impl State {
+    pub fn add_wasi_to_linker(linker: &mut Linker<Self>) -> wasmtime::Result<()> {
+        wasmtime_wasi::p2::add_to_linker_async(linker)?;
+        wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
+        insecure_seed::add_to_linker::<_, HasSelf<_>>(linker.allow_shadowing(true), |state| &mut state.hash_seed)
+    }
+
     pub fn store(engine: &Engine, inputs: Inputs, files: Arc<Files>, journal: Journal) -> Store<Self> {
         let mut random = ChaCha20Rng::from_seed(inputs.seed);
         let mut keys = random.clone();
         keys.set_stream(1);
+        let hash_seed = Noted(random.random(), journal.clone());
         let wasi = WasiCtx::builder()
             // Libraries such as Go's klog, which k8s.io/api brings in, read the program's name as they start.
             .arg("plugin")
             .wall_clock(Noted(Duration::from_millis(inputs.now_ms), journal.clone()))
             .monotonic_clock(Noted(Instant::now(), journal.clone()))
-            .insecure_random_seed(random.random())
             .insecure_random(Noted(ChaCha20Rng::from_rng(&mut random), journal.clone()))
             .secure_random(Noted(random, journal.clone()))
             .max_random_size(MAX_RANDOM_BYTES)
@@ -85,6 +95,7 @@ impl State {
             files,
             now_ms: inputs.now_ms,
             keys,
+            hash_seed,
             asks: 0,
             asked_bytes: 0,
             memory: MemoryBudget { limit: inputs.limits.memory, used: 0 },

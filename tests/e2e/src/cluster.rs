@@ -58,12 +58,19 @@ pub struct ClusterBuilder {
     controllers: Option<String>,
     audit: bool,
     args: Vec<String>,
+    programs: Option<PathBuf>,
 }
 
 impl ClusterBuilder {
     /// Runs kube-controller-manager with this `--controllers` list, and `serviceaccount`.
     pub fn controllers(mut self, list: &str) -> Self {
         self.controllers = Some(list.to_owned());
+        self
+    }
+
+    /// One with which the API server can stream lists. `make current-etcd` builds it.
+    pub fn with_current_etcd(mut self) -> Self {
+        self.programs = Some(crate::paths::target_dir().join("versions/current"));
         self
     }
 
@@ -91,6 +98,7 @@ impl ClusterBuilder {
     pub fn start(self) -> Cluster {
         let mut command = crate::windlass();
         command.args(["control-plane", &format!("--users={USERS}")]).args(self.args);
+        command.envs(self.programs.map(|folder| ("KUBEBUILDER_ASSETS", folder)));
         command.args(self.audit.then_some("--audit"));
         command.args(self.controllers.iter().map(|list| format!("--controllers={list}")));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -125,7 +133,7 @@ impl Cluster {
 
     /// etcd and an API server with an audit log, and whatever else is asked for.
     pub fn builder() -> ClusterBuilder {
-        ClusterBuilder { controllers: None, audit: true, args: Vec::new() }
+        ClusterBuilder { controllers: None, audit: true, args: Vec::new(), programs: None }
     }
 
     /// A new namespace, with a name that starts with `prefix` and a default ServiceAccount.

@@ -12,7 +12,7 @@ pub fn repository() -> PathBuf {
     root.expect("the tests run inside the checkout").to_owned()
 }
 
-fn target_dir() -> PathBuf {
+pub(crate) fn target_dir() -> PathBuf {
     repository().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 

@@ -4,6 +4,7 @@ package abi
 
 import (
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"unsafe"
 )
@@ -13,7 +14,28 @@ import (
 // Warm does work that every call would otherwise repeat.
 var Warm func()
 
-var isSnapshot bool
+var (
+	isSnapshot bool
+	gcPercent  int
+)
+
+// Clocks that only `windlass build` has. Asking for the second tells it that the packages that use the SDK come next.
+const (
+	snapshotClock = 100 + iota
+	ownInitClock
+)
+
+//go:wasmimport wasi_snapshot_preview1 clock_res_get
+func clockResolution(clock uint32, result unsafe.Pointer) (errno uint32)
+
+// BeginOwnInit lets the build see whether the plugin's own init functions read the time.
+func BeginOwnInit() {
+	if clockResolution(snapshotClock, resultArea()) == 0 {
+		// The collector reads it too.
+		gcPercent = debug.SetGCPercent(-1)
+		clockResolution(ownInitClock, resultArea())
+	}
+}
 
 //go:wasmexport windlass-prepare-snapshot
 func prepareSnapshot() {
@@ -25,6 +47,7 @@ func prepareSnapshot() {
 	if first, other, again := draw(1), draw(2), draw(1); first != again || first == other {
 		panic("the runtime cannot be seeded again")
 	}
+	debug.SetGCPercent(gcPercent)
 	Warm()
 	// So that a small call never has to.
 	runtime.GC()

@@ -9,11 +9,13 @@ use wasmtime::{
     Caller, Engine, Extern, Instance, Linker, Module, Store, StoreLimits, StoreLimitsBuilder, Val, bail, format_err,
 };
 use wasmtime_wizer::{InstanceState, SnapshotVal, ValType, Wizer};
-use windlass_core::spec::limits::Limits;
+use windlass_core::spec::limits::{Limits, MAX_WASM_BYTES};
 
 /// The SDK's export that readies the runtime for a snapshot.
 const PREPARE: &str = "windlass-prepare-snapshot";
 const WASI: &str = "wasi_snapshot_preview1";
+/// The SDK asks for its resolution once the libraries have started.
+const OWN_INIT_CLOCK: u32 = 101;
 const BAD_DESCRIPTOR: i32 = 8;
 const PROGRAM_NAME: &[u8] = b"plugin\0";
 /// The runtime and libraries keep a few timestamps. A generator that was seeded from the clock takes 5 KiB.
@@ -35,8 +37,10 @@ pub fn take(module: &[u8]) -> Result<Vec<u8>> {
     let (mut first, mut second) = (first?, second?);
     let (ours, theirs) = (first.memory("memory"), second.memory("memory"));
     let differing = ours.iter().zip(theirs).filter(|(a, b)| a != b).count() + ours.len().abs_diff(theirs.len());
-    ensure!(differing <= MAX_CLOCK_BYTES, "they make much of the time, as by seeding a random generator");
-    without_empty_segments(&futures::executor::block_on(wizer.snapshot(&context, &mut first))?)
+    ensure!(differing <= MAX_CLOCK_BYTES, "a library seeds a random generator from the time");
+    let snapshot = without_empty_segments(&futures::executor::block_on(wizer.snapshot(&context, &mut first))?)?;
+    ensure!(snapshot.len() as u64 <= MAX_WASM_BYTES / 2, "they leave too much in memory");
+    Ok(snapshot)
 }
 
 /// Wizer keeps the places of the old data segments. Go never refers to one, and may have used all that a module can have.
@@ -69,6 +73,7 @@ struct World {
     /// It stays behind the clock of any call, which starts near zero.
     nanoseconds: u64,
     is_seeded: bool,
+    is_in_own_init: bool,
     limits: StoreLimits,
 }
 
@@ -77,13 +82,14 @@ struct Started(Store<World>, Instance);
 impl Started {
     fn at(engine: &Engine, module: &Module, unix_seconds: u64) -> Result<Self> {
         let limits = StoreLimitsBuilder::new().memory_size(Limits::default().memory as usize).build();
-        let mut store = Store::new(engine, World { unix_seconds, nanoseconds: 0, is_seeded: false, limits });
+        let mut store = Store::new(engine, World { unix_seconds, nanoseconds: 0, is_seeded: false, is_in_own_init: false, limits });
         store.limiter(|world| &mut world.limits);
         store.set_epoch_deadline(1);
         let instance = linker(engine, module)?.instantiate(&mut store, module)?;
         for step in ["_initialize", PREPARE] {
             let function = instance.get_typed_func::<(), ()>(&mut store, step).ok().context("the SDK is too old")?;
             function.call(&mut store, ()).map_err(|error| anyhow::anyhow!("{}", error.root_cause()))?;
+            store.data_mut().is_in_own_init = false;
         }
         Ok(Self(store, instance))
     }
@@ -123,9 +129,16 @@ fn linker(engine: &Engine, module: &Module) -> wasmtime::Result<Linker<World>> {
     })?;
     linker.func_wrap(WASI, "clock_time_get", |mut guest: Guest, clock: u32, _: u64, time: u32| {
         let world = guest.data_mut();
+        if clock == 0 && world.is_in_own_init {
+            bail!("they read the time");
+        }
         world.nanoseconds += 1;
         let now = if clock == 0 { world.unix_seconds * 1_000_000_000 } else { world.nanoseconds };
         write(&mut guest, &[(time, &now.to_le_bytes())])
+    })?;
+    linker.func_wrap(WASI, "clock_res_get", |mut guest: Guest, clock: u32, _: u32| {
+        guest.data_mut().is_in_own_init = clock == OWN_INIT_CLOCK;
+        0
     })?;
     // The first draw is the runtime's own seed, which each call replaces.
     linker.func_wrap(WASI, "random_get", |mut guest: Guest, at: u32, length: u32| {

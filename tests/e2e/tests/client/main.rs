@@ -2,6 +2,7 @@
 
 mod connections;
 mod credentials;
+mod lists;
 mod tunnel;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};

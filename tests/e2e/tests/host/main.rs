@@ -1,6 +1,7 @@
 //! The host with MyApp, and with a scripted guest that also misbehaves.
 
 mod cache;
+mod costs;
 mod dev;
 mod fixtures;
 mod guests;

@@ -23,6 +23,7 @@ macro_rules! for_every_language {
 mod additions;
 mod conformance;
 mod echo_server;
+mod go_snapshot;
 mod myapp;
 mod project;
 mod webhooks;

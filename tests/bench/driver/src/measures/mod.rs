@@ -92,6 +92,7 @@ impl Measure {
 fn start(cluster: ClusterBuilder) -> Cluster {
     let cluster = cluster
         .without_audit()
+        .with_current_etcd()
         .api_server_arg("--delete-collection-workers=8")
         .controller_manager_arg("--kube-api-qps=100000")
         .controller_manager_arg("--kube-api-burst=100000")
