@@ -49,6 +49,11 @@ macro_rules! export {
 
             struct WindlassComponent;
 
+            // See `Context::now`.
+            #[cfg(target_arch = "wasm32")]
+            #[unsafe(link_section = "windlass:reads-clock-through-wasi")]
+            static WINDLASS_CLOCK: [u8; 1] = [1];
+
             impl $crate::guest::Guest for WindlassComponent {
                 fn describe(config: String) -> ::std::result::Result<String, __model::Problem> {
                     let package = [env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION")];

@@ -1,5 +1,6 @@
 //! Drives a worker against the live cluster: a dispatcher starts a task for each turn.
 
+mod catch_up;
 mod events;
 pub mod history;
 mod observer;
@@ -112,7 +113,11 @@ impl Controller {
             }
             let Some(permits) = share.acquire().await else { return };
             let Some(turn) = self.take_turn() else { continue };
-            self.tasks.spawn(self.clone().run_turn(turn, permits));
+            let (elsewhere, pass) = (catch_up::place_for(&self, &turn), self.clone().run_turn(turn, permits));
+            match elsewhere {
+                Some((thread, place)) => self.tasks.spawn_on(pass.map(|()| drop(place)), thread),
+                None => self.tasks.spawn(pass),
+            };
         }
     }
 

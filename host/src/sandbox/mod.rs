@@ -11,6 +11,7 @@ mod http;
 mod journal;
 pub mod packed;
 mod scheduler;
+mod sections;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ pub use self::http::{ChildNetwork, Http, Outbound, Secrets};
 pub use compile::{digest, evict};
 pub use compiler::{OutOfMemory, compile_stdin};
 pub use engine::{Compiler, plain as engine};
+pub use sections::DRAFT_MARK;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
@@ -53,9 +55,6 @@ const MAX_WEBHOOK_CALLS: u32 = 64;
 const MAX_WEBHOOK_CALLS_PER_GUEST: usize = 8;
 /// `describe` has no `now-ms`; a fixed clock keeps the manifest a function of the config.
 const DESCRIBE_NOW_MS: u64 = 1_000_000_000_000;
-
-/// An empty custom section, which ends a component that is better compiled quickly than well.
-pub const DRAFT_MARK: &[u8] = b"\0\x0f\x0ewindlass:draft";
 
 pub struct Sandbox {
     linker: Linker<State>,
@@ -118,6 +117,7 @@ pub struct Guest {
     digest: Arc<str>,
     plugin: Arc<v1::Linked>,
     files: Arc<packed::Files>,
+    shows_its_use_of_time: bool,
     passes: Arc<Share>,
     webhooks: Arc<Share>,
 }
@@ -153,9 +153,10 @@ impl Sandbox {
         let split = move || {
             let (code, files) = packed::split(&wasm)?;
             let whole = digest(&wasm);
-            anyhow::Ok((if files.is_empty() { whole.clone() } else { digest(&code) }, code, whole, files))
+            let code_digest = if files.is_empty() { whole.clone() } else { digest(&code) };
+            anyhow::Ok((sections::shows_its_use_of_time(&code), code_digest, code, whole, files))
         };
-        let (code_digest, code, digest, files) = tokio::task::spawn_blocking(split).await??;
+        let (shows_its_use_of_time, code_digest, code, digest, files) = tokio::task::spawn_blocking(split).await??;
         let known = self.linked.lock().get(&code_digest).and_then(Weak::upgrade);
         let plugin = match known {
             Some(plugin) => plugin,
@@ -167,6 +168,7 @@ impl Sandbox {
             digest: digest.into(),
             plugin: linked.entry(code_digest).or_insert(Arc::downgrade(&plugin)).upgrade().unwrap_or(plugin),
             files: files.into(),
+            shows_its_use_of_time,
             passes: self.passes.share(MAX_CALLS_PER_GUEST),
             webhooks: self.webhooks.share(MAX_WEBHOOK_CALLS_PER_GUEST),
         })
@@ -227,6 +229,7 @@ impl Guest {
         let Ran { result, transcript, elapsed, busy, is_repeatable } =
             self.run(&self.passes, inputs, move |store| async move { plugin.reconcile(store, request).await }).await;
         let result = result.and_then(|response| limits::check_counts(&response).map(|()| response));
+        let is_repeatable = is_repeatable && self.shows_its_use_of_time;
         Called { result, transcript, elapsed, busy, is_repeatable, is_reused: false }
     }
 

@@ -1,22 +1,12 @@
 //! When an earlier call's response may stand for a new call.
 
 use super::{plan::Plan, reader::Reader, trace::CallRecord};
-use crate::spec::{
-    call::Cluster,
-    contract::{Outcome, Request},
-};
-
-/// Nothing shows whether a guest looked at its request's `now-ms`, so that is never further behind than this.
-const MAX_AGE_MS: u64 = 60_000;
+use crate::spec::{call::Cluster, contract::Request};
 
 impl CallRecord {
-    /// Whether this code would answer the same again, if its reads did.
-    pub(super) fn is_repeatable_by(&self, digest: &str, now_ms: u64) -> bool {
-        let waits_for_no_time = self.called.result.as_ref().is_ok_and(|response| {
-            response.requeue_after_ms.is_none() && !matches!(response.outcome, Outcome::Retry(_))
-        });
-        let is_recent = now_ms.checked_sub(self.request.now_ms).is_some_and(|age| age <= MAX_AGE_MS);
-        self.called.is_repeatable && waits_for_no_time && is_recent && *self.digest == *digest
+    /// Whether this code would answer the same again, if it were shown the same.
+    pub(super) fn is_repeatable_by(&self, digest: &str) -> bool {
+        self.called.is_repeatable && self.called.result.is_ok() && *self.digest == *digest
     }
 
     /// Makes its reads again, which also renews their watches.

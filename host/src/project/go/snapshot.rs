@@ -82,7 +82,8 @@ struct Started(Store<World>, Instance);
 impl Started {
     fn at(engine: &Engine, module: &Module, unix_seconds: u64) -> Result<Self> {
         let limits = StoreLimitsBuilder::new().memory_size(Limits::default().memory as usize).build();
-        let mut store = Store::new(engine, World { unix_seconds, nanoseconds: 0, is_seeded: false, is_in_own_init: false, limits });
+        let mut store =
+            Store::new(engine, World { unix_seconds, nanoseconds: 0, is_seeded: false, is_in_own_init: false, limits });
         store.limiter(|world| &mut world.limits);
         store.set_epoch_deadline(1);
         let instance = linker(engine, module)?.instantiate(&mut store, module)?;

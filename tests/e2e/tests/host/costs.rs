@@ -27,13 +27,41 @@ fn settled(stage: &Stage, name: &str, more: Value) {
     calls_for(stage, name, note("first"));
 }
 
-fn reading_one_field(prefix: &str) -> Stage {
-    Stage::start(prefix, &puppet(json!({"children": [kind_with("ConfigMap", json!({"fields": ["/data/seen"]}))]})))
+/// The puppet, promising that it reads the clock through WASI. None of these scripts uses `nowMs`.
+fn promising(prefix: &str, controller: Value) -> Stage {
+    let (wasm, name) = (std::fs::read(guest("puppet")).unwrap(), b"windlass:reads-clock-through-wasi");
+    let marked = [&wasm[..], &[0, name.len() as u8 + 1, name.len() as u8], name].concat();
+    Stage::custom(cluster().namespace(prefix), &puppet(controller), |host| host.file("puppet.wasm", marked))
+}
+
+fn reading_one_field() -> Value {
+    json!({"children": [kind_with("ConfigMap", json!({"fields": ["/data/seen"]}))]})
+}
+
+#[test]
+fn a_guest_that_makes_no_promise_about_the_time_is_always_called() {
+    let stage = Stage::start("no-promise", &puppet(reading_one_field()));
+    settled(&stage, "a", json!({}));
+    assert_eq!(calls_for(&stage, "a", note("second")), 1.0);
+}
+
+#[test]
+fn the_rust_sdk_makes_that_promise() {
+    let ns = cluster().namespace("sdk-reuse");
+    let host = ns.host().plugin("myapp").start();
+    let spec = json!({"image": "nginx", "replicas": 1, "port": 80});
+    ns.create(&json!({"apiVersion": "myapp.example.com/v1alpha1", "kind": "MyApp", "metadata": {"name": "web"}, "spec": spec}));
+    ns.wait_for("MyApp", "web", |app| app["status"]["observedGeneration"] == 1);
+    host.wait_until_at_rest();
+    let (passes, before) = (host.passes(), calls(&host));
+    ns.patch("Service", "web-service", &note("first"));
+    eventually("another pass", || host.passes() > passes);
+    assert_eq!(calls(&host), before);
 }
 
 #[test]
 fn a_change_that_the_guest_would_not_see_needs_no_call_unless_it_needs_a_write() {
-    let stage = reading_one_field("reuse");
+    let stage = promising("reuse", reading_one_field());
     settled(&stage, "a", json!({}));
 
     let reused = || stage.host.metrics().sum("windlass_reused_calls_total", &[]);
@@ -52,12 +80,8 @@ fn a_change_that_the_guest_would_not_see_needs_no_call_unless_it_needs_a_write()
 
 #[test]
 fn a_guest_that_may_answer_differently_is_always_called() {
-    let stage = reading_one_field("no-reuse");
-    let scripts = [
-        ("clock", json!({"do": [{"clock": true}]})),
-        ("random", json!({"do": [{"random": true}]})),
-        ("timer", json!({"requeueAfterMs": 3_600_000})),
-    ];
+    let stage = promising("no-reuse", reading_one_field());
+    let scripts = [("clock", json!({"do": [{"clock": true}]})), ("random", json!({"do": [{"random": true}]}))];
     for (name, script) in scripts {
         settled(&stage, name, script);
         assert_eq!(calls_for(&stage, name, note("second")), 1.0, "{name}");
@@ -66,8 +90,7 @@ fn a_guest_that_may_answer_differently_is_always_called() {
 
 #[test]
 fn a_pass_with_no_call_still_hears_of_what_the_guest_read() {
-    let stage =
-        Stage::start("reuse-reads", &puppet(json!({"children": [kind("ConfigMap")], "reads": [kind("Service")]})));
+    let stage = promising("reuse-reads", json!({"children": [kind("ConfigMap")], "reads": [kind("Service")]}));
     let status = json!({"services": {"$count": "/reads/all"}});
     stage.settle(
         "a",
@@ -90,8 +113,8 @@ fn parents_that_share_a_long_list_all_see_each_change_to_it() {
     let status = json!({"values": {"$each": "/reads/all", "as": "${/item/data/key}"}});
     let parents = ["a", "b", "c"];
     for name in parents {
- stage.show(name, json!({"reads": {"all": query}, "status": status}));
-}
+        stage.show(name, json!({"reads": {"all": query}, "status": status}));
+    }
     let all_see = |values: &[&str]| parents.map(|name| stage.wait_for_status(name, "values", json!(values)));
     all_see(&values);
 
@@ -113,8 +136,8 @@ fn a_plugin_that_keeps_running_to_its_limit_is_throttled_and_named_until_it_is_m
 
     let runaways = ["a", "b", "c"];
     for name in runaways {
- stage.show(name, json!({"do": [{"loop": true}]}));
-}
+        stage.show(name, json!({"do": [{"loop": true}]}));
+    }
     eventually("the throttle", is_throttled);
     stage.host.wait_for_log("the plugin puppet is throttled");
     eventually("a parent to say so", || {

@@ -67,8 +67,7 @@ impl Pass<'_> {
     async fn reuse_last_call(&self, subject: &Subject, inputs: &Inputs) -> Option<Evaluation> {
         (matches!(self.turn.cause, Cause::Child { .. }) && !self.state.is_catching_up).then_some(())?;
         let (last, program) = (self.context.observer.last_pass(&self.turn.key)?, self.reconciler.program.as_ref()?);
-        let call =
-            last.call.as_ref().filter(|call| call.is_repeatable_by(program.guest.digest(), self.moment.now_ms))?;
+        let call = last.call.as_ref().filter(|call| call.is_repeatable_by(program.guest.digest()))?;
         Box::pin(subject.reevaluate(call, inputs.clone())).await
     }
 
