@@ -24,8 +24,13 @@ def libraries(files: list[Path]) -> set[str]:
 
 
 def _named(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
+    pending = [tree]
+    while pending:
+        node = pending.pop()
         match node:
+            case ast.If(test=ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING"), orelse=otherwise):
+                pending += otherwise
+                continue
             case ast.Import(names=names):
                 yield from (alias.name for alias in names)
             case ast.ImportFrom(module=str(module), names=names, level=0):
@@ -37,6 +42,7 @@ def _named(tree: ast.AST) -> Iterator[str]:
                 args=[ast.Constant(str(module)), *_],
             ):
                 yield module
+        pending += ast.iter_child_nodes(node)
 
 
 if __name__ == "__main__":

@@ -62,6 +62,7 @@ impl Feed {
         self.watch()?.store.write().begin_list();
         let Listed { objects, version, .. } = match self.streamed().await {
             Ok(Some(listed)) => listed,
+            Err(Interruption::Api(error)) if error.code() == Some(429) => return Err(error.into()),
             // Pages meet any trouble that lasts too, and say more about it.
             Ok(None) | Err(Interruption::Api(_)) => self.paged().await?,
             Err(other) => return Err(other),

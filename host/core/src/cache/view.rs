@@ -92,7 +92,10 @@ impl View {
         kept.unwrap_or_else(|edition| {
             let answer = work_out();
             if answer.len() >= LONG_LIST {
-                watch.store.write().answers.put(edition, lookup, &answer);
+                let mut store = watch.store.write();
+                // As much as its plugin is charged for the watch.
+                let max_bytes = store.bytes();
+                store.answers.put(edition, lookup, &answer, max_bytes);
             }
             answer
         })

@@ -40,8 +40,9 @@ impl CpuBudget {
 
     /// Returns whether the call was an overrun. One that timed out asleep or waiting is not.
     pub fn record(&self, called: &Called, follows_overrun: bool, now: Instant) -> bool {
-        let is_overrun =
-            called.busy > self.limit / 100 && called.result.as_ref().is_err_and(|why| why.reason == "GuestTimeout");
+        let timed_out = called.result.as_ref().is_err_and(|why| why.reason == "GuestTimeout");
+        // Among many others, even a runaway gets little time.
+        let is_overrun = timed_out && (called.busy > self.limit / 100 || follows_overrun);
         if is_overrun {
             let mut account = self.account.lock();
             let paid_off = account.paid_off.max(now) + called.busy * SHARE;

@@ -69,7 +69,7 @@ fn a_change_that_the_guest_would_not_see_needs_no_call_unless_it_needs_a_write()
     assert_eq!((calls_for(&stage, "a", note("second")), reused()), (0.0, before + 1.0));
     let recording = tempfile::NamedTempFile::new().unwrap();
     let explained =
-        stage.host.command(&["explain", "show/a", "-n", &stage.name, "--record"]).arg(recording.path()).run();
+        stage.host.command(&["explain", "show/a", "-n", &stage.name]).arg("--record").arg(recording.path()).run();
     assert_has(&explained.success(), &["its last response stands"]);
     assert_has(&windlass().arg("replay").arg(recording.path()).run().success(), &["byte for byte"]);
 
