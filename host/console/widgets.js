@@ -6,7 +6,7 @@ import { parentLink, pluginLink } from "./routes.js";
 export const STATES = ["stalled", "failing", "reconciling", "pending", "paused", "ready"];
 const TONES = {
   bad: ["stalled", "failed", "error"],
-  warn: ["failing", "held", "missing", "degraded", "standby"],
+  warn: ["failing", "held", "missing", "throttled", "degraded", "standby"],
   busy: ["reconciling", "progressing", "upgrading", "loading", "migrating"],
   good: ["ready", "healthy", "running"],
 };
@@ -55,12 +55,13 @@ export function diff(lines) {
   return lines?.length > 0 && h("pre", { class: "diff" }, lines.map(line));
 }
 
-export function pluginBadges({ state, hold, upgrade, migration, error }) {
+export function pluginBadges({ state, hold, upgrade, migration, throttled, error }) {
   return [
     badge(state === "running" && error && !hold ? "degraded" : state),
     hold && badge("held", `${hold.version} held`),
     upgrade && badge("upgrading"),
     migration && badge("migrating"),
+    throttled && badge("throttled"),
   ];
 }
 

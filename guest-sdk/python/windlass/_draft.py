@@ -3,10 +3,12 @@
 import importlib
 import os
 import sys
+import traceback
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from . import _files, _packed, _snapshot
+from ._response import Stalled
 
 
 def latest(built: ModuleType, packed: _packed.Files) -> ModuleType:
@@ -20,16 +22,23 @@ def latest(built: ModuleType, packed: _packed.Files) -> ModuleType:
     sys.meta_path.insert(0, _Finder(project, files))
     # As in a build, only top-level code can open the project's files, and it cannot read packed ones.
     with _files.lent(files), _packed.suspended():
-        return importlib.import_module(built.__name__)
+        try:
+            return importlib.import_module(built.__name__)
+        except Exception as error:
+            # A build would have printed the traceback.
+            own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+            place = "".join(f"{os.path.relpath(frame.filename, project)}:{frame.lineno}: " for frame in own[-1:])
+            raise Stalled("ImportFailed", f"{place}{type(error).__name__}: {error}") from None
 
 
 class _Loader(SourceFileLoader):
     files: dict[str, bytes]
 
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.files[self.path], self.path, "exec", dont_inherit=True)
+
     def get_data(self, path: str) -> bytes:
-        if path not in self.files:
-            raise FileNotFoundError(path)
-        return self.files[path]
+        return _files.read(path)
 
 
 class _Finder:

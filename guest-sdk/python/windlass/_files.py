@@ -23,6 +23,7 @@ def add(path: str, content: bytes, level: int = zlib.Z_DEFAULT_COMPRESSION) -> N
 
 @contextmanager
 def lent(files: dict[str, bytes]) -> Iterator[None]:
+    folders = {folder: set(names) for folder, names in _folders.items()}
     for path, content in files.items():
         add(path, content, zlib.Z_NO_COMPRESSION)
     try:
@@ -30,6 +31,8 @@ def lent(files: dict[str, bytes]) -> Iterator[None]:
     finally:
         for path in files:
             del _contents[path]
+        _folders.clear()
+        _folders.update(folders)
 
 
 def read(path: str) -> bytes:

@@ -6,6 +6,7 @@ use windlass_core::k8s::key::is_dns_label;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The plugin
     name: String,
     #[command(flatten)]
     host: admin::Address,

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 pub struct Args {
     #[command(flatten)]
     options: Options,
+    /// How to write the log, on standard error
     #[arg(long, value_enum, default_value_t)]
     log_format: LogFormat,
 }

@@ -74,9 +74,9 @@ enum Command {
     Pack(pack::Args),
     /// Publish a plugin to an OCI registry, and print its pinned reference
     Push(push::Args),
-    /// Print the children that a plugin wants for the parents in some files, with no cluster
+    /// Print the children that a plugin wants for the parents in some files, with no cluster; exit 1 if it fails
     Render(render::Args),
-    /// Run a plugin project's cases on a simulated cluster
+    /// Run a plugin project's cases on a simulated cluster; exit 1 if one fails
     Test(test::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),

@@ -16,6 +16,7 @@ pub struct Args {
     /// Where to serve /healthz, /readyz, /metrics and commands
     #[arg(long, value_name = "ADDR", default_value = admin::DEFAULT_ADDR)]
     admin_addr: String,
+    /// How to write the log, on standard error
     #[arg(long, value_enum, default_value_t)]
     log_format: LogFormat,
     /// Share the plugins with other replicas, by Leases in the state namespace

@@ -27,6 +27,7 @@ pub struct Args {
     /// [default: the context's]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
+    /// With --selector or --all: in every namespace
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
     #[command(flatten)]

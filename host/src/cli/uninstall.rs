@@ -8,6 +8,7 @@ use std::{process::ExitCode, time::Duration};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The plugin
     name: String,
     /// The host's admin address [default: 127.0.0.1:8080 if a host answers there, else through the cluster]
     #[arg(long, value_name = "ADDR", env = "WINDLASS_ADMIN_ADDR")]

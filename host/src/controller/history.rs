@@ -17,18 +17,18 @@ use windlass_core::{
     spec::limits::clean_reason,
 };
 
-const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 8 << 20;
 /// Past this a pass is kept without its call, or one large parent would push out all the others.
-const MAX_PASS_BYTES: usize = MAX_BYTES / 2;
+const MAX_PASS_BYTES: usize = MAX_BYTES / 4;
 const PASSES_PER_PARENT: usize = 10;
 
-/// Each counts in full, since it may outlive its place in the cache.
+/// Each counts at its full length, though most are compressed, and shared with the cache.
 fn objects_weight(trace: &Trace) -> usize {
     let written = trace.steps.iter().flat_map(|step| step.sides.iter().flatten());
     let mut objects = Vec::from_iter(written.chain(trace.parents.iter().flatten()));
     objects.sort_by_key(|object| Arc::as_ptr(object));
     objects.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    objects.iter().map(|object| size_of_val(&***object) + object.text.stored_bytes() + 8 * OVERHEAD).sum()
+    objects.iter().map(|object| size_of_val(&***object) + object.text.text_bytes() + 8 * OVERHEAD).sum()
 }
 
 /// Cuts a trace down to size, and returns its weight.

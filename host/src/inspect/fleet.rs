@@ -51,6 +51,9 @@ pub struct PluginReport {
     #[serde(flatten)]
     pub status: PluginStatus,
     pub healthy: bool,
+    /// Its CPU budget is spent.
+    #[serde(default)]
+    pub throttled: bool,
     pub parents: Counts,
     /// Those of its unhealthy parents, worst first.
     pub causes: Vec<Cause>,
@@ -90,6 +93,7 @@ impl Fleet {
             let mut report = PluginReport {
                 status,
                 healthy: false,
+                throttled: false,
                 parents,
                 causes,
                 controllers: controllers_by_name,
@@ -148,6 +152,7 @@ impl PluginReport {
         }
         let kind = &resolved.parent.name;
         self.controllers.insert(resolved.identity.controller.clone(), kind.clone());
+        self.throttled |= controller.reconciler().is_throttled();
         self.add_rates(&controller.rates.recent(now_ms()));
         let mut causes = BTreeMap::<(Condition, &str), Cause>::new();
         let standings = controller.standings();
@@ -176,6 +181,7 @@ impl PluginReport {
     }
 
     fn add(&mut self, other: Self) {
+        self.throttled |= other.throttled;
         self.add_rates(&other.rates);
         other.parents.into_iter().for_each(|(state, count)| *self.parents.entry(state).or_default() += count);
         self.causes.extend(other.causes);

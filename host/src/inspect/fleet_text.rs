@@ -61,6 +61,7 @@ impl PluginReport {
         let states = [
             Some(json::text(&json!(status.state)).into()),
             status.hold.as_ref().map(|hold| format!("{} held ({})", json::clip(&hold.version, 40), hold.reason)),
+            self.throttled.then(|| "throttled".into()),
             upgrade,
             migration.map(|Migration { migrated, objects, .. }| format!("migrating ({migrated} of {objects})")),
         ];

@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 use windlass_core::{
     k8s::{health::Health, json, key::Key, object::Object},
     pass::{
+        queue::Cause,
         reconciler::Reconciler,
         redact::Redactor,
         refreshes::Probed,
@@ -179,6 +180,10 @@ impl PassReport {
             0 => format!("at once: {cause}"),
             seconds => format!("after {}: {cause}", humantime::format_duration(Duration::from_secs(seconds))),
         });
+        let is_budgeted = matches!(trace.next, Some((_, Cause::Retry)))
+            && problem.as_ref().is_some_and(|why| why.reason == "GuestTimeout");
+        let next =
+            next.map(|next| next + if is_budgeted { ", or later if its plugin's CPU budget is spent" } else { "" });
         let dry_run = || "a dry run made now, since no pass is remembered in full".into();
         let mut report = Self {
             number: trace.cause.is_some().then_some(number),

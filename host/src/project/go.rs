@@ -8,7 +8,7 @@ use super::toolchain::{find, read_output, run};
 use super::{assets, draft::Purpose};
 use crate::sandbox::DRAFT_MARK;
 use anyhow::{Context, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as ADAPTER,
@@ -36,11 +36,22 @@ pub fn compile(dir: &Path, scratch: &Path) -> Result<Vec<u8>> {
     if packages.iter().any(|package| package.mentions("LoadLocation")) {
         go.arg(time_zone_tags(dir)?);
     }
-    if let Some(overlay) = markers::overlay(&packages, || compiler(dir), scratch)? {
-        go.arg("-overlay").arg(overlay);
-    }
+    let files = snapshot::overlay(&packages).chain(markers::overlay(&packages, || compiler(dir))?);
+    go.arg("-overlay").arg(write_overlay(files, scratch)?);
     run("go build", go.arg("."))?;
     read_output(&module)
+}
+
+/// The file for `go build -overlay`, by which nothing is written into the project.
+fn write_overlay(files: impl Iterator<Item = (PathBuf, String)>, scratch: &Path) -> Result<PathBuf> {
+    let (mut replaced, overlay) = (serde_json::Map::new(), scratch.join("overlay.json"));
+    for (number, (path, source)) in files.enumerate() {
+        let stand_in = scratch.join(format!("{number}.go"));
+        assets::write(&stand_in, source.as_bytes())?;
+        replaced.insert(path.display().to_string(), stand_in.display().to_string().into());
+    }
+    assets::write(&overlay, serde_json::json!({"Replace": replaced}).to_string().as_bytes())?;
+    Ok(overlay)
 }
 
 pub fn wrap(module: Vec<u8>, scratch: &Path) -> Result<Vec<u8>> {

@@ -55,8 +55,10 @@ pub fn explain(error: &wasmtime::Error, last_words: &[String]) -> Problem {
 
 /// Drops earlier output, stack frames and advice, so that the message survives the size limit.
 fn panic_message(lines: &[String]) -> String {
-    let opens =
-        |line: &String| line.contains("panicked at ") || line.starts_with("panic: ") || line.starts_with("Traceback ");
+    let opens = |line: &String| {
+        line.contains("panicked at ")
+            || ["panic: ", "fatal error: ", "Traceback "].iter().any(|start| line.starts_with(start))
+    };
     let start = lines.iter().position(opens).unwrap_or(lines.len().saturating_sub(8));
     let is_traceback = lines.get(start).is_some_and(|line| line.starts_with("Traceback "));
     let lines = lines[start..]
@@ -80,6 +82,7 @@ mod tests {
             ),
             ("noise\npanic: boom\ngoroutine 1 [running]:\nmain.f()", "panic: boom"),
             ("Traceback (most recent call last):\n  File \"a.py\", line 1\n    f()\nKeyError: 'x'", "KeyError: 'x'"),
+            ("fatal error: deadlock!\ngoroutine 1 [chan receive]:\nmain.f()", "fatal error: deadlock!"),
             ("Error: boom", "Error: boom"),
             ("", ""),
         ];

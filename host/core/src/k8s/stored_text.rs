@@ -60,10 +60,6 @@ impl StoredText {
             Self::Compressed(bytes, _) => uncompressed_size(bytes).map_or(0, |(size, _)| size),
         }
     }
-
-    pub fn stored_bytes(&self) -> usize {
-        if let Self::Compressed(bytes, _) = self { bytes.len() } else { self.text_bytes() }
-    }
 }
 
 #[cfg(test)]
@@ -83,7 +79,9 @@ mod tests {
         let stored = texts.each_ref().map(|family| family.each_ref().map(|text| dictionary.store(text)));
         for (texts, [first, second]) in texts.iter().zip(&stored) {
             assert_eq!([first.get(), second.get()], texts.each_ref().map(String::as_str));
-            assert!(first.stored_bytes() == texts[0].len() && second.stored_bytes() < 50);
+            assert!(
+                matches!((first, second), (StoredText::Plain(_), StoredText::Compressed(bytes, _)) if bytes.len() < 50)
+            );
         }
     }
 

@@ -205,8 +205,24 @@ impl<V: PluginVersion> Lifecycle<V> {
         self.ask(request, Pending::Attempt(attempt, AttemptStep::Resolving(route)));
     }
 
+    /// A version that has some parents, and whose roll-out was only interrupted by this attempt.
+    fn interrupted_by(&self, Attempt { version, record }: &Attempt<V>) -> Option<Arc<V>> {
+        let running = &self.state.running().filter(|_| self.state.is_split())?.version;
+        let id = running.release_id();
+        let is_ruled_on = record.releases.is_held(&id) || record.releases.is_last_good(&id);
+        (id != version.release_id() && !is_ruled_on).then(|| running.clone())
+    }
+
     /// It runs under the document that is on offer: a record grants nothing.
     fn find_last_good(&mut self, attempt: Attempt<V>, need: Need<V>) {
+        // Going back would prune what that version has made, through no fault of its own.
+        if let (Need::Serve(_), Some(interrupted)) = (&need, self.interrupted_by(&attempt)) {
+            tracing::warn!(
+                "the newest version cannot take over, so the roll-out that it interrupted is finished first"
+            );
+            let resume = vec![Edit::BeginRollout(interrupted.release_id())];
+            return self.edit_record(Some(attempt.record), resume, Pending::Record(interrupted, Purpose::Decide));
+        }
         let Some(release) = attempt.record.releases.last_good.clone() else {
             return self.found(attempt, need, Err(anyhow!("no other version is on record")));
         };

@@ -1,10 +1,10 @@
 //! CRDs from kubebuilder's markers: controller-gen makes them, and they are compiled into the SDK.
 
-use super::packages::Package;
-use crate::project::{assets, toolchain::run};
+use super::packages::{Package, SDK};
+use crate::project::toolchain::run;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 const CONTROLLER_GEN: &str = "sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0";
@@ -13,11 +13,10 @@ const OPTIONS: &str = "crd:allowDangerousTypes=true,generateEmbeddedObjectMeta=t
 /// etcd takes 1.5 MiB, and each version with a Pod template has a quarter of a megabyte of descriptions.
 const LARGEST_CRD: usize = 1 << 20;
 
-const SDK: &str = "windlass.dev/windlass";
 const GENERATED: &str = "windlass.dev/windlass/internal/generated";
 
-/// The file for `go build -overlay`, if the program calls `FromMarkers`. Nothing is written into the project.
-pub fn overlay(packages: &[Package], go: impl Fn() -> Result<Command>, scratch: &Path) -> Result<Option<PathBuf>> {
+/// The SDK's file of CRDs and what to put in its place, if the program calls `FromMarkers`.
+pub fn overlay(packages: &[Package], go: impl Fn() -> Result<Command>) -> Result<Option<(PathBuf, String)>> {
     let calls = |package: &&Package| package.imports.iter().any(|path| path == SDK) && package.mentions("FromMarkers[");
     let callers: Vec<_> = packages.iter().filter(calls).collect();
     let generated = packages.iter().find(|package| package.import_path == GENERATED);
@@ -31,11 +30,7 @@ pub fn overlay(packages: &[Package], go: impl Fn() -> Result<Command>, scratch: 
         crds = generate(go()?, &format!("{OPTIONS},maxDescLen=0"), &apis)?;
     }
 
-    let (source, overlay) = (scratch.join("crds.go"), scratch.join("overlay.json"));
-    assets::write(&source, go_source(&crds).as_bytes())?;
-    let replaced = generated.dir.join("crds.go").display().to_string();
-    assets::write(&overlay, json!({"Replace": {replaced: source.display().to_string()}}).to_string().as_bytes())?;
-    Ok(Some(overlay))
+    Ok(Some((generated.dir.join("crds.go"), go_source(&crds))))
 }
 
 /// The packages with a group that the callers are or import, in any module but Kubernetes' own.

@@ -7,9 +7,20 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+pub const SDK: &str = "windlass.dev/windlass";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Module {
+    /// It is the project's own.
+    pub main: bool,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Package {
+    pub name: String,
+    pub module: Module,
     pub import_path: String,
     pub dir: PathBuf,
     pub imports: Vec<String>,
@@ -26,7 +37,14 @@ impl Package {
 
 /// A broken package is listed too, and left for the compiler to explain.
 pub fn list(mut go: Command) -> Result<Vec<Package>> {
-    go.args(["list", "-e", "-deps", "-buildvcs=false", "-json=ImportPath,Dir,Imports,GoFiles,Standard", "."]);
+    go.args([
+        "list",
+        "-e",
+        "-deps",
+        "-buildvcs=false",
+        "-json=Name,Module,ImportPath,Dir,Imports,GoFiles,Standard",
+        ".",
+    ]);
     let listing = run("go list", go.stdout(Stdio::piped()))?;
     let packages: Result<Vec<Package>, _> = serde_json::Deserializer::from_slice(&listing).into_iter().collect();
     Ok(packages.context("cannot read what go list printed")?.into_iter().filter(|package| !package.standard).collect())

@@ -1,8 +1,9 @@
 //! Runs a Go module's `init` functions once, and makes the memory that they leave the start of every call.
 
+use super::packages::{Package, SDK};
 use crate::sandbox::{self, Compiler};
 use anyhow::{Context, Result, ensure};
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 use wasm_encoder::{DataSection, RawSection};
 use wasmparser::{Parser, Payload};
 use wasmtime::{
@@ -21,6 +22,15 @@ const PROGRAM_NAME: &[u8] = b"plugin\0";
 /// The runtime and libraries keep a few timestamps. A generator that was seeded from the clock takes 5 KiB.
 const MAX_CLOCK_BYTES: usize = 1024;
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Files that make each of the project's own packages start after the SDK, and so be told from a library.
+pub fn overlay(packages: &[Package]) -> impl Iterator<Item = (PathBuf, String)> {
+    let uses_sdk = packages.iter().any(|package| package.import_path == SDK && !package.module.main);
+    let own = packages.iter().filter(move |package| uses_sdk && package.module.main && !package.name.is_empty());
+    own.filter(|package| package.imports.iter().all(|path| path != SDK)).map(|package| {
+        (package.dir.join("windlass_overlay.go"), format!("package {}\nimport _ {SDK:?}\n", package.name))
+    })
+}
 
 /// Fails, saying why, if calls would be able to tell.
 pub fn take(module: &[u8]) -> Result<Vec<u8>> {
@@ -115,7 +125,8 @@ fn linker(engine: &Engine, module: &Module) -> wasmtime::Result<Linker<World>> {
     for import in module.imports() {
         let (Some(signature), name) = (import.ty().func().cloned(), import.name().to_owned()) else { continue };
         linker.func_new(import.module(), import.name(), signature, move |_, _, _| match &*name {
-            "fd_write" | "emit" => bail!("they print, log or panic"),
+            "fd_write" | "emit" => bail!("they print or log"),
+            "poll_oneoff" => bail!("they panic, sleep or set a timer"),
             name => bail!("they call `{name}`"),
         })?;
     }
@@ -131,7 +142,7 @@ fn linker(engine: &Engine, module: &Module) -> wasmtime::Result<Linker<World>> {
     linker.func_wrap(WASI, "clock_time_get", |mut guest: Guest, clock: u32, _: u64, time: u32| {
         let world = guest.data_mut();
         if clock == 0 && world.is_in_own_init {
-            bail!("they read the time");
+            bail!("they read the time, as logging and time.LoadLocation also do");
         }
         world.nanoseconds += 1;
         let now = if clock == 0 { world.unix_seconds * 1_000_000_000 } else { world.nanoseconds };

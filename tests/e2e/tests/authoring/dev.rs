@@ -64,7 +64,7 @@ fn a_python_save_needs_no_compile_and_keeps_its_modules_and_data() {
     assert_eq!(compiles(), compiled);
 
     fs::write(session.file("words/__init__.py"), "raise ValueError('no word')").unwrap();
-    session.process.wait_for_line("no word");
+    session.process.wait_for_line("words/__init__.py:1: ValueError: no word");
     session.kubectl(r#"patch greeting hello --type merge -p '{"spec": {"name": "moon"}}'"#).success();
     session.wait_for("Salut, moon!");
     session.process.signal(Signal::INT);

@@ -140,6 +140,7 @@ fn a_plugin_that_keeps_running_to_its_limit_is_throttled_and_named_until_it_is_m
     }
     eventually("the throttle", is_throttled);
     stage.host.wait_for_log("the plugin puppet is throttled");
+    assert_has(&stage.host.command(&["status"]).run().success(), &["running, throttled"]);
     eventually("a parent to say so", || {
         runaways.iter().any(|name| stage.wait_for_reason(name, "GuestTimeout").contains("puppet is throttled"))
     });

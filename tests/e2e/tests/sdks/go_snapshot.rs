@@ -18,6 +18,10 @@ fn messages(imports: &str, top_level: &str, message: &str) -> (String, [String; 
         source.replace("\"Hello, \" + greeting.Spec.Name + \"!\"", &format!("fmt.Sprint({message})")),
     )
     .unwrap();
+    // A package of the project's own that does not use the SDK.
+    fs::create_dir(project.join("dice")).unwrap();
+    let dice = "package dice\nimport (\"math/rand/v2\"; \"time\")\nvar Own = rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), 1))";
+    fs::write(project.join("dice/dice.go"), dice).unwrap();
     let built = windlass().arg("build").arg(&project).arg("-o").arg(&wasm).run();
 
     let ns = Cluster::shared().namespace("snapshot");
@@ -45,12 +49,7 @@ fn init_runs_once_and_each_call_has_its_own_time_and_randomness() {
 fn an_init_that_makes_a_secret_or_reads_the_time_still_runs_in_every_call() {
     let cases = [
         (r#""crypto/rand""#, "var token = rand.Text()", "token", "draw random bytes"),
-        (
-            r#""math/rand"; "time""#,
-            "var own = rand.New(rand.NewSource(time.Now().UnixNano()))",
-            "own.Int63()",
-            "read the time",
-        ),
+        (r#""example.com/greeter/dice""#, "", "dice.Own.Int64()", "read the time"),
     ];
     for (imports, top_level, message, why) in cases {
         let (said, [first, second]) = messages(imports, top_level, message);
