@@ -34,6 +34,16 @@ fn a_webhook_repeats_its_recording() {
 }
 
 #[test]
+fn a_component_of_the_second_contract_renders_and_its_masked_recording_opens() {
+    let run = |args: &[&str]| windlass().args(args).current_dir(repository().join("tests/compat/0.1.0-second")).run();
+    assert_eq!(run(&["inspect", "postgres.wasm", "-o", "json"]).json()["contract"], "1.1.0");
+    let rendered = run(&["render", "postgres.wasm", "-f", "postgres-parent.yaml"]).success();
+    assert_mentions(rendered, &["name: shop-tls", "name: shop-password"]);
+    let replayed = run(&["replay", "postgres.json", "--plugin", "postgres.wasm"]);
+    assert_mentions(replayed.stdout, &["leaves out the data of the Secret shop-ca"]);
+}
+
+#[test]
 fn a_host_takes_up_the_document_and_the_record() {
     for release in releases() {
         let (ns, state) = (Cluster::shared().namespace("compat"), Cluster::shared().namespace("state"));
