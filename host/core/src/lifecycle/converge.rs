@@ -205,12 +205,12 @@ impl<V: PluginVersion> Lifecycle<V> {
         self.ask(request, Pending::Attempt(attempt, AttemptStep::Resolving(route)));
     }
 
-    /// A version that has some parents, and whose roll-out was only interrupted by this attempt.
+    /// A version that has all parents, and was only being watched when this attempt interrupted its roll-out.
     fn interrupted_by(&self, Attempt { version, record }: &Attempt<V>) -> Option<Arc<V>> {
         let running = &self.state.running().filter(|_| self.state.is_split())?.version;
         let id = running.release_id();
         let is_ruled_on = record.releases.is_held(&id) || record.releases.is_last_good(&id);
-        (id != version.release_id() && !is_ruled_on).then(|| running.clone())
+        (id != version.release_id() && !is_ruled_on && self.admitted_all == Some(id)).then(|| running.clone())
     }
 
     /// It runs under the document that is on offer: a record grants nothing.

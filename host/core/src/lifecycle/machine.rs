@@ -50,6 +50,8 @@ pub struct Lifecycle<V: PluginVersion> {
     pub(super) last_good: Option<Arc<V>>,
     /// How a shadow run or roll-out ended, until the record has it. No objection means good.
     pub(super) unrecorded: Option<(Release, Vec<Problem>)>,
+    /// The release whose roll-out has admitted every parent.
+    pub(super) admitted_all: Option<String>,
     /// Kinds as last discovered, when that lacked one that is in use.
     pub(super) doubtful_kinds: Option<Kinds>,
     /// The next review tries the latest version again, since the cluster may have changed.
@@ -73,6 +75,7 @@ impl<V: PluginVersion> Lifecycle<V> {
             shards: None,
             last_good: None,
             unrecorded: None,
+            admitted_all: None,
             doubtful_kinds: None,
             retries: false,
             attempts: 0,

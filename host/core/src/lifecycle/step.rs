@@ -44,7 +44,8 @@ impl<V: PluginVersion> Lifecycle<V> {
             Event::GrantChanged => self.follow_grant(),
             Event::Assessed(objections) => self.assessed(objections),
             Event::Progressed { admitted, parents } => {
-                if let State::RollingOut { progress, .. } = &mut self.state {
+                if let State::RollingOut { progress, candidate } = &mut self.state {
+                    self.admitted_all = (admitted == parents).then(|| candidate.version.release_id());
                     *progress = Progress::Rollout { admitted, parents };
                 }
             }

@@ -208,10 +208,15 @@ fn a_roll_out_that_fails_or_is_rolled_back_returns_every_parent() {
 }
 
 #[test]
-fn a_newcomer_that_is_refused_does_not_undo_the_roll_out_that_it_interrupted() {
+fn a_newcomer_that_is_refused_undoes_only_a_roll_out_that_has_parents_to_go() {
+    let reaching = |admitted| {
+        let mut host = Host::rolling_out();
+        host.send(Event::Progressed { admitted, parents: 4 });
+        host
+    };
     let objection = || Ok(vec![Problem::new(reason::TOO_MANY_DELETES, "all")]);
     for refusal in [objection(), Err(anyhow!("its watches fail"))] {
-        let mut host = Host::rolling_out();
+        let mut host = reaching(4);
         host.offer("3");
         host.send(Event::Assessed(refusal));
         assert!(host.record.releases.rolling_out.is_some());
@@ -222,12 +227,17 @@ fn a_newcomer_that_is_refused_does_not_undo_the_roll_out_that_it_interrupted() {
         assert_eq!((host.last_good(), host.held_for()), (Some("2"), Some(reason::TOO_MANY_DELETES)));
     }
 
-    let mut host = Host::rolling_out();
+    let mut host = reaching(4);
     host.offer("3");
     host.send(Event::Assessed(objection()));
     host.pass_gate();
     host.send(Event::RolledOut(Err(Problem::new(reason::ROLLOUT_FAILED, ""))));
     assert_eq!((host.served.last().unwrap().as_str(), host.held_for()), ("1", Some(reason::TOO_MANY_DELETES)));
+
+    let mut host = reaching(3);
+    host.offer("3");
+    host.send(Event::Assessed(objection()));
+    assert_eq!(host.served, ["1", "2 gradually", "1"]);
 }
 
 #[test]

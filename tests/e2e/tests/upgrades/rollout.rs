@@ -123,6 +123,20 @@ fn a_held_successor_ends_an_unfinished_roll_out() {
 }
 
 #[test]
+fn a_held_successor_leaves_the_children_of_a_version_that_had_reached_every_parent() {
+    let sites = Sites::start("overtaken", 1, &saying("one"));
+    let with_another = version(json!({"children": [page("a", "one"), page("b", "one")]}));
+    sites.offer(&merged(with_another, json!({"upgrade": {"pause": "5s"}})));
+    let added = sites.ns.wait_for("ConfigMap", "s000-b", |_| true);
+
+    sites.offer(&version(json!({"do": [{"panic": "broken"}]})));
+
+    sites.held_for("NewFailures");
+    sites.host.wait_until_at_rest();
+    assert_eq!(uid_of(&sites.ns.get("ConfigMap", "s000-b")), uid_of(&added));
+}
+
+#[test]
 fn a_grant_that_is_revoked_half_way_is_lost_to_both_versions() {
     let sites = Sites::start("revoked-half", 4, &reading_secrets(saying("one")));
     sites.offer(&slowly(reading_secrets(saying("two"))));
