@@ -51,7 +51,9 @@ pub struct Object {
 /// Text that was cut out of an object before, by what was asked. Without it, a parent that reads a long list would
 /// parse every object of the kind again in every pass.
 #[derive(Debug, Default)]
-pub struct Memo(OnceLock<Box<Mutex<Vec<[Arc<str>; 2]>>>>);
+pub struct Memo(OnceLock<Box<Mutex<Vec<QuestionAndAnswer>>>>);
+
+type QuestionAndAnswer = [Arc<str>; 2];
 
 impl Memo {
     /// Guests choose the questions, so only the latest few are kept.

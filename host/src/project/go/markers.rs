@@ -66,7 +66,7 @@ fn go_source(crds: &[Value]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{build, cross_compiler, packages};
+    use super::super::{Path, Purpose, build, cross_compiler, packages};
     use super::*;
 
     fn project(path: &str) -> PathBuf {
@@ -78,13 +78,13 @@ mod tests {
         let packages = packages::list(cross_compiler(&project("examples/myapp-go")).unwrap()).unwrap();
         assert!(packages.iter().any(|package| package.import_path == GENERATED));
         assert!(!packages.iter().any(|package| package.mentions("LoadLocation")));
-        assert_eq!(overlay(&packages, || panic!("controller-gen was run"), Path::new("")).unwrap(), None);
+        assert_eq!(overlay(&packages, || panic!("controller-gen was run")).unwrap(), None);
     }
 
     #[test]
     fn the_crd_from_markers_and_the_time_zones_are_compiled_in() {
         let scratch = tempfile::tempdir().unwrap();
-        let component = build(&project("conformance/go/markers"), scratch.path()).unwrap();
+        let component = build(&project("conformance/go/markers"), scratch.path(), Purpose::Release).unwrap();
         let find = |text: &str| memchr::memmem::find(&component, text.as_bytes());
         assert!(find("Europe/Berlin").is_some() && find("markers.example.com/v1 Backup").is_some());
         assert_eq!(find("windlass:plugin/discovery"), None);

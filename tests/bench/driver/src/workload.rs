@@ -133,7 +133,7 @@ fn requests(cluster: &Cluster, verbs: &[&str]) -> f64 {
 
 /// Empties the namespace of these kinds, so that no trial carries the weight of earlier ones.
 pub fn clear(ns: &Namespace, kinds: &[&str]) {
-    let at_once = json!({"gracePeriodSeconds": 0});
+    let at_once = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
     for kind in kinds {
         // The server gives up on a large collection after a minute, having deleted part of it.
         eventually_within(Duration::from_secs(1200), &format!("every {kind} to go"), || {
