@@ -15,6 +15,7 @@ static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/wit/1.1.0");
 
 /// Where a project keeps its copy of the SDK, relative to the project.
 pub const SDK_FOLDER: &str = ".windlass/sdk";
+pub const VENV: &str = ".windlass/venv";
 
 /// Contents by relative path.
 pub type Files = BTreeMap<PathBuf, &'static [u8]>;

@@ -2,10 +2,11 @@
 
 use super::{
     assets::{self, SDK_FOLDER},
-    draft::Purpose,
     go,
     language::Language,
-    packed, python, rust, scaffold, typescript,
+    packed, python, rust, scaffold,
+    toolchain::Purpose,
+    typescript,
 };
 use crate::sandbox::{self, packed::Files};
 use anyhow::{Context, Result, ensure};

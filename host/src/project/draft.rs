@@ -4,16 +4,11 @@ use super::{
     build::{compile, finish},
     language::Language,
     python,
+    toolchain::Purpose,
 };
 use crate::sandbox::packed::Files;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Release,
-    Draft,
-}
 
 #[derive(Default)]
 pub struct Drafts {

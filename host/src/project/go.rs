@@ -4,8 +4,8 @@ mod markers;
 mod packages;
 mod snapshot;
 
-use super::toolchain::{find, read_output, run};
-use super::{assets, draft::Purpose};
+use super::assets;
+use super::toolchain::{Purpose, find, read_output, run};
 use crate::sandbox::DRAFT_MARK;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};

@@ -4,13 +4,12 @@ mod draft;
 
 pub use draft::{Interpreter, draft};
 
-use super::assets::{self, SDK_FOLDER};
+use super::assets::{self, SDK_FOLDER, VENV};
 use super::toolchain::{command, find, install_once, read_output, run};
 use anyhow::{Context, Result};
 use std::fs;
 use std::path::Path;
 
-const VENV: &str = ".windlass/venv";
 const ADVICE: &str = "install Python 3.11 or later with its venv module (python3-venv on Debian and Ubuntu)";
 const COMPONENTIZE: &str = "componentize-py==0.25.1";
 /// For `zoneinfo`. The SDK puts it only in plugins that could use it.

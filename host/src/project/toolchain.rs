@@ -5,6 +5,12 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Release,
+    Draft,
+}
+
 /// A command for `program` from `PATH`, to run in `dir`. `advice` says what to install if it is missing.
 pub fn find(program: &str, advice: &str, dir: &Path) -> Result<Command> {
     let path = which::which(program).map_err(|_| anyhow!("`{program}` is not on PATH: {advice}"))?;

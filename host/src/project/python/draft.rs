@@ -1,8 +1,11 @@
 //! After an edit, the last component serves again with the new sources packed into it, so nothing is compiled.
 
-use super::VENV;
 use crate::{
-    project::{assets::SDK_FOLDER, packed, toolchain::command},
+    project::{
+        assets::{SDK_FOLDER, VENV},
+        packed,
+        toolchain::command,
+    },
     sandbox::packed::Files,
 };
 use anyhow::Result;
