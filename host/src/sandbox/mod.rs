@@ -35,7 +35,7 @@ use std::{
     collections::HashMap,
     path::Path,
     sync::{Arc, Weak},
-    time::{Duration, Instant},
+    time::Instant,
 };
 use tokio::sync::Semaphore;
 use wasmtime::{Engine, Store, component::Linker};
@@ -100,15 +100,6 @@ pub struct HookCall {
     pub now_ms: u64,
     pub seed: [u8; 32],
     pub limits: Limits,
-}
-
-/// See [`Called`].
-struct Ran<T> {
-    result: Result<T, Problem>,
-    transcript: Transcript,
-    elapsed: Duration,
-    busy: Duration,
-    is_repeatable: bool,
 }
 
 /// A compiled and linked plugin.
@@ -226,11 +217,10 @@ impl Guest {
         let Call { request, seed, limits, cluster, http } = call;
         let inputs = Inputs { now_ms: request.now_ms, seed, limits, cluster: Some(cluster), http };
         let plugin = self.plugin.clone();
-        let Ran { result, transcript, elapsed, busy, is_repeatable } =
+        let called =
             self.run(&self.passes, inputs, move |store| async move { plugin.reconcile(store, request).await }).await;
-        let result = result.and_then(|response| limits::check_counts(&response).map(|()| response));
-        let is_repeatable = is_repeatable && self.shows_its_use_of_time;
-        Called { result, transcript, elapsed, busy, is_repeatable, is_reused: false }
+        let result = called.result.and_then(|response| limits::check_counts(&response).map(|()| response));
+        Called { result, ..called }
     }
 
     pub fn exports_webhooks(&self) -> bool {
@@ -245,7 +235,7 @@ impl Guest {
         let (plugin, HookCall { export, request, now_ms, seed, limits }) = (self.plugin.clone(), call.clone());
         let inputs = Inputs { now_ms, seed, limits, cluster, http: Http::Off };
         let call = move |store| async move { plugin.webhook(store, export, &request).await };
-        let Ran { result, transcript, .. } = self.run(&self.webhooks, inputs, call).await;
+        let Called { result, transcript, .. } = self.run(&self.webhooks, inputs, call).await;
         (result.flatten(), transcript)
     }
 
@@ -254,7 +244,7 @@ impl Guest {
         Share { lane, habit, slots }: &Share,
         inputs: Inputs,
         call: impl FnOnce(Store<State>) -> F,
-    ) -> Ran<T>
+    ) -> Called<T>
     where
         T: Send + 'static,
         F: Future<Output = wasmtime::Result<T>> + Send + 'static,
@@ -273,14 +263,14 @@ impl Guest {
             call.await
         };
         let ended = tokio::time::timeout(timeout, lane.scheduler.run(habit, &usage, call)).await;
-        let is_repeatable = journal.is_repeatable();
+        let is_repeatable = self.shows_its_use_of_time && journal.is_repeatable();
         let (transcript, last_words) = journal.finish();
         let result = match ended {
             Ok(Some(result)) => result.map_err(|error| failure::explain(&error, &last_words)),
             Ok(None) => Err(failure::trapped("the host failed while it served the guest")),
             Err(_) => Err(failure::timed_out(timeout)),
         };
-        Ran { result, transcript, elapsed: started.elapsed(), busy: usage.get(), is_repeatable }
+        Called { result, transcript, elapsed: started.elapsed(), busy: usage.get(), is_repeatable, is_reused: false }
     }
 }
 

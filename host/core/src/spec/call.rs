@@ -40,8 +40,8 @@ pub struct Call<H = HttpMode> {
 }
 
 #[derive(Clone)]
-pub struct Called {
-    pub result: Result<Response, Problem>,
+pub struct Called<T = Response> {
+    pub result: Result<T, Problem>,
     /// What happened up to the end of the call, a failed one included.
     pub transcript: Transcript,
     /// Without the wait for a free instance.

@@ -5,7 +5,7 @@ mod http;
 
 use super::*;
 use serde_json::{Value, json};
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 use tokio::sync::Mutex;
 use windlass_core::spec::contract::Request;
 use windlass_core::spec::{
