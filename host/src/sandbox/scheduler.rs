@@ -1,7 +1,7 @@
 //! Keeps guests that run long away from everything else.
 //!
 //! A call starts on its caller's thread, where most end. Once it has used its first slice it moves to a few
-//! low-priority threads. Those always serve the call that has run least, so a big healthy call overtakes endless ones.
+//! low-priority threads. Those mostly serve the call that has run least, so a big healthy call overtakes endless ones.
 
 use futures::future::{BoxFuture, poll_fn};
 use parking_lot::{Condvar, Mutex};
@@ -19,6 +19,8 @@ const TICK: Duration = Duration::from_millis(2);
 pub const TICKS_PER_SLICE: u64 = 2;
 const FIRST_SLICE: Duration = TICK;
 const LONG_CALL: Duration = Duration::from_millis(20);
+/// One turn in so many goes to the call that has waited longest, or a stream of new calls would starve a longer one.
+const FAIR_TURN: usize = 4;
 /// Low enough to give way, and high enough to finish on a busy node.
 pub const NICENESS: i32 = 5;
 
@@ -49,7 +51,7 @@ struct Shared {
     /// Calls that are on a processor now. With none, the ticker sleeps.
     running: AtomicUsize,
     stopped: AtomicBool,
-    queue: Mutex<Vec<Box<dyn Turn>>>,
+    queue: Mutex<Queue>,
     queued: Condvar,
 }
 
@@ -91,7 +93,7 @@ impl Scheduler {
             let (reply, replied) = oneshot::channel();
             let (runtime, span) = (tokio::runtime::Handle::current(), tracing::Span::current());
             let turn = SlowTurn { task, waker: signal.clone().into(), runtime, span, reply };
-            self.shared.queue.lock().push(Box::new(turn));
+            self.shared.queue.lock().waiting.push(Box::new(turn));
             self.shared.queued.notify_one();
             let polled;
             (task, polled) = replied.await.ok()?;
@@ -146,15 +148,30 @@ impl Shared {
         }
         let mut queue = self.queue.lock();
         while !self.stopped.load(Ordering::SeqCst) {
-            // Abandoned calls go first, as taking their turn only frees their instance.
-            let next = (0..queue.len()).min_by_key(|&index| (!queue[index].is_abandoned(), queue[index].used()));
-            let Some(turn) = next.map(|index| queue.swap_remove(index)) else {
+            let Some(turn) = queue.next() else {
                 self.queued.wait(&mut queue);
                 continue;
             };
             // Counted while the lock is held, so that the ticker cannot stop under this turn.
             self.ticking(ticker, || parking_lot::MutexGuard::unlocked(&mut queue, || turn.take()));
         }
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: Vec<Box<dyn Turn>>,
+    served: usize,
+}
+
+impl Queue {
+    fn next(&mut self) -> Option<Box<dyn Turn>> {
+        let is_fair_turn = self.served.is_multiple_of(FAIR_TURN);
+        // Abandoned calls go first, as taking their turn only frees their instance.
+        let rank = |turn: &dyn Turn| (!turn.is_abandoned(), (!is_fair_turn).then(|| turn.used()));
+        let next = (0..self.waiting.len()).min_by_key(|&index| rank(&*self.waiting[index]))?;
+        self.served = self.served.wrapping_add(1);
+        Some(self.waiting.remove(next))
     }
 }
 
@@ -218,6 +235,28 @@ impl Wake for Signal {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Turn for Duration {
+        fn used(&self) -> Duration {
+            *self
+        }
+
+        fn is_abandoned(&self) -> bool {
+            false
+        }
+
+        fn take(self: Box<Self>) {}
+    }
+
+    #[test]
+    fn new_calls_overtake_a_long_one_but_never_starve_it() {
+        let mut queue = Queue { waiting: vec![Box::new(LONG_CALL)], served: 1 };
+        let served = (0..FAIR_TURN).map(|_| {
+            queue.waiting.push(Box::new(Duration::ZERO));
+            queue.next().unwrap().used()
+        });
+        assert_eq!(Vec::from_iter(served), [Duration::ZERO, Duration::ZERO, Duration::ZERO, LONG_CALL]);
+    }
 
     #[tokio::test]
     async fn a_guest_that_runs_long_starts_on_a_slow_thread_until_it_is_quick_again() {
