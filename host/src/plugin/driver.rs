@@ -293,10 +293,9 @@ impl Driver {
                 let old = old.map(|old| resolved::bind(&self.services, &old)).transpose()?.unwrap_or_default();
                 let members = self.assessed.as_mut().map(|assessed| std::mem::take(&mut assessed.assessment.members));
                 let policy = resolved.version.spec.upgrade.clone();
-                self.rollout = Some(
-                    Rollout::new(&reconcilers, &old, members.unwrap_or_default(), policy, forced, Arc::new(System))
-                        .into(),
-                );
+                let rollout =
+                    Rollout::new(&reconcilers, &old, members.unwrap_or_default(), policy, forced, Arc::new(System));
+                self.rollout = Some(rollout.after(self.rollout.as_deref()).into());
             }
         }
         self.rollout.iter().for_each(|rollout| rollout.govern(&reconcilers));

@@ -32,6 +32,8 @@ pub struct Rollout {
     policy: UpgradePolicy,
     /// The operator has accepted that parents fail.
     forced: bool,
+    /// Some parents were admitted by a roll-out that was interrupted.
+    is_resumed: bool,
     runtime: Arc<dyn Runtime>,
 }
 
@@ -57,7 +59,15 @@ impl Rollout {
             canaries.insert(name.clone(), Canary::new(new, old.iter().find(|old| old.continues(new)).cloned(), own));
         }
         let queue = waiting.into_iter().map(|(name, key)| (canaries[&*name].clone(), key)).collect();
-        Self { canaries, queue, parents, policy, forced, runtime }
+        Self { canaries, queue, parents, policy, forced, is_resumed: false, runtime }
+    }
+
+    /// Goes on watching the parents of the roll-out whose place this one takes.
+    pub fn after(mut self, interrupted: Option<&Self>) -> Self {
+        for (name, earlier) in interrupted.iter().flat_map(|interrupted| &interrupted.canaries) {
+            self.is_resumed |= self.canaries.get(name).is_some_and(|canary| canary.take_over(earlier));
+        }
+        self
     }
 
     /// Call on the new version's reconcilers before they serve.
@@ -79,6 +89,10 @@ impl Rollout {
             canary.synced().await;
         }
         let (mut waiting, mut size) = (VecDeque::from_iter(&self.queue), self.policy.first_batch.get() as usize);
+        if self.is_resumed {
+            progress(self.parents - waiting.len(), self.parents);
+            self.watch(waiting.is_empty()).await?;
+        }
         while !waiting.is_empty() {
             let batch = self.next_batch(&mut waiting, size).await?;
             batch.iter().for_each(|(canary, key)| canary.admit(key));

@@ -18,6 +18,7 @@ use std::sync::{Arc, Weak};
 /// Troubled passes in a row that make a parent count as failing.
 const STRIKES: u32 = 3;
 
+#[derive(Clone)]
 pub struct CanaryParent {
     pub key: Key,
     /// It runs on the new version.
@@ -136,6 +137,24 @@ impl Canary {
 
     fn with<T: Default>(&self, act: impl FnOnce(&mut Ongoing) -> T) -> T {
         self.0.lock().as_mut().map(act).unwrap_or_default()
+    }
+
+    /// A parent that an interrupted roll-out has changed needs no turn, but has yet to show that it is as well as before.
+    /// Returns whether there are any.
+    pub fn take_over(&self, interrupted: &Self) -> bool {
+        let was_admitted = |member: &&CanaryParent| member.can_regress() && member.measured;
+        let earlier: Vec<_> =
+            interrupted.with(|canary| canary.members.values().filter(was_admitted).cloned().collect());
+        self.with(|canary| {
+            let mut has_any = false;
+            for earlier in earlier {
+                let is_same = |member: &&mut CanaryParent| member.admitted && member.identity == earlier.identity;
+                if let Some(member) = canary.members.get_mut(&earlier.key).filter(is_same) {
+                    (*member, has_any) = (CanaryParent { excused: member.excused, ..earlier }, true);
+                }
+            }
+            has_any
+        })
     }
 
     pub async fn synced(&self) {

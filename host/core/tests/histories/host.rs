@@ -274,8 +274,8 @@ impl Host {
             Handover::Gradual { old, forced } => {
                 let old = Vec::from_iter(old.map(|old| self.bind(&old)));
                 let members = self.assessed.take().map(|(assessment, _)| assessment.members).unwrap_or_default();
-                let rollout =
-                    Rc::new(Rollout::new(&new, &old, members, DOCUMENT.upgrade.clone(), forced, self.clock.clone()));
+                let rollout = Rollout::new(&new, &old, members, DOCUMENT.upgrade.clone(), forced, self.clock.clone());
+                let rollout = Rc::new(rollout.after(self.rollout.borrow().as_deref()));
                 self.rollout.replace(Some(rollout.clone()));
                 self.in_background(async move |_| Event::RolledOut(rollout.run(|_, _| {}).await));
             }

@@ -137,6 +137,26 @@ fn a_held_successor_leaves_the_children_of_a_version_that_had_reached_every_pare
 }
 
 #[test]
+fn a_successor_does_not_get_a_failing_roll_out_past_its_watch() {
+    let never_ready = |text| json!({"children": [page("a", text), deployment("never-ready")]});
+    let soon = |script| with_policy(version(script), json!({"batchTimeout": "6s"}));
+    let refused = soon(json!({"do": [{"panic": "broken"}]}));
+    let much_the_same = soon(merged(never_ready("one"), json!({"unused": true})));
+    for (successor, reason) in [(refused, "NewFailures"), (much_the_same, "RolloutFailed")] {
+        let sites = Sites::start("unsettled", 1, &version(json!({"children": [page("a", "one")]})));
+        sites.offer(&soon(never_ready("one")));
+        sites.ns.wait_for("Deployment", "s000-app", |_| true);
+        sites.host.wait_for_plugin("puppet", |plugin| plugin["upgrade"]["admitted"] == 1 || plugin["hold"].is_object());
+
+        sites.offer(&successor);
+
+        sites.held_for(reason);
+        sites.ns.wait_for("upgrades.example.com/v1/Site", "s000", |site| has_condition(site, "Ready", "True"));
+        assert_eq!(sites.ns.list("Deployment"), [] as [Value; 0]);
+    }
+}
+
+#[test]
 fn a_grant_that_is_revoked_half_way_is_lost_to_both_versions() {
     let sites = Sites::start("revoked-half", 4, &reading_secrets(saying("one")));
     sites.offer(&slowly(reading_secrets(saying("two"))));
