@@ -60,6 +60,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.to_case {
         case::write(&recording, path)?;
         println!("Wrote {}. `windlass test DIR --update` writes the result to expect.", path.display());
+        eprintln!("note: it has only what the guest was shown, so it may write children that the pass left alone");
         return Ok(ExitCode::SUCCESS);
     }
     let replay = Replay::run(&recording, &args.guest(recording.component()).await?).await?;
