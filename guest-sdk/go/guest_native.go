@@ -103,5 +103,3 @@ func randomize(bytes []byte) error {
 	_, err := rand.Read(bytes)
 	return err
 }
-
-func noteType[T any]() {}

@@ -2,7 +2,6 @@ package windlass
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"strings"
 	"syscall"
@@ -33,16 +32,10 @@ func usePacked(map[string]string) (restore func()) { return func() {} }
 // randomize draws on the source of crypto/rand, a package whose set-up would slow every plugin's start.
 func randomize(bytes []byte) error { return syscall.RandomGet(bytes) }
 
-// knownTypes has a nil pointer to each.
-var knownTypes []any
-
-func noteType[T any]() { knownTypes = append(knownTypes, (*T)(nil)) }
-
 func export(plugin Source) { abi.Guest = guest{plugin} }
 
 func init() {
 	export(nil)
-	abi.Warm = warm
 	line := new(strings.Builder)
 	// The host adds the time and the level, and the message goes before the attributes.
 	onlyAttributes := func(groups []string, attribute slog.Attr) slog.Attr {
@@ -54,14 +47,6 @@ func init() {
 	options := &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: onlyAttributes}
 	slog.SetDefault(slog.New(hostLog{slog.NewTextHandler(line, options), line}))
 	abi.BeginOwnInit()
-}
-
-// warm has encoding/json study the types now, which takes longer than a call's own work.
-func warm() {
-	for _, pointer := range append(knownTypes, new(header), Map{"": []any{"", 0, false, []string{}}}) {
-		// A type that JSON cannot hold fails the call that uses it.
-		_, _ = json.Marshal(pointer)
-	}
 }
 
 // hostLog sends log/slog's records, and with them package log's, to the host at their own level.

@@ -90,6 +90,7 @@ type access struct {
 	AnyNamespace bool     `json:"anyNamespace,omitempty"`
 	Optional     bool     `json:"optional,omitempty"`
 	Fields       []string `json:"fields,omitzero"`
+	OmitEmpty    bool     `json:"omitEmpty,omitempty"`
 	Adopt        string   `json:"adopt,omitempty"`
 	Inherit      *inherit `json:"inherit,omitempty"`
 	Verbs        []string `json:"verbs,omitempty"`
@@ -103,7 +104,6 @@ type inherit struct {
 
 // KindOf names a kind that is already in the cluster.
 func KindOf[T any](apiVersion, kind string) Kind[T] {
-	noteType[T]()
 	return Kind[T]{access{identity: identity{APIVersion: apiVersion, Kind: kind, goType: reflect.TypeFor[T]()}}}
 }
 
@@ -127,6 +127,9 @@ func (k Kind[T]) Fields(pointers ...string) Kind[T] {
 	k.access.Fields = append([]string{}, pointers...)
 	return k
 }
+
+// OmitEmpty does not show a child that has none of the [Kind.Fields], so creating it costs no second call.
+func (k Kind[T]) OmitEmpty() Kind[T] { k.access.OmitEmpty = true; return k }
 
 // Adopt takes children by the label selector at this JSON pointer in the parent. It needs a grant.
 func (k Kind[T]) Adopt(selectorPointer string) Kind[T] { k.access.Adopt = selectorPointer; return k }

@@ -117,7 +117,7 @@ func TestTheFakeAnswersHTTP(t *testing.T) {
 func TestTheManifestHasEveryOption(t *testing.T) {
 	manifest, _ := Fake{}.Manifest(Plugin{Controllers: Controllers{Controller[pod]{
 		Name: "test", Parent: pods, AnnotationSelector: &LabelSelector{}, FieldSelector: "spec.nodeName=",
-		Children: Kinds{pods.AnyNamespace().Optional().Fields().Adopt("/spec/selector").Inherit(nil, &LabelSelector{})},
+		Children: Kinds{pods.AnyNamespace().Optional().Fields().OmitEmpty().Adopt("/spec/selector").Inherit(nil, &LabelSelector{})},
 		Reads:    Kinds{pods.GetOnly()},
 		Writes:   Kinds{pods.Verbs(VerbCreate).Subresource("binding")},
 		Status:   StatusGuest, Resync: time.Minute, Concurrency: 1,
@@ -125,7 +125,7 @@ func TestTheManifestHasEveryOption(t *testing.T) {
 	expect(t, manifest["controllers"], `[{
 		"name": "test", "finalizer": false, "status": "guest", "resyncSeconds": 60, "concurrency": 1,
 		"parent": {"apiVersion": "v1", "kind": "Pod", "annotationSelector": {}, "fieldSelector": "spec.nodeName="},
-		"children": [{"apiVersion": "v1", "kind": "Pod", "anyNamespace": true, "optional": true, "fields": [], "adopt": "/spec/selector", "inherit": {"annotationSelector": {}}}],
+		"children": [{"apiVersion": "v1", "kind": "Pod", "anyNamespace": true, "optional": true, "fields": [], "omitEmpty": true, "adopt": "/spec/selector", "inherit": {"annotationSelector": {}}}],
 		"reads": [{"apiVersion": "v1", "kind": "Pod", "verbs": ["get"]}],
 		"writes": [{"apiVersion": "v1", "kind": "Pod", "verbs": ["create"], "subresource": "binding"}]
 	}]`)

@@ -51,7 +51,7 @@ func init() {
 	windlass.Register(windlass.Plugin{Name: "myapp", Version: "0.1.0", Controllers: windlass.Controllers{
 		windlass.Controller[MyApp]{
 			Name: "myapp", Parent: myApps, Reconcile: reconcile,
-			Children: windlass.Kinds{deployments.Fields("/status/readyReplicas"), windlass.KindOf[Map]("v1", "Service")},
+			Children: windlass.Kinds{deployments.Fields("/status/readyReplicas").OmitEmpty(), windlass.KindOf[Map]("v1", "Service")},
 		},
 	}})
 }

@@ -22,7 +22,7 @@ COLUMNS = [
     READY_COLUMN,
 ]
 MY_APP = CustomResource("myapp.example.com/v1alpha1", "MyApp", spec=Spec, status=Status, columns=COLUMNS)
-DEPLOYMENT = Kind("apps/v1", "Deployment", fields=["/status/readyReplicas"])
+DEPLOYMENT = Kind("apps/v1", "Deployment", fields=["/status/readyReplicas"], omit_empty=True)
 
 
 def reconcile(app: Object[Spec], context: Context) -> Response:

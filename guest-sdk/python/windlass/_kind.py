@@ -61,6 +61,8 @@ class Kind:
     """For children and reads: while the cluster lacks the kind, it reads as empty and its children are skipped."""
     fields: Sequence[str] | None = None
     """For children and reads: the plugin is given only these JSON pointers, and each object's identity and labels."""
+    omit_empty: bool | None = None
+    """For children: one that has none of the `fields` is not shown, so creating it costs no second call."""
     adopt: str | None = None
     """For children: adopt by the label selector at this JSON pointer in the parent. Needs a grant."""
     inherit: Mapping[Literal["labelSelector", "annotationSelector"], LabelSelector] | None = None
@@ -95,6 +97,7 @@ def declare(kind: Kind) -> Document:
         anyNamespace=kind.any_namespace,
         optional=kind.optional,
         fields=kind.fields,
+        omitEmpty=kind.omit_empty,
         adopt=kind.adopt,
         inherit=kind.inherit,
         verbs=kind.verbs,

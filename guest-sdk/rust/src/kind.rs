@@ -19,6 +19,8 @@ pub struct Kind {
     optional: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     fields: Option<&'static [&'static str]>,
+    #[serde(skip_serializing_if = "Not::not")]
+    omit_empty: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     adopt: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +45,7 @@ impl Kind {
             any_namespace: false,
             optional: false,
             fields: None,
+            omit_empty: false,
             adopt: None,
             inherit: None,
             subresource: None,
@@ -63,6 +66,11 @@ impl Kind {
     /// For children and reads: the plugin is given only these JSON pointers, and the object's identity and labels.
     pub fn fields(self, pointers: &'static [&'static str]) -> Self {
         Self { fields: Some(pointers), ..self }
+    }
+
+    /// For children: one that has none of the [`fields`](Self::fields) is not shown, so creating it costs no second call.
+    pub fn omit_empty(self) -> Self {
+        Self { omit_empty: true, ..self }
     }
 
     /// For children: adopts by the label selector at this JSON pointer in the parent. Needs a grant.

@@ -39,6 +39,8 @@ export interface KindOptions {
   optional?: boolean;
   /** For children and reads: the plugin is given only these JSON pointers, and each object's identity and labels. */
   fields?: string[];
+  /** For children: one that has none of the `fields` is not shown, so creating it costs no second call. */
+  omitEmpty?: boolean;
   /** For children: adopt by the label selector at this JSON pointer in the parent. Needs a grant. */
   adopt?: string;
   /** For children: take over the matching objects that an earlier operator made for the parent. Needs a grant. */

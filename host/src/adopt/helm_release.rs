@@ -35,7 +35,7 @@ type Objects<'a> = Vec<(&'a Kind, &'a Object)>;
 pub async fn spare(api: &Api, objects: Objects<'_>, dry_run: bool) -> Result<String> {
     let mut releases = BTreeMap::<Key, Objects>::new();
     for (kind, object) in objects {
-        let annotations = json::raw::tree_at(&object.json(), "metadata.annotations");
+        let annotations = object.tree_at("metadata.annotations");
         let [namespace, name] =
             ["namespace", "name"].map(|part| json::text(&annotations[format!("meta.helm.sh/release-{part}")]));
         if is_dns_label(namespace) && is_object_name(name) {
@@ -80,7 +80,7 @@ async fn mark_release(api: &Api, release: &Key, objects: &Objects<'_>, dry_run: 
             page => page?.objects,
         };
         for revision in &revisions {
-            let stored = json::raw::tree_at(&revision.json(), "data.release");
+            let stored = revision.tree_at("data.release");
             let marked = mark_revision(json::text(&stored), kind.name.is_secret(), &release.namespace, objects);
             let Some(marked) = marked.with_context(|| format!("cannot read {storage} {}", revision.key))? else {
                 continue;

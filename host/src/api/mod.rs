@@ -3,6 +3,7 @@
 mod client;
 pub mod connect;
 pub mod discovery;
+mod echoes;
 mod fence;
 mod kind_words;
 mod kubeconfig;
@@ -39,13 +40,15 @@ pub struct Api {
     impersonated: Option<Arc<str>>,
     accept: Option<&'static str>,
     fence: Arc<fence::Fence>,
+    echoes: Arc<echoes::Echoes>,
     traffic: Option<Arc<Traffic>>,
 }
 
 impl connect::Connection {
     pub async fn open(&self) -> anyhow::Result<Api> {
         let session = session::Session::new(self.clone(), self.client().await?).into();
-        Ok(Api { session, impersonated: None, accept: None, fence: Default::default(), traffic: None })
+        let (impersonated, accept, fence, echoes, traffic) = Default::default();
+        Ok(Api { session, impersonated, accept, fence, echoes, traffic })
     }
 }
 
@@ -85,6 +88,10 @@ impl Api {
 
     pub fn fence(&self) -> &fence::Fence {
         &self.fence
+    }
+
+    pub fn echoes(&self) -> &echoes::Echoes {
+        &self.echoes
     }
 
     /// For the writes that keep the fence open.
@@ -242,6 +249,11 @@ impl Server for Api {
 
     fn may_write(&self) -> bool {
         self.fence.is_open()
+    }
+
+    fn parse_written(&self, kind: &Kind, body: &[u8]) -> Result<Arc<Object>, ApiError> {
+        let text = str::from_utf8(body).map_err(ApiError::no_answer)?;
+        self.echoes.parse(text.trim_end(), &kind.name).map_err(ApiError::no_answer)
     }
 }
 

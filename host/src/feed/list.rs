@@ -91,7 +91,9 @@ impl Feed {
         while listed.version.is_none() {
             let Ok(Some(piece)) = timeout(STALENESS, body.next()).await else { return Ok(None) };
             let watch = self.watch()?;
-            let parse = |line: &[u8]| WatchEvent::parse(&self.selection.kind, line, |_| None);
+            let kind = &self.selection.kind;
+            let parse =
+                |line: &[u8]| WatchEvent::parse(kind, line, |text| Object::parse(text, &kind.name).map(Arc::new));
             lines.split(&piece?, |line| parse(line).map(|event| listed.follow(&watch, event)))?;
             Self::check_size(&watch, listed.objects.len(), listed.bytes)?;
         }

@@ -33,7 +33,7 @@ use windlass_core::{
         watch::{SyncState, Watch},
         watches::Feeds,
     },
-    k8s::{discovery, object::Object},
+    k8s::discovery,
     runtime::Backoff,
     spec::limits,
 };
@@ -240,11 +240,8 @@ impl Feed {
 
     fn handle(&self, line: &[u8], version: &mut String) -> Result<(), Interruption> {
         let watch = self.watch()?;
-        // Most events are echoes of the host's own writes.
-        let event = WatchEvent::parse(&self.selection.kind, line, |envelope| {
-            let same = |known: &&Arc<Object>| known.version != 0 && known.version == envelope.version();
-            watch.store.read().get(&envelope.key()).filter(same).cloned()
-        })?;
+        let kind = &self.selection.kind;
+        let event = WatchEvent::parse(kind, line, |text| self.api.echoes().parse(text, &kind.name))?;
         if let Some(reached) = event.version() {
             *version = reached;
         }

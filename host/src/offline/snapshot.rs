@@ -40,16 +40,15 @@ fn scrub(value: &mut Value, stand_ins: &[(String, String)]) {
 
 impl Snapshot {
     pub fn of(objects: &[(Id, Arc<Object>)]) -> Self {
-        let prefix = |object: &Object| {
-            json::raw::tree_at(&object.json(), "metadata.generateName").as_str().map(|prefix| format!("{prefix}*"))
-        };
+        let prefix =
+            |object: &Object| object.tree_at("metadata.generateName").as_str().map(|prefix| format!("{prefix}*"));
         let uids = objects.iter().map(|(id, object)| (object.uid.to_string(), format!("the UID of {}", describe(id))));
         let names = objects.iter().filter_map(|(id, object)| Some((id.1.name.to_string(), prefix(object)?)));
         let stand_ins: Vec<_> = uids.chain(names).collect();
         let mut shown = BTreeMap::<_, Vec<_>>::new();
         for (id, object) in objects {
             let mut sides = Value::from_iter([describe(id).into(), content_of(&id.0, object)]);
-            sides[1]["status"] = json::raw::tree_at(&object.json(), "status");
+            sides[1]["status"] = object.tree_at("status");
             sides[1]["metadata"]["deleting"] = object.terminating.then_some(true).into();
             json::drop_nulls(&mut sides[1]);
             scrub(&mut sides, &stand_ins);

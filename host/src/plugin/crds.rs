@@ -48,7 +48,7 @@ pub async fn survey<'a>(api: &Api, plugin: &'a str, manifest: &'a Manifest) -> R
 
 /// Replaces the whole of `spec.conversion`, whoever wrote it. Returns the CRD if that changed it.
 pub async fn set_conversion(api: &Api, plugin: &str, live: &Object, conversion: &Value) -> Result<Option<Object>> {
-    if json::raw::tree_at(&live.json(), "spec.conversion") == *conversion {
+    if live.tree_at("spec.conversion") == *conversion {
         return Ok(None);
     }
     let patch = json!([

@@ -63,7 +63,7 @@ fn reconcile(app: &Object<MyApp>, context: &Context) -> Result<Response> {
 }
 
 fn plugin() -> Plugin {
-    let deployments = Kind::of::<Deployment>().fields(&["/status/readyReplicas"]);
+    let deployments = Kind::of::<Deployment>().fields(&["/status/readyReplicas"]).omit_empty();
     Plugin::new().controller(Controller::new("myapp", reconcile).child(deployments).child(Kind::of::<Service>()))
 }
 

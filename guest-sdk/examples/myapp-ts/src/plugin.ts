@@ -27,7 +27,7 @@ const deployments = kind<{ status?: { readyReplicas?: number } }>("apps/v1", "De
 const myApp = controller({
   name: "myapp",
   parent: myApps,
-  children: [{ ...deployments, fields: ["/status/readyReplicas"] }, kind("v1", "Service")],
+  children: [{ ...deployments, fields: ["/status/readyReplicas"], omitEmpty: true }, kind("v1", "Service")],
   reconcile({ metadata: { name }, spec: { image, replicas, port } }, context) {
     const labels = { myapp: name };
     const container = { name: "app-container", image, ports: [{ containerPort: port }] };

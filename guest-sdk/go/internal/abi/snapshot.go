@@ -11,9 +11,6 @@ import (
 
 // `windlass build` runs the init functions and then prepareSnapshot, and every call starts from the memory that is left.
 
-// Warm does work that every call would otherwise repeat.
-var Warm func()
-
 var (
 	isSnapshot bool
 	gcPercent  int
@@ -48,7 +45,7 @@ func prepareSnapshot() {
 		panic("the runtime cannot be seeded again")
 	}
 	debug.SetGCPercent(gcPercent)
-	Warm()
+	warm()
 	// So that a small call never has to.
 	runtime.GC()
 	isSnapshot = true

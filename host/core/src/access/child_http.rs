@@ -40,7 +40,7 @@ impl Callable<'_> {
         };
         let with_address = |all: &[Arc<Object>], field: &str| {
             let wanted = host.trim_matches(['[', ']']).parse::<IpAddr>().ok()?;
-            all.iter().find(|one| address(&json::raw::tree_at(&one.json(), field)) == Some(wanted)).cloned()
+            all.iter().find(|one| address(&one.tree_at(field)) == Some(wanted)).cloned()
         };
         let service = |pod, name, namespace| Some((pod, named(self.services, namespace, name)?));
         let found = match *labels {

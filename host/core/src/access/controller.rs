@@ -36,8 +36,21 @@ pub struct ChildKind {
     pub spec: ChildSpec,
     pub kind: Arc<Kind>,
     pub projection: Projection,
+    /// With `omitEmpty`, the fields of which a child needs one to be shown.
+    pub needed: Option<Projection>,
     /// Declared only by an earlier version: its children can be pruned, but not returned.
     pub retired: bool,
+}
+
+impl ChildKind {
+    pub fn shows(&self, child: &Object) -> bool {
+        self.needed.as_ref().is_none_or(|needed| needed.finds_any_in(child))
+    }
+
+    /// What the guest is given of these children.
+    pub fn show(&self, children: &[Arc<Object>]) -> Vec<Arc<str>> {
+        self.projection.of_all(&Vec::from_iter(children.iter().filter(|child| self.shows(child)).cloned()))
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -89,7 +102,10 @@ impl ResolvedController {
             let known = spec.children.iter().any(|other| other.kind_name().same_objects(&name));
             if !retired || (!known && controller.allows_children(child, kind)) {
                 let projection = Projection::new(child.fields.as_deref());
-                controller.children.push(ChildKind { spec: child.clone(), kind: kind.clone(), projection, retired });
+                let needed = child.fields.as_ref().filter(|_| child.omit_empty);
+                let needed = needed.map(|fields| Projection::only(fields.iter().map(String::as_str)));
+                let (spec, kind) = (child.clone(), kind.clone());
+                controller.children.push(ChildKind { spec, kind, projection, needed, retired });
             }
         }
         Some(controller)

@@ -95,7 +95,7 @@ pub fn claimed_maker(object: &Object) -> Option<&Key> {
 
 /// What stands for a generated name, which is not known when the marks are written. Velero restores no `generateName`.
 pub fn generated_prefix(object: &Object) -> Option<Key> {
-    let (given, name) = (json::raw::tree_at(&object.json(), "metadata.generateName"), &object.key.name);
+    let (given, name) = (object.tree_at("metadata.generateName"), &object.key.name);
     let inferred = || {
         let (prefix, suffix) = name.split_at_checked(name.len().checked_sub(5)?)?;
         suffix.chars().all(|letter| GENERATED_LETTERS.contains(letter)).then_some(prefix)

@@ -20,6 +20,10 @@ pub trait Server: Send + Sync {
 
     /// False once this replica's lease has run out.
     fn may_write(&self) -> bool;
+    /// Reads the object that a write returned. A watch will bring the same text, or has already.
+    fn parse_written(&self, kind: &Kind, body: &[u8]) -> Result<Arc<Object>, ApiError> {
+        parse_object(kind, body).map(Arc::new)
+    }
 }
 
 pub struct Client<'a> {

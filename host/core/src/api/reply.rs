@@ -1,11 +1,7 @@
 //! What an API server answers.
 
 use super::{error::ApiError, rejection::Rejection};
-use crate::k8s::{
-    json::raw,
-    kind::Kind,
-    object::{Envelope, Object},
-};
+use crate::k8s::{json::raw, kind::Kind, object::Object};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::sync::Arc;
@@ -27,7 +23,7 @@ impl Page {
         }
         let list: List = serde_json::from_slice(body).map_err(ApiError::no_answer)?;
         let text = |field: &str| list.metadata[field].as_str().filter(|text| !text.is_empty()).map(String::from);
-        let parse = |item: &&RawValue| readable(kind, Object::parse(item.get(), &kind.name));
+        let parse = |item: &&RawValue| readable(kind, Object::parse(item.get(), &kind.name).map(Arc::new));
         Ok(Self {
             objects: list.items.iter().flatten().filter_map(parse).collect(),
             version: text("resourceVersion").unwrap_or_default(),
@@ -40,9 +36,9 @@ pub fn parse_object(kind: &Kind, body: &[u8]) -> Result<Object, ApiError> {
     Object::parse(str::from_utf8(body).map_err(ApiError::no_answer)?, &kind.name).map_err(ApiError::no_answer)
 }
 
-fn readable(kind: &Kind, parsed: serde_json::Result<Object>) -> Option<Arc<Object>> {
+fn readable(kind: &Kind, parsed: serde_json::Result<Arc<Object>>) -> Option<Arc<Object>> {
     let warn = |error: &serde_json::Error| tracing::warn!(kind = %kind.name, category = ?error.classify(), "skipped an object with unreadable metadata");
-    parsed.inspect_err(warn).ok().map(Arc::new)
+    parsed.inspect_err(warn).ok()
 }
 
 /// One line of a watch.
@@ -54,26 +50,27 @@ pub enum WatchEvent {
 }
 
 impl WatchEvent {
-    /// `known` may supply an object that is in memory already, which saves most of the work.
+    /// `read` is given the text of the object.
     pub fn parse(
         kind: &Kind,
         line: &[u8],
-        known: impl FnOnce(&Envelope) -> Option<Arc<Object>>,
+        read: impl Fn(&str) -> serde_json::Result<Arc<Object>>,
     ) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
-        struct Event<'a, T> {
+        struct Event<'a> {
             r#type: &'a str,
-            object: T,
+            #[serde(borrow)]
+            object: &'a RawValue,
         }
+
         let line = str::from_utf8(line).map_err(ApiError::no_answer)?;
-        let change = |r#type, object| if r#type == "DELETED" { Self::Deleted(object) } else { Self::Stored(object) };
-        let scanned = serde_json::from_str::<Event<Envelope>>(line);
-        if let Ok(Event { r#type: r#type @ ("ADDED" | "MODIFIED" | "DELETED"), object }) = &scanned
-            && let Some(object) = known(object)
-        {
-            return Ok(change(*r#type, object));
+        // As the API server writes nearly every line, which spares a scan of it.
+        let stored = line.strip_prefix(r#"{"type":"ADDED","object":"#);
+        let stored = stored.or_else(|| line.strip_prefix(r#"{"type":"MODIFIED","object":"#));
+        if let Some(object) = stored.and_then(|rest| read(rest.strip_suffix('}')?).ok()) {
+            return Ok(Self::Stored(object));
         }
-        let Event::<&RawValue> { r#type, object } = serde_json::from_str(line).map_err(ApiError::no_answer)?;
+        let Event { r#type, object } = serde_json::from_str(line).map_err(ApiError::no_answer)?;
         let text = object.get();
         let object = match r#type {
             "ERROR" => {
@@ -81,9 +78,10 @@ impl WatchEvent {
                 return Err(ApiError::Rejected(Rejection::parse(code, text.as_bytes()).into()));
             }
             "BOOKMARK" => None,
-            _ => readable(kind, scanned.and_then(|event| event.object.into_object(text, &kind.name))),
+            _ => readable(kind, read(text)),
         };
-        Ok(object.map_or_else(|| Self::Progress(raw::tree_at(text, "metadata")), |object| change(r#type, object)))
+        let change = if r#type == "DELETED" { Self::Deleted } else { Self::Stored };
+        Ok(object.map_or_else(|| Self::Progress(raw::tree_at(text, "metadata")), change))
     }
 
     /// The resourceVersion from which a watch would go on.
@@ -92,7 +90,7 @@ impl WatchEvent {
             Self::Stored(object) | Self::Deleted(object) if object.version != 0 => {
                 return Some(object.version.to_string());
             }
-            Self::Stored(object) | Self::Deleted(object) => &raw::tree_at(&object.json(), "metadata"),
+            Self::Stored(object) | Self::Deleted(object) => &object.tree_at("metadata"),
             Self::Progress(metadata) => metadata,
         };
         found["resourceVersion"].as_str().map(Into::into)

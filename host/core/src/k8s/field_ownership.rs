@@ -158,7 +158,7 @@ impl<'a> Owners<'a> {
 }
 
 fn child<'a>(node: &'a Value, key: &str) -> Option<&'a Value> {
-    node.get(format!("f:{key}"))
+    node.get(["f:", key].concat())
 }
 
 fn shared_drops(node: &Value, desired: &Value, live: &Value, owners: &Owners) -> Vec<String> {

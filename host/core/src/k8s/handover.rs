@@ -22,7 +22,7 @@ pub fn predecessors(object: &Object, manager: &str) -> Value {
 /// The mark as it is to be. One that an earlier operator made for this very parent comes with no claim, so with none.
 pub fn mark(live: &Object, manager: &str) -> Value {
     if live.marks.is_adopted {
-        return json::raw::tree_at(&live.json(), "metadata.annotations")[ADOPTED_FROM].clone();
+        return live.tree_at("metadata.annotations")[ADOPTED_FROM].clone();
     }
     let is_untouched = live.marks.hash.is_none() && live.managed.iter().all(|entry| *entry.manager != *manager);
     if is_untouched { predecessors(live, manager) } else { Value::Null }

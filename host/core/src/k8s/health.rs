@@ -1,12 +1,8 @@
 //! Whether a child has reached its desired state, by the rules of kstatus. `docs/children.md` lists the exceptions.
 
-use super::{
-    json::{self, raw},
-    kind::KindName,
-    object::Object,
-};
+use super::{json, kind::KindName, object::Object};
 use serde_json::Value;
-use std::time::Duration;
+use std::{cell::LazyCell, time::Duration};
 
 /// How long a Pod may be unschedulable before that is a failure.
 const SCHEDULE_WINDOW_MS: u64 = 15_000;
@@ -62,7 +58,7 @@ impl Health {
     /// How soon the object fails if nothing changes. No event will announce that.
     pub fn fails_in(kind: &KindName, object: &Object, now_ms: u64) -> Option<Duration> {
         (kind.api_version == "v1" && kind.kind == "Pod").then_some(())?;
-        unschedulable(&raw::tree_at(&object.json(), "status"))?;
+        unschedulable(&object.tree_at("status"))?;
         schedule_deadline_ms(object).checked_sub(now_ms).filter(|left| *left > 0).map(Duration::from_millis)
     }
 }
@@ -76,11 +72,7 @@ fn check(kind: &KindName, object: &Object, now_ms: u64) -> Check {
     if kind.api_version == "v1" && matches!(&*kind.kind, "ConfigMap" | "Secret") {
         return Ok(());
     }
-    let text = object.json();
-    let members = raw::members(&text);
-    let part = |key| members.get(key).map_or("", |part| part.get());
-    let status = &serde_json::from_str::<Value>(part("status")).unwrap_or_default();
-    let spec = &serde_json::from_str::<Spec>(part("spec")).unwrap_or_default();
+    let (spec, status) = (LazyCell::new(|| object.get::<Spec>("spec")), &object.tree_at("status"));
     // A status that was restored from a backup can be ahead.
     let generations = status["observedGeneration"].as_i64().zip(object.generation);
     require(generations.is_none_or(|(seen, current)| seen == current), UNSEEN)?;
@@ -91,12 +83,12 @@ fn check(kind: &KindName, object: &Object, now_ms: u64) -> Check {
             _ => {}
         }
     }
-    let wanted = spec.replicas.as_i64().unwrap_or(1);
+    let wanted = || spec.replicas.as_i64().unwrap_or(1);
     match (kind.group(), &*kind.kind) {
-        ("apps" | "extensions", "Deployment") => deployment(spec, status, wanted),
-        ("apps" | "extensions", "ReplicaSet") => replica_set(status, wanted),
+        ("apps" | "extensions", "Deployment") => deployment(&spec, status, wanted()),
+        ("apps" | "extensions", "ReplicaSet") => replica_set(status, wanted()),
         ("apps" | "extensions", "DaemonSet") => daemon_set(status),
-        ("apps", "StatefulSet") => stateful_set(spec, status, wanted),
+        ("apps", "StatefulSet") => stateful_set(&spec, status, wanted()),
         ("batch", "Job") => job(status),
         ("batch", "CronJob") | ("policy", "PodDisruptionBudget") => Ok(()),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => definition(status),
@@ -225,7 +217,7 @@ fn unschedulable(status: &Value) -> Option<&Value> {
 }
 
 fn schedule_deadline_ms(pod: &Object) -> u64 {
-    let created = json::text(&raw::tree_at(&pod.json(), "metadata.creationTimestamp")).parse::<jiff::Timestamp>();
+    let created = json::text(&pod.tree_at("metadata.creationTimestamp")).parse::<jiff::Timestamp>();
     u64::try_from(created.unwrap_or_default().as_millisecond()).unwrap_or(0) + SCHEDULE_WINDOW_MS
 }
 

@@ -10,10 +10,15 @@ use super::{
     stored_text::StoredText,
 };
 use parking_lot::Mutex;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, value::RawValue};
 use std::{
     borrow::Cow,
+    cmp::Reverse,
+    ops::Range,
     sync::{Arc, OnceLock, atomic::AtomicBool},
 };
 
@@ -43,6 +48,9 @@ pub struct Object {
     pub managed: Box<[Arc<Entry>]>,
     /// The whole object but `managedFields`: what a guest is given.
     pub text: StoredText,
+    /// Where these lie in the text, or nowhere. They are most of it, and no read need scan past them.
+    pub(crate) spec: Range<u32>,
+    pub(crate) status: Range<u32>,
     pub memo: Memo,
     /// It was found to be, field by field, the child that its hash names.
     pub matches_hash: AtomicBool,
@@ -89,33 +97,25 @@ struct Metadata<'a> {
     managed_fields: Option<&'a RawValue>,
 }
 
-/// What one pass over an object's text finds. That is enough to tell whether it is known already.
+/// What one pass over an object's text finds.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Envelope<'a> {
+struct Envelope<'a> {
     api_version: Option<IgnoredAny>,
     kind: Option<IgnoredAny>,
     #[serde(borrow)]
     metadata: Metadata<'a>,
+    spec: Option<&'a RawValue>,
+    status: Option<&'a RawValue>,
 }
 
-impl Envelope<'_> {
-    pub fn key(&self) -> Key {
-        let Metadata { namespace, name, .. } = &self.metadata;
-        Key { namespace: word(namespace.as_ref().map_or("", |namespace| &namespace.0)), name: (*name.0).into() }
-    }
-
-    pub fn version(&self) -> u64 {
-        self.metadata.resource_version.as_ref().and_then(|version| version.0.parse().ok()).unwrap_or(0)
-    }
-
-    /// `text` is what it was read from. `kind` is needed because the items of a list of built-in objects lack theirs.
-    pub fn into_object(self, text: &str, kind: &KindName) -> serde_json::Result<Object> {
+impl Object {
+    /// `kind` is needed because the items of a list of built-in objects lack theirs.
+    pub fn parse(text: &str, kind: &KindName) -> serde_json::Result<Self> {
         static OWNERS: Interner<OwnerReference> = Interner::new();
         // A struct can also be read from a list.
         let members = text.trim().strip_prefix('{').ok_or_else(|| serde::de::Error::custom("not a JSON object"))?;
-        let (key, version) = (self.key(), self.version());
-        let Envelope { api_version, kind: own_kind, metadata } = self;
+        let Envelope { api_version, kind: own_kind, metadata, spec, status } = serde_json::from_str(text)?;
         let managed = metadata.managed_fields.map(RawValue::get);
         let parts = managed.and_then(|managed| raw::around(members, "managedFields", managed));
         let mut json = String::with_capacity(text.len());
@@ -125,7 +125,9 @@ impl Envelope<'_> {
                 json.extend(["\"", name, "\":", &serde_json::to_string(value)?, ","]);
             }
         }
-        json.extend(parts.unwrap_or([members, ""]));
+        let (parts, start) = (parts.unwrap_or([members, ""]), json.len());
+        json.extend(parts);
+        let place = |value: Option<&RawValue>| value.and_then(|value| raw::place(start, parts, value.get()));
 
         let controller = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
         let owner_uid = controller.as_ref().map(|owner| &*owner.uid);
@@ -134,10 +136,10 @@ impl Envelope<'_> {
         // A sample can outlive its object, which a Secret's values must not.
         let dictionary = Entry::dictionary(&managed).filter(|_| !kind.is_secret());
         let annotations = metadata.annotations.unwrap_or_default();
-        Ok(Object {
-            key,
+        Ok(Self {
+            key: Key { namespace: word(&metadata.namespace.unwrap_or_default().0), name: (*metadata.name.0).into() },
             uid: metadata.uid.unwrap_or_default().0.into(),
-            version,
+            version: metadata.resource_version.and_then(|version| version.0.parse().ok()).unwrap_or(0),
             generation: metadata.generation,
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata
@@ -150,17 +152,13 @@ impl Envelope<'_> {
             finalizers: metadata.finalizers.unwrap_or_default(),
             marks: Marks::read(&annotations, owner_uid),
             text: dictionary.map_or_else(|| StoredText::Plain((*json).into()), |dictionary| dictionary.store(&json)),
+            spec: place(spec).unwrap_or_default(),
+            status: place(status).unwrap_or_default(),
             managed,
             controller: controller.map(|owner| OWNERS.share(owner)),
             memo: Memo::default(),
             matches_hash: AtomicBool::new(false),
         })
-    }
-}
-
-impl Object {
-    pub fn parse(text: &str, kind: &KindName) -> serde_json::Result<Self> {
-        serde_json::from_str::<Envelope>(text)?.into_object(text, kind)
     }
 
     pub fn json(&self) -> Cow<'_, str> {
@@ -172,11 +170,44 @@ impl Object {
         serde_json::from_str(&self.json()).unwrap_or_default()
     }
 
+    /// The same text, with `null` for the spec and the status unless they are wanted.
+    pub fn json_with(&self, is_wanted: impl Fn(&str) -> bool) -> String {
+        let mut text = self.json().into_owned();
+        let mut parts = [("spec", &self.spec), ("status", &self.status)];
+        parts.sort_by_key(|(_, place)| Reverse(place.start));
+        for (_, place) in parts.iter().filter(|(name, place)| !place.is_empty() && !is_wanted(name)) {
+            text.replace_range(place.start as usize..place.end as usize, "null");
+        }
+        text
+    }
+
+    /// Shows `read` the text at a dotted path.
+    pub fn read_at<T>(&self, path: &str, read: impl FnOnce(&str) -> T) -> Option<T> {
+        let (first, rest) = path.split_once('.').map_or((path, None), |(first, rest)| (first, Some(rest)));
+        let place = match first {
+            "spec" => &self.spec,
+            "status" => &self.status,
+            _ => return raw::at(&self.json_with(|_| false), path).map(read),
+        };
+        let text = (!place.is_empty()).then(|| self.json())?;
+        let part = &text[place.start as usize..place.end as usize];
+        rest.map_or(Some(part), |rest| raw::at(part, rest)).map(read)
+    }
+
+    /// What is at a dotted path, or the default if nothing of this type is.
+    pub fn get<T: DeserializeOwned + Default>(&self, path: &str) -> T {
+        self.read_at(path, |text| serde_json::from_str(text).ok()).flatten().unwrap_or_default()
+    }
+
+    /// The tree at a dotted path, or null.
+    pub fn tree_at(&self, path: &str) -> Value {
+        self.get(path)
+    }
+
     /// Whether the status shows that no controller has seen the current spec, or it is being deleted.
     pub fn is_unseen(&self) -> bool {
-        let text = self.json();
-        let observed = raw::at(&text, "status.observedGeneration");
-        self.terminating || observed.is_some_and(|observed| observed.parse().ok() != self.generation)
+        let is_other = |observed: &str| observed.parse().ok() != self.generation;
+        self.terminating || self.read_at("status.observedGeneration", is_other).unwrap_or_default()
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {

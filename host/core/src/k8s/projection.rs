@@ -26,9 +26,13 @@ pub struct Projection(BTreeMap<String, Projection>);
 
 impl Projection {
     pub fn new(pointers: Option<&[String]>) -> Self {
+        pointers.map_or_else(Self::default, |pointers| Self::only(pointers.iter().map(String::as_str).chain(ALWAYS)))
+    }
+
+    /// Without the fields that identify an object.
+    pub fn only<'a>(pointers: impl Iterator<Item = &'a str>) -> Self {
         let mut root = Self::default();
-        let Some(pointers) = pointers else { return root };
-        let mut paths: Vec<_> = pointers.iter().map(String::as_str).chain(ALWAYS).map(json::tokens).collect();
+        let mut paths: Vec<_> = pointers.map(json::tokens).collect();
         // Longest first, so that a shorter pointer swallows those beneath it.
         paths.sort_by_key(|path| std::cmp::Reverse(path.len()));
         for path in paths {
@@ -45,12 +49,31 @@ impl Projection {
         self.0.get(token).filter(|_| token != "*").into_iter().chain(self.0.get("*"))
     }
 
+    /// Whether the object has a value other than null for any of the fields.
+    pub fn finds_any_in(&self, object: &Object) -> bool {
+        self.0.iter().any(|(member, below)| match &**member {
+            "spec" | "status" => object.read_at(member, |text| below.finds_any(text)).unwrap_or_default(),
+            _ => self.finds_any(&object.json()),
+        })
+    }
+
+    fn finds_any(&self, text: &str) -> bool {
+        let below = |token: &str, value: &RawValue| self.branches(token).any(|node| node.finds_any(value.get()));
+        if self.is_everything() {
+            text != "null"
+        } else if text.starts_with('[') {
+            items(text).iter().enumerate().any(|(index, item)| below(&index.to_string(), item))
+        } else {
+            raw::members(text).0.iter().any(|(key, value)| below(&key.0, value))
+        }
+    }
+
     pub fn of(&self, object: &Object) -> Arc<str> {
         if self.is_everything() {
             return object.text.shared();
         }
         let mut out = String::new();
-        write(&[self], &object.json(), &mut out);
+        write(&[self], &object.json_with(|member| self.branches(member).next().is_some()), &mut out);
         out.into()
     }
 
@@ -72,6 +95,10 @@ impl Projection {
     }
 }
 
+fn items(text: &str) -> Vec<&RawValue> {
+    serde_json::from_str(text).unwrap_or_default()
+}
+
 /// Writes what any of `wanted` asks for: a name and a wildcard may both lead to one value.
 fn write(wanted: &[&Projection], text: &str, out: &mut String) {
     let branches = |token: &str| {
@@ -87,8 +114,8 @@ fn write(wanted: &[&Projection], text: &str, out: &mut String) {
         let parts = members.iter().filter_map(|(key, value)| Some((Some(&*key.0), branches(&key.0)?, *value)));
         write_all(parts, ['{', '}'], out);
     } else if text.starts_with('[') {
-        let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
-        let parts = items.iter().enumerate().filter_map(|(i, item)| Some((None, branches(&i.to_string())?, *item)));
+        let parts = items(text).into_iter().enumerate();
+        let parts = parts.filter_map(|(index, item)| Some((None, branches(&index.to_string())?, item)));
         write_all(parts, ['[', ']'], out);
     } else {
         out.push_str(text);
@@ -106,7 +133,7 @@ fn write_all<'a>(
             out.push(',');
         }
         if let Some(key) = key {
-            out.push_str(&serde_json::Value::from(key).to_string());
+            out.push_str(&serde_json::to_string(key).unwrap_or_default());
             out.push(':');
         }
         write(&wanted, value.get(), out);

@@ -171,7 +171,7 @@ impl Term {
 
     fn found_in(&self, object: &Object) -> Arc<str> {
         object.memo.get(&self.path).unwrap_or_else(|| {
-            let found: Arc<str> = field(&object.json(), &self.path).unwrap_or_default().into();
+            let found: Arc<str> = object.read_at(&self.path, as_field).unwrap_or_default().into();
             if found.len() <= Self::MAX_REMEMBERED_BYTES {
                 object.memo.put(&self.path, &found);
             }
@@ -180,7 +180,6 @@ impl Term {
     }
 }
 
-fn field(json: &str, path: &str) -> Option<String> {
-    let found = super::json::raw::at(json, path)?;
-    serde_json::from_str::<Option<String>>(found).unwrap_or_else(|_| Some(found.into()))
+fn as_field(json: &str) -> String {
+    serde_json::from_str::<Option<String>>(json).map_or_else(|_| json.into(), Option::unwrap_or_default)
 }

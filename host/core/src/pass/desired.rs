@@ -158,6 +158,10 @@ impl ResolvedController {
         if generated && matches!(child.update, Update::Merge | Update::Keep) {
             return Err(bad("needs a name, since merge and keep never create".into()));
         }
+        // A guest keeps such a child by returning the name that it is shown.
+        if generated && kind.spec.omit_empty {
+            return Err(bad("needs a name, since its kind has omitEmpty".into()));
+        }
         if generated && !self.owner(parent).wants_reference(&key, child.retain) {
             return Err(bad("needs a name, since it is retained or outside the parent's namespace".into()));
         }

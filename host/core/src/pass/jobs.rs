@@ -77,7 +77,7 @@ fn end_of(status: &Value) -> Option<(State, &Value)> {
 }
 
 pub fn state_of(job_or_pod: &Object) -> State {
-    let status = json::raw::tree_at(&job_or_pod.json(), "status");
+    let status = job_or_pod.tree_at("status");
     match json::text(&status["phase"]) {
         "Succeeded" => State::Complete,
         "Failed" => State::Failed,
@@ -92,7 +92,7 @@ pub fn may_be_recorded(create: &Write) -> bool {
 
 pub fn is_recorded(kind: &KindName, object: &Object) -> bool {
     object.marks.runs_once
-        || (quirks::expires(kind) && json::raw::at(&object.json(), "spec.ttlSecondsAfterFinished").is_some())
+        || (quirks::expires(kind) && object.read_at("spec.ttlSecondsAfterFinished", |_| ()).is_some())
 }
 
 impl Run {
@@ -118,7 +118,7 @@ impl Run {
         Some(Self {
             hash: child.marks.hash.as_deref().filter(|_| child.marks.runs_once)?.into(),
             state: state_of(child),
-            expires: seconds(&json::raw::tree_at(&child.json(), "metadata.creationTimestamp")).unwrap_or(0),
+            expires: seconds(&child.tree_at("metadata.creationTimestamp")).unwrap_or(0),
             labels: Some(child.labels.iter().map(|(key, value)| ((**key).into(), value.clone())).collect()),
         })
     }
@@ -224,15 +224,15 @@ pub fn without_records(parent: &Object) -> Arc<str> {
 }
 
 fn says_runs_are_recorded(parent: &Object) -> bool {
-    parent.json().contains(RUNS_RECORDED)
-        && condition(&json::raw::tree_at(&parent.json(), "status"), RUNS_RECORDED).is_some()
+    parent.read_at("status", |status| status.contains(RUNS_RECORDED)) == Some(true)
+        && condition(&parent.tree_at("status"), RUNS_RECORDED).is_some()
 }
 
 impl ResolvedController {
     pub(super) fn has_lost_runs(&self, parent: &Object) -> bool {
         self.spec.status_owner() == StatusOwner::Managed
             && says_runs_are_recorded(parent)
-            && json::raw::tree_at(&parent.json(), "metadata.annotations").get(self.job_runs_annotation()).is_none()
+            && parent.tree_at("metadata.annotations").get(self.job_runs_annotation()).is_none()
     }
 
     pub(super) fn job_runs_annotation(&self) -> String {
@@ -241,7 +241,7 @@ impl ResolvedController {
 
     pub(super) fn job_runs(&self, parent: &Object) -> JobRuns {
         let read = || {
-            let annotations = json::raw::tree_at(&parent.json(), "metadata.annotations");
+            let annotations = parent.tree_at("metadata.annotations");
             serde_json::from_str::<JobRuns>(annotations[self.job_runs_annotation()].as_str()?).ok()
         };
         let is_its_own = |found: &JobRuns| found.uid == parent.uid || parent.label(RESTORED).is_some();

@@ -54,7 +54,7 @@ impl ResolvedController {
 
     pub(super) fn members(&self, parent: &Object) -> Members {
         let read = || {
-            let annotations = json::raw::tree_at(&parent.json(), "metadata.annotations");
+            let annotations = parent.tree_at("metadata.annotations");
             let (seal, packed) = annotations[self.members_annotation()].as_str()?.split_once(' ')?;
             let bytes = (seal == self.members_seal(parent, packed)).then(|| STANDARD.decode(packed).ok())??;
             serde_json::from_slice(&decompress_to_vec_with_limit(&bytes, 2 * MAX_RESPONSE_BYTES).ok()?).ok()

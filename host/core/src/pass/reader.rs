@@ -93,10 +93,10 @@ impl Reader {
             };
         };
         self.reads.lock().children.insert(index);
-        let (projection, children) = (&controller.children[index].projection, &self.subject.observed[index]);
+        let (kind, children) = (&controller.children[index], &self.subject.observed[index]);
         Ok(match self.runs.has_any_once() {
-            true => projection.of_all(&self.runs.with_stand_ins(&name, children)),
-            false => projection.of_all(children),
+            true => kind.show(&self.runs.with_stand_ins(&name, children)),
+            false => kind.show(children),
         })
     }
 

@@ -1,11 +1,7 @@
 //! What the host remembers of its records on a parent, since a replace of the parent drops them.
 
 use super::write::{Action, Write};
-use crate::{
-    access::controller::ResolvedController,
-    api::request::Method,
-    k8s::{json, object::Object},
-};
+use crate::{access::controller::ResolvedController, api::request::Method, k8s::object::Object};
 use serde_json::{Map, Value, json};
 use std::sync::Arc;
 
@@ -28,7 +24,7 @@ impl Records {
         }
         self.generation = parent.generation;
         if parent.marks.has_job_runs || parent.marks.has_members {
-            let present = json::raw::tree_at(&parent.json(), "metadata.annotations");
+            let present = parent.tree_at("metadata.annotations");
             for key in [controller.job_runs_annotation(), controller.members_annotation()] {
                 self.annotations.extend(present.get(&key).map(|text| (key, text.clone())));
             }
@@ -43,7 +39,7 @@ impl Records {
 
     /// The write that puts back those that the parent lacks.
     pub fn restore(&self, controller: &ResolvedController, parent: &Arc<Object>) -> Option<Write> {
-        let present = (!self.is_empty()).then(|| json::raw::tree_at(&parent.json(), "metadata.annotations"))?;
+        let present = (!self.is_empty()).then(|| parent.tree_at("metadata.annotations"))?;
         let mut dropped = self.annotations.clone();
         dropped.retain(|key, _| present.get(key).is_none());
         (!dropped.is_empty()).then(|| {

@@ -7,11 +7,7 @@ use super::{
 use crate::{
     access::{controller::ResolvedController, ownership::Role},
     api::request::Method,
-    k8s::{
-        json::{self, raw},
-        managed_fields::Entry,
-        object::Object,
-    },
+    k8s::{json, managed_fields::Entry, object::Object},
     spec::{
         contract::Problem,
         limits::{MAX_MESSAGE_BYTES, clean_reason},
@@ -74,8 +70,7 @@ pub struct Report<'a> {
 impl ResolvedController {
     /// The whole status that the parent should have, or `None` if it already has it.
     pub fn next_status(&self, parent: &Object, report: &Report) -> Option<Value> {
-        let current =
-            || Some(raw::tree_at(&parent.json(), "status")).filter(Value::is_object).unwrap_or_else(json::empty_object);
+        let current = || Some(parent.tree_at("status")).filter(Value::is_object).unwrap_or_else(json::empty_object);
         let (status, current) = match self.spec.status_owner() {
             StatusOwner::None => return None,
             StatusOwner::Guest => (report.status?.clone(), current()),

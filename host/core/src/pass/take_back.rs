@@ -93,7 +93,7 @@ impl Subject {
     /// How much longer a restore may still bring its children.
     pub fn awaits_restore(&self, now_ms: u64) -> Option<Duration> {
         self.parent.label(RESTORED)?;
-        let created = json::raw::tree_at(&self.parent.json(), "metadata.creationTimestamp");
+        let created = self.parent.tree_at("metadata.creationTimestamp");
         let created = json::text(&created).parse::<jiff::Timestamp>().ok()?.as_millisecond();
         let age = Duration::from_millis(now_ms.saturating_sub(created.try_into().ok()?));
         RESTORE_PATIENCE.checked_sub(age).filter(|left| !left.is_zero())

@@ -118,6 +118,9 @@ pub struct ChildSpec {
     /// JSON pointers; the guest is given only these fields.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<Vec<String>>,
+    /// A child that has none of `fields` is not shown to the guest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub omit_empty: bool,
     /// JSON pointer to the label selector in the parent by which objects are adopted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopt: Option<String>,
@@ -318,6 +321,14 @@ impl ControllerSpec {
             if matches!(kind.group(), "apiextensions.k8s.io" | "windlass.dev") {
                 bail!("a {} can never be a child or the target of a write", kind.kind);
             }
+        }
+        for child in self.children.iter().filter(|child| child.omit_empty) {
+            let kind = &child.kind;
+            ensure!(child.fields.as_ref().is_some_and(|fields| !fields.is_empty()), "{kind}: omitEmpty needs fields");
+            // Taken for absent, its password or key would be generated anew.
+            ensure!(!child.kind_name().is_secret(), "omitEmpty is not for Secrets");
+            // The guest could not list a child whose name it is never told, so that would be deleted.
+            ensure!(!child.takes_over(), "{kind}: omitEmpty cannot go with adopt or inherit");
         }
         let child_pointers = self.children.iter().flat_map(|child| child.fields.iter().flatten().chain(&child.adopt));
         for pointer in child_pointers.chain(self.reads.iter().flat_map(|read| read.fields.iter().flatten())) {

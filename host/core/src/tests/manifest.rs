@@ -38,6 +38,16 @@ fn a_bad_manifest_is_refused_with_its_cause() {
         (manifest(json!({"parent": {"fieldSelector": "a"}})), "fieldSelector"),
         (manifest(json!({"children": pod(json!({"apiVersion": "v1/../v1"}))})), "not an apiVersion"),
         (manifest(json!({"children": pod(json!({"adopt": "spec.selector"}))})), "not a JSON pointer"),
+        (manifest(json!({"children": pod(json!({"omitEmpty": true}))})), "omitEmpty needs fields"),
+        (manifest(json!({"children": pod(json!({"omitEmpty": true, "fields": []}))})), "omitEmpty needs fields"),
+        (
+            manifest(json!({"children": pod(json!({"omitEmpty": true, "fields": ["/status"], "adopt": "/spec"}))})),
+            "cannot go with adopt",
+        ),
+        (
+            manifest(json!({"children": pod(json!({"kind": "Secret", "omitEmpty": true, "fields": ["/data"]}))})),
+            "not for Secrets",
+        ),
         (manifest(json!({"children": [hpa("v1"), hpa("v2")]})), "twice"),
         (manifest(json!({"children": [crd::kind_name()]})), "can never be a child"),
         (manifest(json!({"writes": pod(json!({"verbs": [], "subresource": "../x"}))})), "not a subresource"),

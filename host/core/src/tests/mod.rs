@@ -6,6 +6,7 @@ mod children;
 mod fields;
 mod health;
 mod manifest;
+mod object;
 mod obstacles;
 mod projection;
 mod properties;

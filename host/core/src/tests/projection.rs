@@ -29,3 +29,16 @@ fn a_wildcard_also_covers_an_item_that_is_named() {
     assert_eq!(projected["spec"], json!({"containers": [{"name": "a", "image": "x"}, {"name": "b"}]}));
     assert_eq!(project(&["/spec/*", "/spec/containers/0/image"])["spec"], project(&["/spec"])["spec"]);
 }
+
+#[test]
+fn an_object_has_a_field_if_anything_but_null_is_there() {
+    let spec = json!({"zero": 0, "text": "", "none": null, "empty": {}, "items": [{"a": 1}, {"b": false}]});
+    let object = object(json!({"spec": spec, "data": {"a/b": "x"}}));
+    let finds = |pointers: &[&str]| Projection::only(pointers.iter().copied()).finds_any_in(&object);
+    for pointer in ["/spec/zero", "/spec/text", "/spec/empty", "/spec/items/*/b", "/data/a~1b", "/metadata/name"] {
+        assert!(finds(&[pointer]) && finds(&["/status/absent", pointer]), "{pointer}");
+    }
+    for pointer in ["/status", "/spec/none", "/spec/zero/below", "/spec/empty/*", "/spec/items/0/b", "/data/a"] {
+        assert!(!finds(&[pointer]), "{pointer}");
+    }
+}

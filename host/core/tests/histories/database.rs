@@ -46,7 +46,7 @@ fn id(name: &str) -> Id {
 }
 
 fn image(object: &Object) -> String {
-    let spec = json::raw::tree_at(&object.json(), "spec");
+    let spec = object.tree_at("spec");
     json::text(&spec.pointer("/template/spec").unwrap_or(&spec)["containers"][0]["image"]).into()
 }
 

@@ -148,7 +148,7 @@ impl Referee {
             check(self.made.contains_key(&before.uid) || is_taken_back, || {
                 format!("{promise}: {} is a stranger's", describe(id))
             })?;
-            let password = |object: &Object| json::raw::tree_at(&object.json(), "data.password");
+            let password = |object: &Object| object.tree_at("data.password");
             let is_same = !id.0.is_secret() || after.as_ref().is_none_or(|after| password(after) == password(before));
             check(is_same, || format!("a way back: the password in {} changed", describe(id)))?;
         }
@@ -206,7 +206,7 @@ impl Referee {
     }
 
     fn judge_ready(&self, cluster: &Cluster, name: &str, parent: &Object, intent: &Intent) -> Result<(), String> {
-        let observed = json::raw::tree_at(&parent.json(), "status.observedGeneration");
+        let observed = parent.tree_at("status.observedGeneration");
         // Pausing leaves Ready as it was.
         if parent.marks.paused {
             return Ok(());

@@ -15,7 +15,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use windlass_core::{
     api::request::{Method, object_path},
-    k8s::{json, key::Key, marks::PLUGIN_LABEL},
+    k8s::{key::Key, marks::PLUGIN_LABEL},
     lifecycle::version::PluginVersion,
     spec::webhooks::Export,
     webhook::configuration::{self, Endpoint},
@@ -129,7 +129,7 @@ pub(super) async fn put(api: &Api, namespace: &str, plugin: &str, export: Export
             (_, None) => {}
             (None, Some(wanted)) => drop(api.write(Method::Apply, &path, &manager, wanted).await?),
             (Some(live), Some(wanted)) => {
-                if !configuration::is_in_force(&json::raw::tree_at(&live.json(), "webhooks"), &wanted["webhooks"]) {
+                if !configuration::is_in_force(&live.tree_at("webhooks"), &wanted["webhooks"]) {
                     let patch = json!({"metadata": wanted["metadata"], "webhooks": wanted["webhooks"]});
                     api.write(Method::MergePatch, &path, &manager, &patch).await?;
                 }

@@ -46,17 +46,45 @@ fn a_guest_that_makes_no_promise_about_the_time_is_always_called() {
 }
 
 #[test]
-fn the_rust_sdk_makes_that_promise() {
+fn a_myapp_is_created_in_one_call_and_the_rust_sdk_makes_that_promise() {
     let ns = cluster().namespace("sdk-reuse");
     let host = ns.host().plugin("myapp").start();
     let spec = json!({"image": "nginx", "replicas": 1, "port": 80});
     ns.create(&json!({"apiVersion": "myapp.example.com/v1alpha1", "kind": "MyApp", "metadata": {"name": "web"}, "spec": spec}));
     ns.wait_for("MyApp", "web", |app| app["status"]["observedGeneration"] == 1);
     host.wait_until_at_rest();
-    let (passes, before) = (host.passes(), calls(&host));
-    ns.patch("Service", "web-service", &note("first"));
-    eventually("another pass", || host.passes() > passes);
-    assert_eq!(calls(&host), before);
+    assert_eq!((host.passes(), calls(&host)), (1, 1.0));
+    // The first of these shows it its own status.
+    for passes in [2, 3] {
+        ns.patch("Service", "web-service", &note(&passes.to_string()));
+        eventually("another pass", || host.passes() >= passes);
+        assert_eq!(calls(&host), 2.0);
+    }
+}
+
+#[test]
+fn a_child_that_is_omitted_as_empty_is_managed_like_any_other() {
+    let maps = kind_with("ConfigMap", json!({"fields": ["/data/seen"], "omitEmpty": true}));
+    let stage = Stage::start("omit-empty", &puppet(json!({"children": [maps]})));
+    let script = |children: Value| json!({"reads": {"own": {"children": kind("ConfigMap")}}, "children": children, "status": {"shown": names_in("own")}});
+    let with_field = object("ConfigMap", "full", json!({"data": {"seen": ""}}));
+    stage.settle("a", script(json!([config_map("empty", "asked"), with_field])));
+    stage.wait_for_status("a", "shown", json!(["full"]));
+
+    for (seen, shown) in [(json!("yes"), json!(["empty", "full"])), (Value::Null, json!(["full"]))] {
+        stage.patch("ConfigMap", "empty", &json!({"data": {"seen": seen}}));
+        stage.wait_for_status("a", "shown", shown);
+    }
+    stage.patch("ConfigMap", "empty", &json!({"data": {"key": "drifted"}}));
+    stage.wait_for("ConfigMap", "empty", |map| map["data"]["key"] == "asked");
+
+    let unnamed = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "made-"}});
+    stage.show("a", script(json!([unnamed])));
+    assert_has(&stage.wait_for_reason("a", "InvalidResponse"), &["needs a name", "omitEmpty"]);
+    assert_eq!(stage.names("ConfigMap"), ["empty", "full"]);
+
+    stage.settle("a", script(json!([with_field])));
+    eventually("the prune", || stage.names("ConfigMap") == ["full"]);
 }
 
 #[test]

@@ -44,6 +44,13 @@ fn a_component_of_the_second_contract_renders_and_its_masked_recording_opens() {
 }
 
 #[test]
+fn a_manifest_with_omit_empty_loads() {
+    let file = repository().join("tests/compat/0.1.0-omit-empty/myapp.wasm");
+    let inspected = windlass().arg("inspect").arg(file).args(["-o", "json"]).run().json();
+    assert_eq!(inspected["manifest"]["controllers"][0]["children"][0]["omitEmpty"], true);
+}
+
+#[test]
 fn a_host_takes_up_the_document_and_the_record() {
     for release in releases() {
         let (ns, state) = (Cluster::shared().namespace("compat"), Cluster::shared().namespace("state"));

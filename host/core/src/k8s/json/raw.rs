@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, value::RawValue};
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, ops::Range};
 
 /// A string that is borrowed unless it has an escape. A bare `Cow` in a collection or an `Option` never is.
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -70,6 +70,18 @@ pub fn around<'a>(text: &'a str, key: &str, value: &str) -> Option<[&'a str; 2]>
         Some(before) => [before, after],
         None => [before, after.trim_start().strip_prefix(',').unwrap_or(after)],
     })
+}
+
+/// Where a slice of one of the parts will lie, once they are joined after `start` other bytes.
+pub fn place(mut start: usize, parts: [&str; 2], value: &str) -> Option<Range<u32>> {
+    for part in parts {
+        if part.as_bytes().as_ptr_range().contains(&value.as_ptr()) {
+            let start = start + (value.as_ptr().addr() - part.as_ptr().addr());
+            return Some(start.try_into().ok()?..(start + value.len()).try_into().ok()?);
+        }
+        start += part.len();
+    }
+    None
 }
 
 #[cfg(test)]

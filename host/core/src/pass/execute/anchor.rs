@@ -48,7 +48,7 @@ fn marks(owner: Owner) -> Value {
 
 /// Whether it is the anchor of an earlier parent of this name, which a restore has brought back with no owner.
 pub fn is_left_over(owner: Owner, anchor: &Object) -> bool {
-    let is_empty = |field| json::is_empty(&json::raw::tree_at(&anchor.json(), field));
+    let is_empty = |field| json::is_empty(&anchor.tree_at(field));
     anchor.key != locate(owner).1
         && anchor.key.namespace == owner.parent.key.namespace
         && anchor.marks.made_for.as_deref().is_some_and(|(_, found)| *found == seal(owner))

@@ -9,7 +9,6 @@ use super::{
     result::{Effect, WriteResult},
     write::{Action, Write},
 };
-use crate::api::reply::parse_object;
 use crate::{
     access::ownership::Identity,
     api::{
@@ -24,7 +23,6 @@ use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all, stream};
 use serde::Deserialize;
 use serde_json::Value;
-use std::sync::Arc;
 
 const UNORDERED_AT_ONCE: usize = 16;
 const LARGEST_BATCH: usize = 64;
@@ -100,7 +98,7 @@ impl<'a> Executor<'a> {
             Some(before) if write.method == Method::Apply => self.apply(write, before).await,
             _ => self.request(write, write.method, &write.body).await,
         };
-        answer.and_then(|body| Self::effect(write, &body)).unwrap_or_else(|error| Self::refusal(write, &error))
+        answer.and_then(|body| self.effect(write, &body)).unwrap_or_else(|error| Self::refusal(write, &error))
     }
 
     fn objection(self, write: &Write) -> Option<Failure> {
@@ -127,7 +125,7 @@ impl<'a> Executor<'a> {
         api.write(WriteRequest { subresource, manager, account, dry_run, strict, ..request }).await
     }
 
-    fn effect(write: &Write, body: &[u8]) -> Result<Effect, ApiError> {
+    fn effect(self, write: &Write, body: &[u8]) -> Result<Effect, ApiError> {
         #[derive(Deserialize)]
         struct Typed {
             kind: String,
@@ -143,7 +141,7 @@ impl<'a> Executor<'a> {
         if !is_object {
             return Ok(write.before.clone().filter(|_| deletes).map_or(Effect::Accepted, Effect::Deleted));
         }
-        let object = Arc::new(parse_object(&write.kind, body)?);
+        let object = self.api.server.parse_written(&write.kind, body)?;
         let nothing_holds_it =
             || object.finalizers.is_empty() && object.value()["metadata"]["deletionGracePeriodSeconds"] == 0;
         let gone = if object.terminating { nothing_holds_it() } else { deletes };

@@ -3,7 +3,7 @@
 use super::{Conclusion, Pass};
 use crate::{
     api::failure::Failure,
-    k8s::{health::condition, json},
+    k8s::health::condition,
     pass::{
         loops::Observation,
         outcome::{PassOutcome, Stop},
@@ -87,7 +87,7 @@ impl Pass<'_> {
         let passing = self.failures[from..].iter().filter(|failure| failure.class.is_passing());
         // What the parent shows already, as after a restart, has lasted.
         let shown = LazyCell::new(|| {
-            let status = json::raw::tree_at(&self.parent.json(), "status");
+            let status = self.parent.tree_at("status");
             condition(&status, "Ready").map(|ready| ready["reason"].clone()).unwrap_or_default()
         });
         let is_overdue =

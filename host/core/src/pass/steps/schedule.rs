@@ -52,9 +52,10 @@ impl Pass<'_> {
 
     fn changes_children_seen(&self, WriteResult { write, effect }: &WriteResult) -> bool {
         let mut seen = self.reads.children.iter().map(|index| &self.reconciler.controller.children[*index]);
-        seen.find(|seen| seen.kind == write.kind).is_some_and(|seen| match (&write.before, effect) {
-            (Some(before), Effect::Stored(after)) if matches!(write.action, Action::Update | Action::Repair) => {
-                seen.projection.of(before) != seen.projection.of(after)
+        seen.find(|seen| seen.kind == write.kind).is_some_and(|seen| match (write.action, effect) {
+            (Action::Create, Effect::Stored(new)) => seen.shows(new),
+            (Action::Update | Action::Repair, Effect::Stored(after)) => {
+                seen.show(write.before.as_slice()) != seen.show(std::slice::from_ref(after))
             }
             _ => true,
         })

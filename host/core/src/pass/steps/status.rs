@@ -54,7 +54,7 @@ impl Pass<'_> {
             self.parent = parent.clone();
             // Defaults and pruning make it differ for good, and sending it again would change nothing.
             let compare = || {
-                let stored = json::raw::tree_at(&parent.json(), "status");
+                let stored = parent.tree_at("status");
                 (stored != status && controller.next_status(parent, report).is_some(), stored)
             };
             let (altered, stored) = self.runtime().run_cpu_bound(bytes, compare).await;

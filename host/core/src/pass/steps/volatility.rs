@@ -39,7 +39,7 @@ impl Pass<'_> {
             return None;
         }
         if edits.is_empty() {
-            let stored = json::raw::tree_at(&self.parent.json(), "status");
+            let stored = self.parent.tree_at("status");
             let comparison = Comparison::of(&self.reconciler.controller.parent.name);
             let differs = |status: &Value| {
                 let fields = json::members(status).filter(|(key, value)| !json::contains(&stored[key], value));

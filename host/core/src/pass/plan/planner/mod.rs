@@ -225,7 +225,7 @@ impl<'a, O: Observed> Planner<'a, O> {
     /// A terminating child that something waits for.
     fn note_deletion(&mut self, kind: &Arc<Kind>, child: &Arc<Object>) {
         self.note_health(kind, child);
-        let grace = json::raw::tree_at(&child.json(), "metadata.deletionGracePeriodSeconds");
+        let grace = child.tree_at("metadata.deletionGracePeriodSeconds");
         if !child.finalizers.is_empty() && json::is_zero(&grace) {
             let why = format!("is being deleted, and is held by {}", child.finalizers.join(", "));
             self.plan.failures.push(Write::delete(Action::Delete, kind, child).failure(Class::Held, "Held", &why));
