@@ -167,7 +167,7 @@ func (h fakeHost) find(objects []any, kinds []access, query lookup) (found []str
 	slices.SortStableFunc(found, func(a, b string) int {
 		return cmp.Or(cmp.Compare(headerOf(a).Namespace, headerOf(b).Namespace), cmp.Compare(headerOf(a).Name, headerOf(b).Name))
 	})
-	return found, nil
+	return kinds[at].shown(found), nil
 }
 
 func (h fakeHost) RejectedWrites() (texts []string) {

@@ -2,6 +2,7 @@ package windlass
 
 import (
 	"encoding/json"
+	"slices"
 
 	"windlass.dev/windlass/internal/wire"
 )
@@ -67,7 +68,7 @@ func (f Fake) admit(source Source, export wire.Webhook, object, old, answer any)
 		declared := webhook.declare()
 		called = operation != OperationDelete || export == wire.Validate && declared.OnDelete
 		host.namespace, host.declared.Reads = found.Namespace, declared.Reads
-		for _, controller := range plugin.Controllers {
+		for _, controller := range slices.Backward(plugin.Controllers) {
 			if controller := controller.declare(); controller.Parent.sameObjects(declared.identity) {
 				host.declared.Reads = append(host.declared.Reads, controller.Reads...)
 			}

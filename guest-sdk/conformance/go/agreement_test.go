@@ -2,15 +2,28 @@ package main
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"testing"
 
 	"windlass.dev/windlass"
 )
 
-// The end-to-end suite `agreement` holds the table to a real API server. This test is not beside the fake,
+// The end-to-end suite `agreement` holds the tables to the real thing. These tests are not beside the fake,
 // because that folder is copied into every Go project.
+func readTable(name string, into any) error {
+	file, err := os.Open("../../../tests/e2e/tests/agreement/" + name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	decoder := json.NewDecoder(file)
+	decoder.UseNumber()
+	return decoder.Decode(into)
+}
+
 func TestTheFakeReadsAsTheAPIServerDoes(t *testing.T) {
 	var table struct {
 		Objects []any
@@ -23,11 +36,7 @@ func TestTheFakeReadsAsTheAPIServerDoes(t *testing.T) {
 			Found []string
 		}
 	}
-	text, err := os.ReadFile("../../../tests/e2e/tests/agreement/reads.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := json.Unmarshal(text, &table); err != nil || len(table.Cases) == 0 {
+	if err := readTable("reads.json", &table); err != nil || len(table.Cases) == 0 {
 		t.Fatal("no cases:", err)
 	}
 	for _, c := range table.Cases {
@@ -49,6 +58,44 @@ func TestTheFakeReadsAsTheAPIServerDoes(t *testing.T) {
 		}
 		if output.Reason != reason || !slices.Equal(found, c.Found) {
 			t.Errorf("%s: got %q %v, want %q %v", c.Case, output.Reason, found, reason, c.Found)
+		}
+	}
+}
+
+func TestTheFakeShowsTheFieldsThatTheHostDoes(t *testing.T) {
+	var table struct {
+		Object, Always Map
+		Cases          []struct {
+			Case    string
+			Fields  []string
+			Shown   Map
+			IsEmpty bool
+		}
+	}
+	if err := readTable("fields.json", &table); err != nil || len(table.Cases) == 0 {
+		t.Fatal("no cases:", err)
+	}
+	for _, c := range table.Cases {
+		kind := windlass.KindOf[Map]("example.com/v1", "Show").Fields(c.Fields...)
+		var children, read []*Map
+		reconcile := func(ctx *windlass.Context, _ *Map) (_ *windlass.Response, err error) {
+			if children, err = kind.Children(ctx); err == nil {
+				read, err = kind.Read(ctx, windlass.Query{})
+			}
+			return windlass.LeaveChildren(), err
+		}
+		only := windlass.Controller[Map]{
+			Name: "test", Children: windlass.Kinds{kind.OmitEmpty()}, Reads: windlass.Kinds{kind}, Reconcile: reconcile,
+		}
+		fake := windlass.Fake{Children: []any{table.Object}, Objects: []any{table.Object}}
+		parent := Map{"metadata": Map{"name": "a", "namespace": "here"}}
+		output := fake.Run(windlass.Plugin{Controllers: windlass.Controllers{only}}, "test", parent)
+		shown := maps.Clone(table.Always)
+		maps.Copy(shown, c.Shown)
+		isShown := func(found []*Map) bool { return reflect.DeepEqual(found, []*Map{&shown}) }
+		if !isShown(read) || (c.IsEmpty && len(children) > 0) || (!c.IsEmpty && !isShown(children)) {
+			got, _ := json.Marshal(Map{"read": read, "children": children})
+			t.Errorf("%s: got %s, want %v. %s", c.Case, got, shown, output.Message)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-"""The fake answers reads as the API server does. The end-to-end suite `agreement` holds the table to a real one."""
+"""The fake answers reads as the host does. The end-to-end suite `agreement` holds the tables to the real thing."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,9 @@ import pytest
 from windlass import Controller, Kind, Plugin, Response
 from windlass.testing import Fake
 
-TABLE = json.loads((Path(__file__).parents[3] / "tests/e2e/tests/agreement/reads.json").read_bytes())
+TABLES = Path(__file__).parents[3] / "tests/e2e/tests/agreement"
+TABLE = json.loads((TABLES / "reads.json").read_bytes())
+FIELDS = json.loads((TABLES / "fields.json").read_bytes())
 
 
 @pytest.mark.parametrize("case", TABLE["cases"], ids=lambda case: case["case"])
@@ -30,3 +32,18 @@ def test_the_fake_reads_as_the_api_server_does(case):
     output = Fake(objects=TABLE["objects"]).run(plugin, "test", {"metadata": {"name": "a", "namespace": "here"}})
     expected = "InvalidQuery" if case["found"] is None else {"found": case["found"]}
     assert (output.reason or output.status) == expected
+
+
+@pytest.mark.parametrize("case", FIELDS["cases"], ids=lambda case: case["case"])
+def test_the_fake_shows_the_fields_that_the_host_does(case):
+    read = Kind("example.com/v1", "Show", fields=case["fields"])
+    child = Kind("example.com/v1", "Show", fields=case["fields"], omit_empty=True)
+
+    def reconcile(_, context):
+        return Response(status={"children": context.children(child), "read": context.read(read)})
+
+    plugin = Plugin("test", "1", [Controller("test", Kind("v1", "Service"), reconcile, children=[child], reads=[read])])
+    fake = Fake(children=[FIELDS["object"]], objects=[FIELDS["object"]])
+    output = fake.run(plugin, "test", {"metadata": {"name": "a", "namespace": "here"}})
+    shown = [FIELDS["always"] | case["shown"]]
+    assert output.status == {"children": [] if case["isEmpty"] else shown, "read": shown}

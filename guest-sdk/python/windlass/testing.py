@@ -13,6 +13,7 @@ from . import _conversion, _packed, _plugin, _webhook
 from ._context import Context, HttpRequest, HttpResponse, Phase, RejectedWrite, ServedKind, ServerVersion
 from ._kind import Document, Kind, LabelSelector, same_objects
 from ._response import Output, Retry
+from ._shown import shown
 from ._webhook import Admission, Findings, Operation, User, Webhook
 
 __all__ = ["Fake", "HttpRequest", "Output"]
@@ -104,7 +105,7 @@ class Fake:
             raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
         plugin, written = _plugin.load(source, self.config), _object_of(kind, item)
         webhook = _webhook.find(plugin.webhooks, kind, function)
-        shared = [read for one in plugin.controllers if same_objects(one.parent, kind) for read in one.reads]
+        shared = [read for one in plugin.controllers[::-1] if same_objects(one.parent, kind) for read in one.reads]
         host = _FakeHost(self, (), [*webhook.reads, *shared], written["metadata"].get("namespace"))
         operation = write.get("operation", "UPDATE" if "old_object" in write else "CREATE")
         old = None if operation == "CREATE" else _object_of(kind, write.get("old_object", item))
@@ -176,7 +177,8 @@ class _FakeHost:
             and _labels_match(query.get("labelSelector", {}), item["metadata"].get("labels", {}))
             and all(_field_matches(term, item) for term in terms)
         ]
-        return sorted(found, key=lambda item: (item["metadata"].get("namespace", ""), item["metadata"]["name"]))
+        found.sort(key=lambda item: (item["metadata"].get("namespace", ""), item["metadata"]["name"]))
+        return shown(declared, found)
 
 
 def _labels_match(selector: LabelSelector, labels: Mapping[str, str]) -> bool:

@@ -41,9 +41,9 @@ pub(crate) struct Untyped<C> {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Declared {
     pub name: Cow<'static, str>,
-    parent: Parent,
-    children: Vec<Kind>,
-    reads: Vec<Kind>,
+    pub parent: Parent,
+    pub children: Vec<Kind>,
+    pub reads: Vec<Kind>,
     writes: Vec<Kind>,
     finalizer: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,9 +56,9 @@ pub(crate) struct Declared {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Parent {
-    api_version: Cow<'static, str>,
-    kind: Cow<'static, str>,
+pub(crate) struct Parent {
+    pub api_version: Cow<'static, str>,
+    pub kind: Cow<'static, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     label_selector: Option<LabelSelector>,
     #[serde(skip_serializing_if = "Option::is_none")]

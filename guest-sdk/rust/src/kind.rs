@@ -11,16 +11,16 @@ use std::ops::Not;
 #[serde(rename_all = "camelCase")]
 #[must_use]
 pub struct Kind {
-    api_version: Cow<'static, str>,
-    kind: Cow<'static, str>,
+    pub(crate) api_version: Cow<'static, str>,
+    pub(crate) kind: Cow<'static, str>,
     #[serde(skip_serializing_if = "Not::not")]
     any_namespace: bool,
     #[serde(skip_serializing_if = "Not::not")]
     optional: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    fields: Option<&'static [&'static str]>,
+    pub(crate) fields: Option<&'static [&'static str]>,
     #[serde(skip_serializing_if = "Not::not")]
-    omit_empty: bool,
+    pub(crate) omit_empty: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     adopt: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]

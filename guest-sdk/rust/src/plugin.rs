@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 /// It is built for every call and holds only names and functions; the manifest and schemas are made on request.
 #[must_use]
 pub struct Plugin<C = Empty> {
-    controllers: Vec<Untyped<C>>,
+    pub(crate) controllers: Vec<Untyped<C>>,
     pub(crate) webhooks: Vec<hook::Untyped<C>>,
     pub(crate) versions: Vec<Versions>,
     crds: Vec<fn() -> Value>,

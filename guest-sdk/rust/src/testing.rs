@@ -1,5 +1,6 @@
 //! Runs a plugin's functions in native unit tests, with no host and no cluster.
 
+mod shown;
 mod webhooks;
 
 pub use webhooks::Request;
@@ -10,7 +11,7 @@ use crate::controller::{parse, parse_parent};
 use crate::plugin::{self, Call, Setup};
 use crate::query::Lookup;
 use crate::{Context, Error, Event, Outcome, Phase, RejectedWrite, Response, Result, Update, Verb, to_json};
-use crate::{Problem, ServedKind, ServerVersion};
+use crate::{Kind, Problem, ServedKind, ServerVersion};
 use k8s_openapi::ByteString;
 use k8s_openapi::jiff::Timestamp;
 use kube_core::{Selector, SelectorExt};
@@ -25,12 +26,15 @@ use std::time::Duration;
 
 /// What a call will see. Objects are k8s-openapi types or JSON, with `apiVersion` and `kind`.
 ///
-/// It knows no manifest: every kind is readable, and a query with no namespace covers all of them.
+/// Every kind is readable, and a query with no namespace covers all of them. A call that is given the plugin
+/// sees only what its kinds' [`fields`](Kind::fields) and [`omit_empty`](Kind::omit_empty) let through.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Fake {
     children: Vec<Value>,
     objects: Vec<Value>,
+    child_kinds: Vec<Kind>,
+    read_kinds: Vec<Kind>,
     rejected: Vec<RejectedWrite>,
     unreadable: Vec<String>,
     version: (u32, u32),
@@ -54,6 +58,8 @@ impl Fake {
         Self {
             children: Vec::new(),
             objects: Vec::new(),
+            child_kinds: Vec::new(),
+            read_kinds: Vec::new(),
             rejected: Vec::new(),
             unreadable: Vec::new(),
             version: (1, 34),
@@ -155,9 +161,14 @@ impl Fake {
         parent: impl Serialize,
     ) -> Output {
         self.pack();
-        let (parent, host) = (&to_json(&parent), Box::new(self.clone()));
-        let call = Call { controller, phase: self.phase, parent, config: &self.config, now: self.now, host };
-        Output::new(plugin::reconcile(plugin, call))
+        Output::new(plugin.build(&self.config).and_then(|(plugin, _)| {
+            let (parent, mut host) = (&to_json(&parent), Box::new(self.clone()));
+            if let Some(found) = plugin.controllers.iter().find(|one| one.declared.name == controller) {
+                (host.child_kinds, host.read_kinds) = (found.declared.children.clone(), found.declared.reads.clone());
+            }
+            let call = Call { controller, phase: self.phase, parent, config: &self.config, now: self.now, host };
+            plugin::reconcile::<C, fn()>(|| plugin, call)
+        }))
     }
 
     /// The manifest for this config, without the package's name and version.
@@ -171,7 +182,7 @@ impl Fake {
         crate::packed::native::FILES.set(self.files.clone());
     }
 
-    fn find(&self, among: &[Value], lookup: &Lookup) -> Result<Vec<String>> {
+    fn find(&self, among: &[Value], declared: &[Kind], lookup: &Lookup) -> Result<Vec<String>> {
         if self.unreadable.contains(&lookup.kind) {
             return Err(Error::retry("NotSynced", format!("{} cannot be read", lookup.kind)));
         }
@@ -180,17 +191,18 @@ impl Fake {
         let mut found: Vec<_> =
             among.iter().filter(|object| matches(object, lookup, &labels) && fields(object)).collect();
         found.sort_by_key(|object| (field(object, "metadata.namespace"), field(object, "metadata.name")));
-        Ok(found.iter().map(to_json).collect())
+        Ok(found.iter().filter_map(|object| shown::shown(declared, object)).map(|object| to_json(&object)).collect())
     }
 }
 
 impl Host for Fake {
     fn children(&self, api_version: &str, kind: &str) -> Result<Vec<String>> {
-        self.find(&self.children, &Lookup { api_version: api_version.into(), kind: kind.into(), ..Lookup::default() })
+        let lookup = Lookup { api_version: api_version.into(), kind: kind.into(), ..Lookup::default() };
+        self.find(&self.children, &self.child_kinds, &lookup)
     }
 
     fn read(&self, lookup: &Lookup) -> Result<Vec<String>> {
-        self.find(&self.objects, lookup)
+        self.find(&self.objects, &self.read_kinds, lookup)
     }
 
     fn rejected_writes(&self) -> Vec<String> {

@@ -8,6 +8,7 @@ import { sameObjects, type Desired, type Kind, type LabelSelector, type Resource
 import { Packed } from "./packed.js";
 import { describe, findController, load, type Source } from "./plugin.js";
 import { failure, isPending, neverSettles, Retry, type Output } from "./response.js";
+import { shown } from "./shown.js";
 import { decode, encode } from "./utf8.js";
 import { findWebhook, runDefault, runValidate, type Admission, type Findings, type User } from "./webhook.js";
 
@@ -105,7 +106,11 @@ export class Fake {
     const { webhooks, controllers } = load(plugin, config, fakePacked(this.#options));
     const found = findWebhook(webhooks, kind);
     const shared = controllers.flatMap(({ declared }) => (sameObjects(declared.parent, kind) && declared.reads) || []);
-    const host = fakeHost(this.#options, { reads: [...(found?.reads ?? []), ...shared] }, object.metadata.namespace);
+    const host = fakeHost(
+      this.#options,
+      { reads: [...(found?.reads ?? []), ...shared.reverse()] },
+      object.metadata.namespace,
+    );
     return [found, request, host] as const;
   }
 
@@ -166,13 +171,14 @@ function fakeHost(
       throw new Retry("InvalidQuery", "each term of a fieldSelector is PATH=VALUE or PATH!=VALUE");
     }
     const key = ({ metadata }: Resource) => `${metadata.namespace ?? ""} ${metadata.name}`;
-    return ((objects ?? []) as Resource[])
+    const found = ((objects ?? []) as Resource[])
       .filter(isWanted)
       .filter(({ metadata }) => namespace === undefined || (metadata.namespace ?? namespace) === namespace)
       .filter(({ metadata }) => (query.name ?? metadata.name) === metadata.name)
       .filter(({ metadata }) => labelsMatch(query.labelSelector ?? {}, new Map(Object.entries(metadata.labels ?? {}))))
       .filter((object) => terms.every((term) => fieldMatches(term, object)))
       .sort((a, b) => (key(a) < key(b) ? -1 : 1));
+    return shown(access, found);
   }
   return {
     children: (apiVersion, kind) => find(options.children, declared.children, { apiVersion, kind }),

@@ -1,4 +1,4 @@
-/** The fake answers reads as the API server does. The end-to-end suite `agreement` holds the table to a real one. */
+/** The fake answers reads as the host does. The end-to-end suite `agreement` holds the tables to the real thing. */
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -6,8 +6,10 @@ import { test } from "node:test";
 import { controller, kind, type Desired, type Query } from "../src/index.js";
 import { Fake } from "../src/testing.js";
 
-const path = new URL("../../../tests/e2e/tests/agreement/reads.json", import.meta.url);
-const { objects, cases } = JSON.parse(readFileSync(path, "utf8")) as {
+const table = (name: string): unknown =>
+  JSON.parse(readFileSync(new URL(`../../../tests/e2e/tests/agreement/${name}`, import.meta.url), "utf8"));
+
+const { objects, cases } = table("reads.json") as {
   objects: Desired[];
   cases: { case: string; query: Query & { kind: string }; found: string[] | null }[];
 };
@@ -26,5 +28,29 @@ for (const { case: name, query, found } of cases) {
     const plugin = { name: "test", version: "1", controllers: [only] };
     const output = new Fake({ objects }).run(plugin, "test", { metadata: { name: "a", namespace: "here" } });
     assert.deepEqual(output.status ?? output.reason, found ?? "InvalidQuery");
+  });
+}
+
+const cutting = table("fields.json") as {
+  object: Desired;
+  always: object;
+  cases: { case: string; fields: string[]; shown: object; isEmpty: boolean }[];
+};
+
+for (const { case: name, fields, shown, isEmpty } of cutting.cases) {
+  test(`the fake shows the fields that the host does: ${name}`, () => {
+    const read = kind("example.com/v1", "Show", { fields });
+    const only = controller({
+      name: "test",
+      parent: kind("v1", "Service"),
+      children: [{ ...read, omitEmpty: true }],
+      reads: [read],
+      reconcile: (_, context) => ({ status: { children: context.children(read), read: context.read(read) } }),
+    });
+    const plugin = { name: "test", version: "1", controllers: [only] };
+    const fake = new Fake({ children: [cutting.object], objects: [cutting.object] });
+    const output = fake.run(plugin, "test", { metadata: { name: "a", namespace: "here" } });
+    const expected = [{ ...cutting.always, ...shown }];
+    assert.deepEqual(output.status, { children: isEmpty ? [] : expected, read: expected });
   });
 }

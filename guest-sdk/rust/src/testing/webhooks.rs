@@ -3,7 +3,7 @@
 use super::{Fake, value};
 use crate::plugin::Setup;
 use crate::webhook::{Findings, Operation, User, calls, drop_new_nulls};
-use crate::{Result, to_json};
+use crate::{Plugin, Result, to_json};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -52,14 +52,16 @@ impl Request {
 impl Fake {
     /// What the plugin's validating function finds. The object gets no defaults first.
     pub fn run_validate<C: DeserializeOwned, S>(&self, plugin: impl Setup<C, S>, write: Request) -> Result<Findings> {
-        let answer = calls::validate(plugin, &self.request(write.0), Box::new(self.clone()))?;
+        let (plugin, host) = self.admitting(plugin, &write)?;
+        let answer = calls::validate::<C, fn()>(|| plugin, &self.request(write.0), host)?;
         Ok(serde_json::from_str(&answer)?)
     }
 
     /// The object with its defaults, as the plugin's type writes it.
     pub fn run_default<C: DeserializeOwned, S>(&self, plugin: impl Setup<C, S>, write: Request) -> Result<Value> {
         let original = write.0["object"].clone();
-        let answer = calls::default(plugin, &self.request(write.0), Box::new(self.clone()))?;
+        let (plugin, host) = self.admitting(plugin, &write)?;
+        let answer = calls::default::<C, fn()>(|| plugin, &self.request(write.0), host)?;
         let mut object = value(&answer)["object"].take();
         drop_new_nulls(&mut object, &original);
         Ok(object)
@@ -78,10 +80,27 @@ impl Fake {
         Ok(object)
     }
 
+    /// The plugin, and a host that knows the reads of this write's webhook and of its kind's controllers.
+    fn admitting<C, S>(&self, plugin: impl Setup<C, S>, write: &Request) -> Result<(Plugin<C>, Box<Self>)> {
+        self.pack();
+        let (plugin, _) = plugin.build(&self.config)?;
+        let written = write.0["apiVersion"].as_str().unwrap_or_default();
+        let is_written = |api_version, kind: &str| write.0["kind"] == kind && group(api_version) == group(written);
+        let own = plugin.webhooks.iter().filter(|one| is_written(&one.api_version, &one.kind)).map(|one| &one.reads);
+        let controllers = plugin.controllers.iter().rev().map(|one| &one.declared);
+        let shared = controllers.filter(|one| is_written(&one.parent.api_version, &one.parent.kind));
+        let read_kinds = own.chain(shared.map(|one| &one.reads)).flatten().cloned().collect();
+        Ok((plugin, Box::new(Self { read_kinds, ..self.clone() })))
+    }
+
     fn request(&self, mut request: Value) -> String {
         self.pack();
         request["config"] = value(&self.config);
         request["nowMs"] = self.now.as_millisecond().into();
         to_json(&request)
     }
+}
+
+fn group(api_version: &str) -> Option<&str> {
+    api_version.split_once('/').map(|(group, _)| group)
 }

@@ -23,13 +23,13 @@ pub struct Webhook<T, C = Empty> {
 pub(super) type Handler<C> = Box<dyn Fn(&Request<'_>, Context<C>) -> Result<String>>;
 
 pub(crate) struct Untyped<C> {
-    pub(super) api_version: Cow<'static, str>,
-    pub(super) kind: Cow<'static, str>,
+    pub api_version: Cow<'static, str>,
+    pub kind: Cow<'static, str>,
     pub(super) validate: Option<Handler<C>>,
     pub(super) default: Option<Handler<C>>,
     pub crd: Option<fn() -> Value>,
     on_delete: bool,
-    reads: Vec<Kind>,
+    pub reads: Vec<Kind>,
 }
 
 impl<T: Resource, C> Webhook<T, C> {
