@@ -114,6 +114,19 @@ mod tests {
     }
 
     #[test]
+    fn every_python_module_has_its_link() {
+        let modules = |folder: PathBuf| {
+            let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+            let modules = paths.filter(|path| path.extension().is_some_and(|extension| extension == "py"));
+            modules.map(|path| path.canonicalize().unwrap()).collect::<std::collections::BTreeSet<_>>()
+        };
+        for package in ["sdk/python/windlass", "metacontroller/python/metacontroller"] {
+            let linked = modules(Path::new(env!("CARGO_MANIFEST_DIR")).join("assets").join(package));
+            assert_eq!(linked, modules(linked.first().unwrap().parent().unwrap().into()));
+        }
+    }
+
+    #[test]
     fn unpacking_repairs_the_sdk_and_touches_nothing_that_is_right() {
         let project = tempfile::tempdir().unwrap();
         let folder = project.path().join(SDK_FOLDER);

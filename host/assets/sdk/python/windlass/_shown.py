@@ -1,0 +1,1 @@
+../../../../../guest-sdk/python/windlass/_shown.py
