@@ -67,6 +67,8 @@ impl Rollout {
         for (name, earlier) in interrupted.iter().flat_map(|interrupted| &interrupted.canaries) {
             self.is_resumed |= self.canaries.get(name).is_some_and(|canary| canary.take_over(earlier));
         }
+        // No version serves these until their turn.
+        self.queue.sort_by_cached_key(|(canary, key)| !canary.is_ahead(key));
         self
     }
 
@@ -127,8 +129,22 @@ impl Rollout {
         Ok(waiting.drain(..size.min(waiting.len())).collect())
     }
 
-    /// Until the admitted parents have settled, and for the pause after that.
+    /// Until the admitted parents have settled, and are still well after the pause.
     async fn watch(&self, is_last: bool) -> Result<(), Problem> {
+        loop {
+            self.settle(is_last).await?;
+            let end = self.runtime.now() + self.policy.pause;
+            while self.runtime.now() < end {
+                self.runtime.sleep(POLL.min(self.policy.pause)).await;
+                self.check(false)?;
+            }
+            if self.forced || self.canaries.values().filter(|canary| canary.has_relapses()).count() == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn settle(&self, is_last: bool) -> Result<(), Problem> {
         let (mut fewest, mut was_throttled, mut progressed) = (usize::MAX, 0, self.runtime.now());
         loop {
             let Casualties { failing, unsettled, hindered, throttled, recovered } = self.check(false)?;
@@ -146,16 +162,10 @@ impl Rollout {
                 is_tolerated && hindered.len() + throttled <= few && self.runtime.now() - progressed > PATIENCE;
             let is_overdue = self.runtime.now() - progressed > self.policy.batch_timeout;
             if self.forced || behind == 0 || can_go_on || (is_overdue && self.check(true)?.throttled == 0) {
-                break;
+                return Ok(());
             }
             self.runtime.sleep(POLL).await;
         }
-        let end = self.runtime.now() + self.policy.pause;
-        while self.runtime.now() < end {
-            self.runtime.sleep(POLL.min(self.policy.pause)).await;
-            self.check(false)?;
-        }
-        Ok(())
     }
 
     /// With `overdue`, parents that have yet to settle count as failing, unless they are throttled.

@@ -17,6 +17,8 @@ use std::sync::{Arc, Weak};
 
 /// Troubled passes in a row that make a parent count as failing.
 const STRIKES: u32 = 3;
+/// How often a parent that did not stay well must settle again. One that is always in and out of Ready holds nothing up.
+const RELAPSES: u8 = 3;
 
 #[derive(Clone)]
 pub struct CanaryParent {
@@ -25,12 +27,18 @@ pub struct CanaryParent {
     pub admitted: bool,
     /// The new version is not to blame for what becomes of it.
     pub excused: bool,
+    /// It has had a turn, in this roll-out or an interrupted one, so the old version would undo that.
+    is_ahead: bool,
     /// A parent that is edited or replaced may fail for that reason.
     identity: (Box<str>, Option<i64>),
     before: Fitness,
     /// `before` comes from a real pass, which alone shows whether the server takes its writes.
     measured: bool,
+    /// Some pass has left it as well as it was.
     recovered: bool,
+    /// The last one has.
+    is_well: bool,
+    relapses_left: u8,
     strikes: u32,
     /// The server, rather than the new version, kept its last pass from succeeding.
     hindrance: Option<Class>,
@@ -43,10 +51,13 @@ impl CanaryParent {
             key: parent.key.clone(),
             admitted,
             excused: false,
+            is_ahead: false,
             identity: (parent.uid.clone(), parent.generation),
             before,
             measured: false,
             recovered: admitted,
+            is_well: admitted,
+            relapses_left: if admitted { 0 } else { RELAPSES },
             strikes: 0,
             hindrance: None,
             problem: None,
@@ -61,7 +72,8 @@ impl CanaryParent {
             (Finding::NeedsNothing, true) => self.excused = true,
             (Finding::Fitness(fitness, problem), true) => {
                 (self.problem, self.hindrance) = (problem, None);
-                self.recovered |= fitness >= self.before;
+                self.is_well = fitness >= self.before;
+                self.recovered |= self.is_well;
                 self.strikes = match fitness {
                     Fitness::Stalled => STRIKES,
                     Fitness::Troubled => self.strikes.saturating_add(1),
@@ -77,6 +89,30 @@ impl CanaryParent {
 
     fn can_regress(&self) -> bool {
         self.admitted && !self.excused && self.before >= Fitness::Working
+    }
+
+    /// Whether it has to settle again. One that has stayed well is not asked any more.
+    fn has_relapsed(&mut self) -> bool {
+        if !self.can_regress() || !self.recovered || self.relapses_left == 0 {
+            return false;
+        }
+        self.relapses_left = if self.is_well { 0 } else { self.relapses_left - 1 };
+        self.recovered = self.is_well;
+        !self.is_well
+    }
+
+    /// Takes on what an interrupted roll-out knew of it. Returns whether it is to be watched from the start.
+    fn continue_from(&mut self, earlier: &Self) -> bool {
+        self.is_ahead = earlier.is_ahead || (earlier.admitted && earlier.excused);
+        if !(self.is_ahead && earlier.measured && !earlier.excused && earlier.identity == self.identity) {
+            return false;
+        }
+        if self.admitted {
+            *self = Self { admitted: true, excused: self.excused, ..earlier.clone() };
+        } else {
+            (self.before, self.measured) = (earlier.before, true);
+        }
+        self.can_regress()
     }
 }
 
@@ -113,7 +149,7 @@ pub struct Casualties {
 }
 
 impl Canary {
-    /// Without `old`, a parent waits for its turn unless it changes.
+    /// Without `old`, or if it is ahead of that, a parent waits for its turn unless it changes.
     pub fn new(
         new: &Reconciler,
         old: Option<Arc<Reconciler>>,
@@ -139,22 +175,32 @@ impl Canary {
         self.0.lock().as_mut().map(act).unwrap_or_default()
     }
 
-    /// A parent that an interrupted roll-out has changed needs no turn, but has yet to show that it is as well as before.
-    /// Returns whether there are any.
+    /// A parent that an interrupted roll-out has changed does not go back to the old version, and has yet to show that
+    /// it is as well as before. Returns whether there are any that need no turn.
     pub fn take_over(&self, interrupted: &Self) -> bool {
-        let was_admitted = |member: &&CanaryParent| member.can_regress() && member.measured;
-        let earlier: Vec<_> =
-            interrupted.with(|canary| canary.members.values().filter(was_admitted).cloned().collect());
+        let Some(interrupted) = &*interrupted.0.lock() else { return false };
         self.with(|canary| {
             let mut has_any = false;
-            for earlier in earlier {
-                let is_same = |member: &&mut CanaryParent| member.admitted && member.identity == earlier.identity;
-                if let Some(member) = canary.members.get_mut(&earlier.key).filter(is_same) {
-                    (*member, has_any) = (CanaryParent { excused: member.excused, ..earlier }, true);
+            for (key, member) in &mut canary.members {
+                match interrupted.members.get(key) {
+                    Some(earlier) => has_any |= member.continue_from(earlier),
+                    // It was made meanwhile, unless it was another replica's.
+                    None => {
+                        member.is_ahead = interrupted.old.as_ref().is_some_and(|old| old.controller.is_in_shard(key))
+                    }
                 }
             }
             has_any
         })
+    }
+
+    pub fn is_ahead(&self, key: &Key) -> bool {
+        self.with(|canary| canary.members.get(key).is_some_and(|member| member.is_ahead))
+    }
+
+    /// Ends a pause. Returns whether any parent that had settled has to do so again.
+    pub fn has_relapses(&self) -> bool {
+        self.with(|canary| canary.members.values_mut().fold(false, |any, member| member.has_relapsed() | any))
     }
 
     pub async fn synced(&self) {
@@ -164,11 +210,11 @@ impl Canary {
         }
     }
 
-    /// Whether it is known how the parent does on the old version.
+    /// Whether the old version has nothing more to show of how the parent does.
     pub fn is_measured(&self, key: &Key) -> bool {
         self.with(|canary| {
             let exists = canary.old.as_ref().is_some_and(|old| old.parents.get(key).is_some());
-            Some(!exists || canary.members.get(key)?.measured)
+            canary.members.get(key).map(|member| !exists || member.measured || member.is_ahead)
         })
         .unwrap_or(true)
     }
@@ -182,7 +228,7 @@ impl Canary {
         let is_measured = self.is_measured(key);
         self.with(|canary| {
             let member = canary.members.get_mut(key)?;
-            (member.admitted, member.excused) = (true, member.excused || !is_measured);
+            (member.admitted, member.is_ahead, member.excused) = (true, true, member.excused || !is_measured);
             canary.triggers.as_ref().map(|triggers| triggers.add(key, Cause::Upgrade, 0))
         });
     }
@@ -227,8 +273,9 @@ impl RolloutPart for Part {
         self.new_canary()?.with(|canary| {
             let member = canary.members.get_mut(key).filter(|member| !member.admitted)?;
             let is_as_it_was = |parent: Arc<Object>| !parent.is_unseen() && parent.generation == member.identity.1;
-            member.admitted = canary.old.is_none() && !canary.parents.get(key).is_some_and(is_as_it_was);
-            (!member.admitted).then(|| canary.old.clone())
+            let old = canary.old.clone().filter(|_| !member.is_ahead);
+            member.admitted = old.is_none() && !canary.parents.get(key).is_some_and(is_as_it_was);
+            (!member.admitted).then_some(old)
         })
     }
 

@@ -83,6 +83,22 @@ fn a_batch_waits_until_its_parents_are_ready_again_and_not_for_ever() {
     assert_eq!(sites.ns.get("Deployment", "s002-app")["metadata"]["generation"], 2);
 }
 
+#[test]
+fn a_parent_that_is_ready_only_for_a_moment_has_not_settled() {
+    let sites = Sites::start("moment", 3, &saying("one"));
+    let waiting = json!({"waiting": {"reason": "Stuck", "message": "since it saw its Secret"}});
+    let stuck_on_the_second_pass = version(json!({
+        "reads": {"made": {"children": kind("Secret")}},
+        "children": [page("a", "two"), child("Secret", "key", json!({}))],
+        "outcome": {"$if": "/reads/made", "then": waiting},
+    }));
+
+    sites.offer(&with_policy(stuck_on_the_second_pass, json!({"pause": "5s", "batchTimeout": "3s"})));
+
+    assert_mentions(sites.held_for("RolloutFailed"), &["1 of 3 parents did not recover", "s000", "Stuck"]);
+    assert_eq!(batches(&sites.host), [1]);
+}
+
 fn slowly(spec: Value) -> Value {
     with_policy(spec, json!({"firstBatch": 2, "pause": "1h"}))
 }
@@ -108,6 +124,28 @@ fn half_way_each_parent_has_one_version_through_a_restart_until_a_rollback() {
     sites.rule("rollback");
     sites.held_for("RolledBack");
     eventually("the return", || sites.texts() == ["one"; 6]);
+}
+
+#[test]
+fn a_successor_that_passes_sends_no_parent_back_through_the_last_good_version() {
+    let sites = Sites::start("ahead", 3, &saying("one"));
+    let with_key = |text| version(json!({"children": [page("a", text), child("Secret", "key", json!({}))]}));
+    sites.offer(&slowly(with_key("two")));
+    eventually("the first batch", || sites.texts() == ["two", "two", "one"]);
+    sites.ns.create(&site(3));
+    for name in ["s000", "s001", "s003"] {
+        sites.ns.wait_for("Secret", &format!("{name}-key"), |_| true);
+    }
+
+    sites.offer(&with_policy(slowly(with_key("three")), json!({"firstBatch": 1})));
+    eventually("its first batch", || sites.texts()[0] == "three");
+    assert_eq!([sites.text_served_to("s002"), sites.text_served_to("s003")], ["one", "three"]);
+    assert_eq!(sites.texts(), ["three", "two", "one", "three"]);
+
+    sites.roll_out(&with_key("four"));
+    assert_eq!(sites.texts(), ["four"; 4]);
+    let writes = sites.writes();
+    assert!(!writes.iter().any(|write| write.starts_with("delete")), "{writes:?}");
 }
 
 #[test]
