@@ -3,7 +3,6 @@ package windlass
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -216,14 +215,15 @@ func fieldsMatch(terms []string, object Map) bool {
 		path, wanted, _ := strings.Cut(term, "=")
 		path, negated := strings.CutSuffix(path, "!")
 		var value any = object
-		for key := range strings.SplitSeq(path, ".") {
+		for key := range strings.SplitSeq(strings.TrimSpace(path), ".") {
 			parent, _ := value.(Map)
 			value = parent[key]
 		}
-		if value == nil {
-			value = ""
+		text, isText := value.(string)
+		if !isText && value != nil {
+			text = encode(value)
 		}
-		if (fmt.Sprint(value) == strings.TrimPrefix(wanted, "=")) == negated {
+		if (text == strings.TrimPrefix(wanted, "=")) == negated {
 			return false
 		}
 	}

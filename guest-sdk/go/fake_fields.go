@@ -11,13 +11,16 @@ const alwaysShown = "/apiVersion /kind /metadata/name /metadata/namespace /metad
 
 // shown is what the host shows a plugin of these objects.
 func (a access) shown(texts []string) (shown []string) {
-	if a.Fields == nil {
-		return texts
-	}
 	fields := pathsOf(a.Fields)
+	if a.Fields == nil {
+		fields = fieldPaths{{}}
+	}
 	withIdentity := slices.Concat(fields, pathsOf(strings.Fields(alwaysShown)))
 	for _, text := range texts {
-		if object := mapOf(text); !a.OmitEmpty || fields.findAnyIn(object) {
+		object := mapOf(text)
+		metadata, _ := object["metadata"].(Map)
+		delete(metadata, "managedFields")
+		if !a.OmitEmpty || fields.findAnyIn(object) {
 			shown = append(shown, encode(withIdentity.cut(object)))
 		}
 	}

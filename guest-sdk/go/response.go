@@ -297,7 +297,7 @@ func withTypeMeta(object any, kinds []access) any {
 		return object
 	}
 	kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind access) bool { return kind.goType != value.Type() })
-	if len(kinds) != 1 {
+	if len(kinds) == 0 || slices.ContainsFunc(kinds, func(kind access) bool { return !kind.is(kinds[0].identity) }) {
 		return object
 	}
 	filled := reflect.New(value.Type())

@@ -141,6 +141,9 @@ func TestValidateSeesTheWriteAndReadsWhatItsControllerDoes(t *testing.T) {
 		found, _ := fake.Validate(plugin, write[0], write[1])
 		expect(t, found, `{"errors": [{"field": "spec", "message": "`+want+`\n"}], "warnings": ["ann true 1 hi 7 NotGranted\n"]}`)
 	}
+	plugin.Webhooks = Webhooks{Webhook[pod]{Kind: pods, Validate: validate, Reads: Kinds{pods}}}
+	declaredTwice, _ := fake.Validate(plugin, named("a"), nil)
+	expect(t, declaredTwice.Warnings, `["ann true 1 hi 7 NotGranted\n"]`)
 	plugin = Plugin{Webhooks: Webhooks{Webhook[pod]{Kind: pods, Validate: validate}}}
 	_, createErr := fake.Validate(plugin, named("a"), nil)
 	_, deleteErr := fake.Validate(plugin, nil, named("a"))

@@ -65,6 +65,7 @@ func TestTheFakeReadsAsTheAPIServerDoes(t *testing.T) {
 func TestTheFakeShowsTheFieldsThatTheHostDoes(t *testing.T) {
 	var table struct {
 		Object, Always Map
+		FieldSelector  string
 		Cases          []struct {
 			Case    string
 			Fields  []string
@@ -80,7 +81,7 @@ func TestTheFakeShowsTheFieldsThatTheHostDoes(t *testing.T) {
 		var children, read []*Map
 		reconcile := func(ctx *windlass.Context, _ *Map) (_ *windlass.Response, err error) {
 			if children, err = kind.Children(ctx); err == nil {
-				read, err = kind.Read(ctx, windlass.Query{})
+				read, err = kind.Read(ctx, windlass.Query{FieldSelector: table.FieldSelector})
 			}
 			return windlass.LeaveChildren(), err
 		}

@@ -40,7 +40,8 @@ def test_the_fake_shows_the_fields_that_the_host_does(case):
     child = Kind("example.com/v1", "Show", fields=case["fields"], omit_empty=True)
 
     def reconcile(_, context):
-        return Response(status={"children": context.children(child), "read": context.read(read)})
+        found = context.read(read, field_selector=FIELDS["fieldSelector"])
+        return Response(status={"children": context.children(child), "read": found})
 
     plugin = Plugin("test", "1", [Controller("test", Kind("v1", "Service"), reconcile, children=[child], reads=[read])])
     fake = Fake(children=[FIELDS["object"]], objects=[FIELDS["object"]])

@@ -1,4 +1,4 @@
-"""What the host shows a plugin of a kind that declares `fields`, for the fake."""
+"""What the host shows a plugin of an object, for the fake."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,10 +11,15 @@ _ALWAYS: _Paths = [["apiVersion"], ["kind"], *(["metadata", key] for key in _MET
 
 
 def shown(kind: Kind, items: Sequence[Document]) -> list[Document]:
+    items = [{**item, "metadata": _without(item["metadata"], "managedFields")} for item in items]
     if kind.fields is None:
         return list(items)
     paths = [[token.replace("~1", "/").replace("~0", "~") for token in field.split("/")[1:]] for field in kind.fields]
     return [_cut(item, paths + _ALWAYS) for item in items if not kind.omit_empty or _has_any(item, paths)]
+
+
+def _without(members: Mapping[str, Any], unwanted: str) -> Document:
+    return {key: member for key, member in members.items() if key != unwanted}
 
 
 def _wanted(value: Any, paths: _Paths) -> list[tuple[Any, Any, _Paths]]:

@@ -191,7 +191,7 @@ def _labels_match(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
 
 def _field_matches(term: str, value: Any) -> bool:
     path, operator, wanted = re.split("(!=|==?)", term, maxsplit=1)
-    for key in path.split("."):
+    for key in path.strip().split("."):
         value = value.get(key) if isinstance(value, dict) else None
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
     return (text == wanted) != (operator == "!=")

@@ -266,8 +266,8 @@ fn field_selector(text: &str) -> Result<impl Fn(&Value) -> bool> {
         .ok_or_else(|| Error::retry("InvalidQuery", "each term of a fieldSelector is PATH=VALUE or PATH!=VALUE"))?;
     Ok(move |object: &Value| {
         terms.iter().all(|(path, wanted)| match path.strip_suffix('!') {
-            Some(path) => field(object, path) != *wanted,
-            None => field(object, path) == wanted.strip_prefix('=').unwrap_or(wanted),
+            Some(path) => field(object, path.trim()) != *wanted,
+            None => field(object, path.trim()) == wanted.strip_prefix('=').unwrap_or(wanted),
         })
     })
 }

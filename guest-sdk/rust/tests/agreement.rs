@@ -41,7 +41,7 @@ fn the_fake_shows_the_fields_that_the_host_does() {
     let table = std::fs::read("../../tests/e2e/tests/agreement/fields.json").unwrap();
     let table: &Value = Box::leak(serde_json::from_slice(&table).unwrap());
     let fake = Fake::new().child(&table["object"]).object(&table["object"]);
-    let all = || Query::<Value>::of_kind("example.com/v1", "Show");
+    let all = || Query::<Value>::of_kind("example.com/v1", "Show").fields(table["fieldSelector"].as_str().unwrap());
     for case in table["cases"].as_array().unwrap() {
         let fields = Vec::from_iter(case["fields"].as_array().unwrap().iter().filter_map(Value::as_str));
         let kind = Kind::new("example.com/v1", "Show").fields(fields.leak());

@@ -1,14 +1,19 @@
-/** What the host shows a plugin of a kind that declares `fields`, for the fake. */
+/** What the host shows a plugin of an object, for the fake. */
 
 import { Int64 } from "./json.js";
-import type { KindOptions, Resource } from "./kind.js";
+import type { KindOptions, ObjectMeta, Resource } from "./kind.js";
 
 type Paths = string[][];
 
-const metadata = ["name", "namespace", "uid", "labels", "creationTimestamp", "deletionTimestamp"];
-const always: Paths = [["apiVersion"], ["kind"], ...metadata.map((key) => ["metadata", key])];
+const identity = ["name", "namespace", "uid", "labels", "creationTimestamp", "deletionTimestamp"];
+const always: Paths = [["apiVersion"], ["kind"], ...identity.map((key) => ["metadata", key])];
 
-export function shown({ fields, omitEmpty }: KindOptions, objects: Resource[]): Resource[] {
+export function shown({ fields, omitEmpty }: KindOptions, stored: Resource[]): Resource[] {
+  const objects = stored.map((object) => {
+    const metadata: ObjectMeta & { managedFields?: unknown } = { ...object.metadata };
+    delete metadata.managedFields;
+    return { ...object, metadata };
+  });
   if (!fields) return objects;
   const unescaped = (token: string) => token.replaceAll("~1", "/").replaceAll("~0", "~");
   const paths = fields.map((field) => field.split("/").slice(1).map(unescaped));
@@ -19,7 +24,7 @@ export function shown({ fields, omitEmpty }: KindOptions, objects: Resource[]): 
 
 const isWhole = (paths: Paths) => paths.some((path) => path.length === 0);
 
-const hasMembers = (value: unknown): value is object =>
+export const hasMembers = (value: unknown): value is object =>
   typeof value === "object" && value !== null && !(value instanceof Int64);
 
 /** The members that the paths lead through, each with its key and the rest of those paths. */

@@ -8,7 +8,7 @@ import { sameObjects, type Desired, type Kind, type LabelSelector, type Resource
 import { Packed } from "./packed.js";
 import { describe, findController, load, type Source } from "./plugin.js";
 import { failure, isPending, neverSettles, Retry, type Output } from "./response.js";
-import { shown } from "./shown.js";
+import { hasMembers, shown } from "./shown.js";
 import { decode, encode } from "./utf8.js";
 import { findWebhook, runDefault, runValidate, type Admission, type Findings, type User } from "./webhook.js";
 
@@ -216,6 +216,11 @@ function labelsMatch({ matchLabels = {}, matchExpressions = [] }: LabelSelector,
 
 function fieldMatches(term: string, object: unknown): boolean {
   const [, path = "", operator, wanted = ""] = /^(.*?)(!=|==?)(.*)$/.exec(term) ?? [];
-  const value = path.split(".").reduce((at, key) => (at as Record<string, unknown> | undefined)?.[key], object);
-  return (((value as string | number | boolean | undefined) ?? "").toString() === wanted) !== (operator === "!=");
+  const member = (at: unknown, key: string): unknown =>
+    hasMembers(at) && !Array.isArray(at) ? new Map(Object.entries(at)).get(key) : undefined;
+  const value = path.trim().split(".").reduce(member, object);
+  const text = hasMembers(value)
+    ? JSON.stringify(value)
+    : ((value as string | number | boolean | null) ?? "").toString();
+  return (text === wanted) !== (operator === "!=");
 }

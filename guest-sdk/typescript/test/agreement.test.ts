@@ -33,6 +33,7 @@ for (const { case: name, query, found } of cases) {
 
 const cutting = table("fields.json") as {
   object: Desired;
+  fieldSelector: string;
   always: object;
   cases: { case: string; fields: string[]; shown: object; isEmpty: boolean }[];
 };
@@ -45,7 +46,12 @@ for (const { case: name, fields, shown, isEmpty } of cutting.cases) {
       parent: kind("v1", "Service"),
       children: [{ ...read, omitEmpty: true }],
       reads: [read],
-      reconcile: (_, context) => ({ status: { children: context.children(read), read: context.read(read) } }),
+      reconcile: (_, context) => ({
+        status: {
+          children: context.children(read),
+          read: context.read(read, { fieldSelector: cutting.fieldSelector }),
+        },
+      }),
     });
     const plugin = { name: "test", version: "1", controllers: [only] };
     const fake = new Fake({ children: [cutting.object], objects: [cutting.object] });

@@ -1,4 +1,4 @@
-//! What the host shows a plugin of a kind that declares `fields`.
+//! What the host shows a plugin of an object.
 
 use crate::Kind;
 use serde_json::Value;
@@ -16,9 +16,13 @@ const ALWAYS: [&str; 8] = [
 
 /// `None` for an object that `omit_empty` hides.
 pub(super) fn shown(declared: &[Kind], object: &Value) -> Option<Value> {
+    let mut object = object.clone();
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("managedFields");
+    }
     let kind = declared.iter().find(|kind| object["apiVersion"] == *kind.api_version && object["kind"] == *kind.kind);
-    let Some(Kind { fields: Some(fields), omit_empty, .. }) = kind else { return Some(object.clone()) };
-    (!omit_empty || has_any(object, fields)).then(|| cut(object, &[*fields, &ALWAYS].concat()))
+    let Some(Kind { fields: Some(fields), omit_empty, .. }) = kind else { return Some(object) };
+    (!omit_empty || has_any(&object, fields)).then(|| cut(&object, &[*fields, &ALWAYS].concat()))
 }
 
 /// The rest of the pointers that lead through this member, if any do.
