@@ -19,6 +19,8 @@ use std::{
 const GROWTH: usize = 4;
 /// How long a few parents that get nowhere may hold up the rest.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// How often a batch is waited for. Among many parents, some may always be on their way in or out of Ready.
+const WATCHES: usize = 4;
 const POLL: Duration = Duration::from_millis(100);
 
 type Entry = (Arc<Canary>, Key);
@@ -131,7 +133,7 @@ impl Rollout {
 
     /// Until the admitted parents have settled, and are still well after the pause.
     async fn watch(&self, is_last: bool) -> Result<(), Problem> {
-        loop {
+        for _ in 0..WATCHES {
             self.settle(is_last).await?;
             let end = self.runtime.now() + self.policy.pause;
             while self.runtime.now() < end {
@@ -139,9 +141,10 @@ impl Rollout {
                 self.check(false)?;
             }
             if self.forced || self.canaries.values().filter(|canary| canary.has_relapses()).count() == 0 {
-                return Ok(());
+                break;
             }
         }
+        Ok(())
     }
 
     async fn settle(&self, is_last: bool) -> Result<(), Problem> {

@@ -34,9 +34,13 @@ impl<V: PluginVersion> Lifecycle<V> {
     pub(super) fn continue_offer(&mut self, step: OfferStep, answer: Answer<V>) {
         match (step, answer) {
             (OfferStep::Loading(_) | OfferStep::Restoring, Answer::Loaded(version)) => {
+                let is_same = self.latest().is_some_and(|latest| latest.fingerprint() == version.fingerprint());
                 self.set_latest(version);
                 self.volunteer();
-                self.converge();
+                // Or a job that copies the files again and again would keep a roll-out from ever ending.
+                if !(is_same && self.state.is_upgrading()) {
+                    self.converge();
+                }
             }
             (OfferStep::Loading(document), answer) => {
                 self.refuse_offer(&answer.into_error());

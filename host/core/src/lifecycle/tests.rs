@@ -185,6 +185,17 @@ fn a_new_version_is_assessed_rolled_out_and_then_recorded_as_good() {
 }
 
 #[test]
+fn the_same_offer_again_does_not_start_an_upgrade_over() {
+    let mut host = Host::rolling_out();
+    host.send(Event::Progressed { admitted: 1, parents: 5 });
+    host.offer("2");
+    assert_eq!(host.shown.upgrade, Some(Progress::Rollout { admitted: 1, parents: 5 }));
+    host.send(Event::RolledOut(Ok(())));
+    assert_eq!(host.last_good(), Some("2"));
+    assert_eq!(host.served, ["1", "2 gradually"]);
+}
+
+#[test]
 fn a_hold_outlasts_a_restart_and_an_approval_starts_the_gate_again() {
     let mut host = Host::serving("1");
     host.offer("2");

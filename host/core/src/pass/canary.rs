@@ -17,8 +17,6 @@ use std::sync::{Arc, Weak};
 
 /// Troubled passes in a row that make a parent count as failing.
 const STRIKES: u32 = 3;
-/// How often a parent that did not stay well must settle again. One that is always in and out of Ready holds nothing up.
-const RELAPSES: u8 = 3;
 
 #[derive(Clone)]
 pub struct CanaryParent {
@@ -38,7 +36,6 @@ pub struct CanaryParent {
     recovered: bool,
     /// The last one has.
     is_well: bool,
-    relapses_left: u8,
     strikes: u32,
     /// The server, rather than the new version, kept its last pass from succeeding.
     hindrance: Option<Class>,
@@ -57,7 +54,6 @@ impl CanaryParent {
             measured: false,
             recovered: admitted,
             is_well: admitted,
-            relapses_left: if admitted { 0 } else { RELAPSES },
             strikes: 0,
             hindrance: None,
             problem: None,
@@ -69,6 +65,10 @@ impl CanaryParent {
             (Finding::NeedsNothing, false) => (self.before, self.measured) = (Fitness::Working, true),
             (Finding::Fitness(fitness, _), false) => (self.before, self.measured) = (fitness, true),
             (Finding::Hindered(..), false) => {}
+            // One that was Ready counts again if it is resumed.
+            (Finding::NeedsNothing, true) if self.before == Fitness::Ready => {
+                (self.recovered, self.is_well, self.strikes) = (true, true, 0);
+            }
             (Finding::NeedsNothing, true) => self.excused = true,
             (Finding::Fitness(fitness, problem), true) => {
                 (self.problem, self.hindrance) = (problem, None);
@@ -91,14 +91,11 @@ impl CanaryParent {
         self.admitted && !self.excused && self.before >= Fitness::Working
     }
 
-    /// Whether it has to settle again. One that has stayed well is not asked any more.
+    /// Whether it had settled, and now has to again.
     fn has_relapsed(&mut self) -> bool {
-        if !self.can_regress() || !self.recovered || self.relapses_left == 0 {
-            return false;
-        }
-        self.relapses_left = if self.is_well { 0 } else { self.relapses_left - 1 };
-        self.recovered = self.is_well;
-        !self.is_well
+        let has_relapsed = self.can_regress() && self.recovered && !self.is_well;
+        self.recovered &= !has_relapsed;
+        has_relapsed
     }
 
     /// Takes on what an interrupted roll-out knew of it. Returns whether it is to be watched from the start.

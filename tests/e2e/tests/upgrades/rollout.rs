@@ -99,6 +99,48 @@ fn a_parent_that_is_ready_only_for_a_moment_has_not_settled() {
     assert_eq!(batches(&sites.host), [1]);
 }
 
+#[test]
+fn an_earlier_batch_is_looked_at_again() {
+    let running = |image| version(json!({"children": [deployment(image)]}));
+    let sites = Sites::start("again", 2, &running("one"));
+    let is_ready = |name, status| {
+        sites.ns.wait_for("upgrades.example.com/v1/Site", name, |site| has_condition(site, "Ready", status));
+    };
+    let has_changed = |name| sites.ns.wait_for("Deployment", name, |found| found["metadata"]["generation"] == 2);
+    for name in ["s000", "s001"] {
+        make_available(&sites.ns, &format!("{name}-app"));
+        is_ready(name, "True");
+    }
+    sites.offer(&with_policy(running("two"), json!({"batchTimeout": "10s"})));
+    has_changed("s000-app");
+    make_available(&sites.ns, "s000-app");
+    has_changed("s001-app");
+
+    let crashed = json!({"status": {"readyReplicas": 0, "availableReplicas": 0}});
+    let path = format!("{}/s000-app/status", sites.ns.path("Deployment"));
+    sites.ns.request("PATCH", &path, Some(("application/merge-patch+json", &crashed))).unwrap();
+    is_ready("s000", "False");
+    make_available(&sites.ns, "s001-app");
+
+    assert_mentions(sites.held_for("RolloutFailed"), &["1 of 2 parents did not recover", "s000"]);
+}
+
+#[test]
+fn a_parent_that_was_paused_for_a_moment_still_counts() {
+    let sites = Sites::start("paused", 1, &saying("one"));
+    let never_ready = version(json!({"children": [page("a", "one"), deployment("never-ready")]}));
+    sites.offer(&with_policy(never_ready, json!({"pause": "5s", "batchTimeout": "5s"})));
+    sites.ns.wait_for("Deployment", "s000-app", |_| true);
+
+    let site = "upgrades.example.com/v1/Site";
+    let pause = |value| json!({"metadata": {"annotations": {"windlass.dev/paused": value}}});
+    sites.ns.patch(site, "s000", &pause(json!("true")));
+    sites.ns.wait_for(site, "s000", |site| site["status"].to_string().contains("Paused"));
+    sites.ns.patch(site, "s000", &pause(Value::Null));
+
+    assert_mentions(sites.held_for("RolloutFailed"), &["1 of 1 parents did not recover"]);
+}
+
 fn slowly(spec: Value) -> Value {
     with_policy(spec, json!({"firstBatch": 2, "pause": "1h"}))
 }
