@@ -37,9 +37,14 @@ export function parse(text: string): unknown {
   });
 }
 
+/** Whether it is a map or a list. */
+export function hasMembers(value: unknown): value is object {
+  return typeof value === "object" && value !== null && !(value instanceof Int64);
+}
+
 /** A deep copy of a JSON value. Unlike `structuredClone`, it keeps an `Int64`. */
 export function copy<T>(value: T): T {
-  if (typeof value !== "object" || value === null || value instanceof Int64) return value;
+  if (!hasMembers(value)) return value;
   if (Array.isArray(value)) return value.map(copy) as T;
   return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, copy<unknown>(field)])) as T;
 }

@@ -1,6 +1,6 @@
 /** What the host shows a plugin of an object, for the fake. */
 
-import { Int64 } from "./json.js";
+import { hasMembers } from "./json.js";
 import type { KindOptions, ObjectMeta, Resource } from "./kind.js";
 
 type Paths = string[][];
@@ -23,9 +23,6 @@ export function shown({ fields, omitEmpty }: KindOptions, stored: Resource[]): R
 }
 
 const isWhole = (paths: Paths) => paths.some((path) => path.length === 0);
-
-export const hasMembers = (value: unknown): value is object =>
-  typeof value === "object" && value !== null && !(value instanceof Int64);
 
 /** The members that the paths lead through, each with its key and the rest of those paths. */
 function wanted(value: object, paths: Paths) {

@@ -3,12 +3,12 @@
 import { Context, type Host, type HttpRequest, type Lookup, type Phase, type RejectedWrite } from "./context.js";
 import type { ServedKind, ServerVersion } from "./context.js";
 import { findConverter } from "./conversion.js";
-import { copy } from "./json.js";
+import { copy, hasMembers } from "./json.js";
 import { sameObjects, type Desired, type Kind, type LabelSelector, type Resource } from "./kind.js";
 import { Packed } from "./packed.js";
 import { describe, findController, load, type Source } from "./plugin.js";
 import { failure, isPending, neverSettles, Retry, type Output } from "./response.js";
-import { hasMembers, shown } from "./shown.js";
+import { shown } from "./shown.js";
 import { decode, encode } from "./utf8.js";
 import { findWebhook, runDefault, runValidate, type Admission, type Findings, type User } from "./webhook.js";
 

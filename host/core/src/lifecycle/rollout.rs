@@ -140,7 +140,7 @@ impl Rollout {
                 self.runtime.sleep(POLL.min(self.policy.pause)).await;
                 self.check(false)?;
             }
-            if self.forced || self.canaries.values().filter(|canary| canary.has_relapses()).count() == 0 {
+            if self.forced || self.canaries.values().map(|canary| canary.unsettle_relapsed()).sum::<usize>() == 0 {
                 break;
             }
         }

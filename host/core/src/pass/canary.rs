@@ -91,11 +91,8 @@ impl CanaryParent {
         self.admitted && !self.excused && self.before >= Fitness::Working
     }
 
-    /// Whether it had settled, and now has to again.
-    fn has_relapsed(&mut self) -> bool {
-        let has_relapsed = self.can_regress() && self.recovered && !self.is_well;
-        self.recovered &= !has_relapsed;
-        has_relapsed
+    fn has_relapsed(&self) -> bool {
+        self.can_regress() && self.recovered && !self.is_well
     }
 
     /// Takes on what an interrupted roll-out knew of it. Returns whether it is to be watched from the start.
@@ -195,9 +192,16 @@ impl Canary {
         self.with(|canary| canary.members.get(key).is_some_and(|member| member.is_ahead))
     }
 
-    /// Ends a pause. Returns whether any parent that had settled has to do so again.
-    pub fn has_relapses(&self) -> bool {
-        self.with(|canary| canary.members.values_mut().fold(false, |any, member| member.has_relapsed() | any))
+    /// Parents that had settled and did not stay well have to settle again. Returns how many.
+    pub fn unsettle_relapsed(&self) -> usize {
+        self.with(|canary| {
+            let mut relapsed = 0;
+            for member in canary.members.values_mut().filter(|member| member.has_relapsed()) {
+                member.recovered = false;
+                relapsed += 1;
+            }
+            relapsed
+        })
     }
 
     pub async fn synced(&self) {

@@ -48,8 +48,7 @@ pub fn make_available(ns: &Namespace, name: &str) {
     let status = json!({"status": {
         "observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
     }});
-    let path = format!("{}/{name}/status", ns.path("Deployment"));
-    ns.request("PATCH", &path, Some(("application/merge-patch+json", &status))).unwrap();
+    ns.patch("Deployment", &format!("{name}/status"), &status);
 }
 
 #[test]
@@ -117,8 +116,7 @@ fn an_earlier_batch_is_looked_at_again() {
     has_changed("s001-app");
 
     let crashed = json!({"status": {"readyReplicas": 0, "availableReplicas": 0}});
-    let path = format!("{}/s000-app/status", sites.ns.path("Deployment"));
-    sites.ns.request("PATCH", &path, Some(("application/merge-patch+json", &crashed))).unwrap();
+    sites.ns.patch("Deployment", "s000-app/status", &crashed);
     is_ready("s000", "False");
     make_available(&sites.ns, "s001-app");
 
